@@ -104,7 +104,7 @@ class Encoder:
         tally[k.WRITTEN] = 0
         place, dropped, following = 0, [], None
         while following is None:
-            plan = self._plan_for(rows)
+            plan = self.plan_for(rows)
             place = self._run(plan, rows, index, place, mode, x, y, weight)
             if place == count:
                 break
@@ -142,10 +142,10 @@ class Encoder:
         """The terms of these rows, for a prediction. It needs no target and changes nothing."""
         x, unused = np.zeros((len(index), len(self.columns))), np.empty(len(index))
         self._tally[k.WRITTEN] = 0
-        self._run(self._plan_for(rows), rows, index, 0, k.PEEK, x, unused, unused)
+        self._run(self.plan_for(rows), rows, index, 0, k.PEEK, x, unused, unused)
         return x
 
-    def _plan_for(self, rows: Rows) -> Plan:
+    def plan_for(self, rows: Rows) -> Plan:
         plan = self._plan
         if (
             plan is None
@@ -155,12 +155,12 @@ class Encoder:
             plan = self._plan = Plan(self._schema, rows)
         return plan
 
+    def tables(self, plan: Plan) -> k.Tables:
+        return k.Tables(plan.slots, plan.fills, plan.levels, plan.products, self._limit, self._tally)
+
     def _run(self, plan: Plan, rows: Rows, index: Ints, start: int, mode: int, *out: Floats) -> int:
-        tables = plan.slots, plan.fills, plan.levels, plan.products
         hashes = rows.hashes(plan.labelled)
-        return k.encode_rows(
-            rows.numbers, hashes, index, start, mode, *tables, self._limit, self._tally, *out
-        )
+        return k.encode_rows(rows.numbers, hashes, index, start, mode, self.tables(plan), *out)
 
     def to_raw(self) -> Floats | None:
         """The map from [intercept, inner coefficients] to raw ones; None when they are the same."""

@@ -1,5 +1,7 @@
 """The compiled loop that turns rows into terms, as far as a fixed plan can."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
@@ -28,6 +30,17 @@ LEARNED, FILLED, OVERFLOWED, WRITTEN, CULPRIT = range(5)
 ASK, RESUME, PEEK = range(3)
 
 
+class Tables(NamedTuple):
+    """A plan's arrays, and the encoder's."""
+
+    slots: Ints
+    fills: Floats
+    levels: Ints
+    products: Ints
+    limit: float
+    tally: Ints
+
+
 @inlined
 def _find_level(levels: Ints, first: int, last: int, label: int) -> int:
     """The place of a label's hash among the sorted `levels[first:last, 0]`, or -1."""
@@ -46,12 +59,7 @@ def encode_rows(
     index: Ints,
     start: int,
     mode: int,
-    slots: Ints,
-    fills: Floats,
-    levels: Ints,
-    products: Ints,
-    limit: float,
-    tally: Ints,
+    tables: Tables,
     x: Floats,
     y: Floats,
     weight: Floats,
@@ -61,6 +69,7 @@ def encode_rows(
     It stops at a row to reject, with the slot at fault in `tally[CULPRIT]`; or at a row that the schema must
     see, with ASKED set in the slots that say so. `x` starts as zeros.
     """
+    slots, fills, levels, products, limit, tally = tables
     out = tally[WRITTEN]
     for place in range(start, len(index)):
         row = index[place]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
-from stream_lr.compiled import inlined
+from stream_lr.compiled import compiled, inlined
 from stream_lr.learning.layout import Record, Records
 from stream_lr.learning.scaler import ROUNDING, is_missing
 
@@ -106,11 +106,37 @@ def tighten(progress: Record, columns: Records) -> None:
         columns[j].reach *= REACH_DECAY
 
 
-def wild_first_rows(x: Floats, y: Floats) -> Flags:
-    """Flag rows with a value that is ten times as far from its median as the third farthest."""
-    values = np.column_stack([x, y])
-    deviations = np.abs(values - np.median(values, axis=0))
-    deviations[deviations <= ROUNDING * np.abs(values)] = 0
-    ranked = np.sort(deviations, axis=0)
-    usual = np.where(ranked[-3] > 0, ranked[-3], ranked[-2])
-    return np.asarray(((deviations > DEVIATIONS * usual) & (usual > 0)).any(axis=1))
+@compiled
+def wild_first_rows(x: Floats, y: Floats, wild: Flags) -> bool:
+    """Flag the first rows with a value that is ten times as far from its median as the third farthest.
+
+    Returns whether some are wild, and some are not.
+    """
+    values, deviations, ranked = np.empty(FIRST_ROWS), np.empty(FIRST_ROWS), np.empty(FIRST_ROWS)
+    flagged = 0
+    for term in range(-1, x.shape[1]):
+        for row in range(FIRST_ROWS):
+            values[row] = y[row] if term < 0 else x[row, term]
+        _sort(values, ranked)
+        median = (ranked[FIRST_ROWS // 2 - 1] + ranked[FIRST_ROWS // 2]) / 2
+        for row in range(FIRST_ROWS):
+            deviation = abs(values[row] - median)
+            deviations[row] = deviation if deviation > ROUNDING * abs(values[row]) else 0.0
+        _sort(deviations, ranked)
+        usual = ranked[-3] or ranked[-2]
+        for row in range(FIRST_ROWS):
+            if deviations[row] > DEVIATIONS * usual > 0 and not wild[row]:
+                wild[row] = True
+                flagged += 1
+    return 0 < flagged < FIRST_ROWS
+
+
+@inlined
+def _sort(values: Floats, ranked: Floats) -> None:
+    """By insertion, since numba's own sort takes seconds to compile."""
+    for count in range(len(values)):
+        place = count
+        while place and ranked[place - 1] > values[count]:
+            ranked[place] = ranked[place - 1]
+            place -= 1
+        ranked[place] = values[count]

@@ -10,7 +10,6 @@ from stream_lr.learning.layout import (
     EXACT,
     LAST,
     MEAN,
-    MINIBATCH,
     PUBLISHED,
     SERVED,
     SGD,
@@ -152,8 +151,8 @@ def _step(memory: Memory, row: Floats, y: float, weight: float) -> None:
     full_batch = progress.batch_rows if progress.batch_rows >= rules.batch_size else 0.0
     progress.batch_rows -= full_batch
     if rules.fixed_rate:
-        textbook.learn(memory, SGD, row, y, weight, 1.0)
-        textbook.learn(memory, MINIBATCH, row, y, weight, full_batch)
+        for fit in range(2):
+            textbook.learn(memory, fit, row, y, weight, 1.0 if fit == SGD else full_batch)
     elif progress.accepted == 1:
         blending.start(memory.weights, memory.lanes, y)
     else:

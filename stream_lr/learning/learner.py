@@ -30,15 +30,7 @@ class Learned(NamedTuple):
 
 
 class Learner:
-    def __init__(
-        self,
-        settings: ModelSettings,
-        name: str,
-        key: str | None,
-        on_solve: OnSolve | None,
-        *,
-        quiet: bool = False,
-    ) -> None:
+    def __init__(self, settings: ModelSettings, name: str, key: str | None, on_solve: OnSolve | None) -> None:
         self.encoder = Encoder(settings)
         self.regression = Regression(settings)
         self.publisher = Publisher(settings, name, key)
@@ -46,7 +38,7 @@ class Learner:
         self.version = self.rejected = self.skipped = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
-        self._on_solve, self._quiet = on_solve, quiet
+        self._on_solve = on_solve
         self._saved_history = b""
         self._logged_rollbacks = [0, 0]
         self._has_fixed_rate = settings.learning_rate != "auto"
@@ -54,7 +46,9 @@ class Learner:
     def learn(self, rows: Rows, index: Ints) -> tuple[list[Learned], list[Refused]]:
         learned: list[Learned] = []
         rejected: list[Refused] = []
+        self._attend()  # The fleet may have stopped for it.
         while len(index):
+            solves = self.regression.solves
             # A message at a solve must not name terms that later rows admit.
             count = self.regression.rows_to_next_stop if self._on_solve else len(index)
             segments, refused = self.encoder.encode(rows, index[:count])
@@ -62,6 +56,8 @@ class Learner:
             rejected += refused
             learned += map(self._learn_segment, segments)
             index = index[count:]
+            if self._on_solve and self.regression.solves > solves:
+                self._on_solve(self.message(fresh=False))
         if self._has_fixed_rate:
             self._log_rollbacks()
         return learned, rejected
@@ -73,19 +69,14 @@ class Learner:
         predictions = np.empty(len(y))
         start = 0
         while start < len(y):
-            run = slice(start, start + regression.rows_to_next_stop)
-            changes = regression.drift.changes
-            if regression.learn(x[run], y[run], weight[run], predictions[run]):
-                self._after_solve(changed=regression.drift.changes > changes)
-            start = run.stop
+            start += regression.learn(x[start:], y[start:], weight[start:], predictions[start:])
+            self._attend()
         return Learned(index, predictions, y)
 
-    def _after_solve(self, *, changed: bool) -> None:
-        if changed and not self._quiet:
+    def _attend(self) -> None:
+        if self.regression.attend():
             terms = ", ".join(self.publisher.term_names(self.encoder, self.regression.drift.terms))
             log.info("%s changed near sample %d: %s.", self._label, self.regression.samples, terms)
-        if self._on_solve is not None:
-            self._on_solve(self.message(fresh=False))
 
     def _log_rollbacks(self) -> None:
         online = self.regression.online

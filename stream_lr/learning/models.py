@@ -12,6 +12,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.keys import split_by_key
 from stream_lr.learning.exact.window import window_bytes
+from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
 from stream_lr.model.message import Message
 from stream_lr.records.batch import Batch, Reason, Rejection, Rows
@@ -58,6 +59,7 @@ class Models:
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
         self._on_solve = on_solve
+        self._fleet = Fleet() if settings.model_per and not on_solve else None
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
         self._maybe_due: dict[str | None, None] = {}
         self._unsaved: dict[str | None, None] = {}
@@ -74,11 +76,17 @@ class Models:
         runs: list[Learned] = []
         refused: list[Refused] = []
         groups = self._route(batch.rows, runs, refused)
-        for key, index in groups.items():
-            learned, rejected = self.learners[key].learn(batch.rows, index)
+        left = {self.learners[key]: index for key, index in groups.items()}
+        if left and self._fleet:
+            run, left = self._fleet.learn(batch.rows, left)
+            runs.append(run)
+        for learner, index in left.items():
+            learned, rejected = learner.learn(batch.rows, index)
             runs += learned
             refused += rejected
-            self._maybe_due[key] = self._unsaved[key] = None
+        touched = dict.fromkeys(groups)
+        self._maybe_due |= touched
+        self._unsaved |= touched
         self.samples += sum(len(run.rows) for run in runs)
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
@@ -194,13 +202,9 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
 
 
 def warm_up() -> None:
-    """Load or compile the kernels, by taking a small stream that changes through each of them."""
-    settings = ModelSettings(window=128)
-    values = [
-        b'{"x":%d,"c":"%c","y":%f}' % (n % 7, 97 + n % 2, n % 7 * (1 + n // 400) + n % 3 / 9)
-        for n in range(700)
-    ]
-    learner = Learner(settings, "warm-up", None, None, quiet=True)
+    """Load or compile the kernels, by taking a small stream through each of them."""
+    models = Models(ModelSettings(window=128, model_per="k"), "warm-up")
+    values = [b'{"k":1,"x":%d,"c":"%c","y":%f}' % (n % 7, 97 + n % 2, n % 7 + n % 3 / 9) for n in range(200)]
     for batch in Decoder().decode(values):
-        learner.learn(batch.rows, np.arange(len(batch.rows)))
-    learner.message(fresh=True)
+        models.learn(batch)
+    models.messages(fresh=True)

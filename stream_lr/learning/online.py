@@ -8,7 +8,6 @@ import numpy as np
 from stream_lr.arrays import Flags, Floats
 from stream_lr.features.encoder import Column
 from stream_lr.learning import costs, kernel, lanes, readout, textbook
-from stream_lr.learning.exact.solution import Solution
 from stream_lr.learning.guard import FIRST_ROWS
 from stream_lr.learning.layout import (
     AUTO,
@@ -92,9 +91,6 @@ class OnlineFits:
             scratch=np.zeros((2, len(columns))),
         )
 
-    def learn(self, x: Floats, y: Floats, weight: Floats, outliers: Flags, predictions: Floats) -> None:
-        kernel.learn_rows(self.memory, x, y, weight, outliers, predictions)
-
     def learn_again(self, x: Floats, y: Floats, weight: Floats, outliers: Flags) -> None:
         """Forget everything, and learn the newest rows again without their outliers."""
         old = self.memory
@@ -105,20 +101,7 @@ class OnlineFits:
         new = self.memory = _blank_memory(old.rules, columns)
         new.progress["samples"] = old.progress["samples"] - len(y)
         new.fits["rollbacks"] = old.fits["rollbacks"]
-        self.learn(x, y, weight, outliers, np.empty(len(y)))
-
-    def take_exact(self, solution: Solution) -> None:
-        """Serve this as the exact fit from now on; terms that it cannot identify keep their coefficients."""
-        intercept, coefficients = solution.completed(self.memory.columns["exact"][1:])
-        readout.take_exact(
-            self.memory,
-            intercept,
-            coefficients,
-            solution.means,
-            solution.spreads,
-            solution.rows,
-            solution.rank,
-        )
+        kernel.learn_rows(new, x, y, weight, outliers, np.empty(len(y)))
 
     def linear(self) -> tuple[Floats, int]:
         """The three fits as rows of (intercept, coefficients), and the number of the served one."""

@@ -16,7 +16,7 @@ ROWS_TO_TRUST_A_SPREAD = 100
 ROWS_PER_COEFFICIENT = 1.25  # With fewer, an exact fit's error on new rows has no useful bound.
 
 
-@row_loop
+@inlined
 def take_exact(
     memory: Memory,
     intercept: float,

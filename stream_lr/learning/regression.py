@@ -8,6 +8,8 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Column
+from stream_lr.learning import advancing as a
+from stream_lr.learning.advancing import Core
 from stream_lr.learning.exact.drift import DriftMonitor
 from stream_lr.learning.exact.window import Window
 from stream_lr.learning.guard import FIRST_ROWS, wild_first_rows
@@ -22,58 +24,65 @@ class Regression:
         self.online = OnlineFits(settings)
         self.window = Window(settings)
         self.drift = DriftMonitor(settings)
-        self.samples = 0
-        self.solved_at = 0
-        self.solves = 0
-        self.solve_seconds = 0.0
+        self._tally = np.zeros(a.TALLY_SIZE, np.int64)
         self._solve_rows = settings.solve_rows
+
+    @property
+    def samples(self) -> int:
+        return self._tally.item(a.SAMPLES)
+
+    @property
+    def solved_at(self) -> int:
+        return self._tally.item(a.SOLVED_AT)
+
+    @property
+    def solves(self) -> int:
+        return self._tally.item(a.SOLVES)
+
+    @property
+    def solve_seconds(self) -> float:
+        return self._tally.item(a.SOLVE_NANOSECONDS) / 1e9
+
+    @property
+    def rows_to_next_stop(self) -> int:
+        return a.rows_to_next_stop(self.samples, self._solve_rows)
+
+    @property
+    def core(self) -> Core:
+        """Good until the next call of `widen`, `learn` or `attend`."""
+        return Core(self.online.memory, self.window.blocks, self.drift.watch, self._solve_rows, self._tally)
 
     def widen(self, extend: Callable[[Floats], Floats], columns: Sequence[Column], first_row: Floats) -> None:
         """Admit new terms; `extend` gives earlier rows in the new terms."""
         self.online.widen(columns, extend(self.window.recent(ROWS_TO_SEED_A_TERM)[0]), first_row)
         self.window.widen(extend)
+        self.drift.forget_estimates(len(columns))
 
-    @property
-    def rows_to_next_stop(self) -> int:
-        """How many rows `learn` can take at once: work between rows happens at row counts alone."""
-        stop = self._next_solve()
-        return (min(stop, FIRST_ROWS) if self.samples < FIRST_ROWS else stop) - self.samples
+    def learn(self, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> int:
+        """Learn rows, fill `predictions`, and return how many: all, unless `attend` has work to do first."""
+        self.window.make_room(*x.shape)
+        return a.advance(self.core, x, y, weight, predictions)
 
-    def learn(self, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> bool:
-        """Learn at most `rows_to_next_stop` rows, fill `predictions`, and tell whether a solve followed."""
-        next_solve = self._next_solve()
-        outliers = np.zeros(len(y), np.bool_)
-        self.online.learn(x, y, weight, outliers, predictions)
-        self.window.append(x, y, weight, outliers)
-        self.samples += len(y)
-        if self.samples == FIRST_ROWS:
-            self._judge_first_rows()
-        if self.samples < next_solve:
-            return False
-        self._solve()
-        return True
+    def attend(self) -> bool:
+        """Do what the kernel has stopped for, if anything, and tell whether that found a change."""
+        if self._tally.item(a.WILD_START):
+            self._start_again()
+        changes = self.drift.changes
+        if self.drift.suspects:
+            started = time.perf_counter_ns()
+            self.drift.examine(self.window)
+            self._tally[a.SOLVE_NANOSECONDS] += time.perf_counter_ns() - started
+        return self.drift.changes > changes
 
-    def _next_solve(self) -> int:
-        doubling = max(2, 1 << self.samples.bit_length())
-        regular = max(2, (self.samples // self._solve_rows + 1) * self._solve_rows)
-        return doubling if doubling < self._solve_rows else regular
-
-    def _judge_first_rows(self) -> None:
+    def _start_again(self) -> None:
         x, y, weight, _ = self.window.recent(FIRST_ROWS)
-        wild = wild_first_rows(x, y)
-        if wild.any() and not wild.all():
-            self.online.learn_again(x, y, weight, wild)
-            self.window.flag(wild)
-
-    def _solve(self) -> None:
-        started = time.perf_counter()
-        solution = self.window.solve_clean()
-        if solution is not None:
-            self.online.take_exact(solution)
-            self.drift.update(self.window, solution)
-        self.solved_at = self.samples
-        self.solves += 1
-        self.solve_seconds += time.perf_counter() - started
+        wild = np.zeros(FIRST_ROWS, np.bool_)
+        wild_first_rows(x, y, wild)
+        self.online.learn_again(x, y, weight, wild)
+        self.window.flag(wild)
+        self.drift.forget_estimates(x.shape[1])
+        self._tally[a.WILD_START] = 0
+        self.learn(x[:0], y[:0], weight[:0], y[:0])  # For the solve that may be due.
 
     def state(self) -> dict[str, Any]:
         """All but the window and the cost history, which are saved apart since they change less."""
@@ -89,8 +98,9 @@ class Regression:
         cls, settings: ModelSettings, state: Mapping[str, Any], history: Floats, window: Mapping[str, bytes]
     ) -> "Regression":
         regression = cls(settings)
-        regression.samples, regression.solved_at = state["samples"], state["solved_at"]
+        regression._tally[a.SAMPLES], regression._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
         regression.online = OnlineFits.restore(settings, state["online"], history)
-        regression.drift = DriftMonitor.restore(settings, state["drift"])
+        terms = len(regression.online.memory.columns) - 1
+        regression.drift = DriftMonitor.restore(settings, state["drift"], terms)
         regression.window = Window.restore(settings, window)
         return regression

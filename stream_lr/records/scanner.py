@@ -13,7 +13,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.compiled import compiled, inlined, row_loop
+from stream_lr.compiled import compiled, inlined, row_loop, variable
 from stream_lr.model.cells import MISWRITTEN, TEXT
 from stream_lr.records.json_values import MAX_JSON_BYTES, REGISTRY_PREFIX
 
@@ -240,7 +240,7 @@ def scan(
 
     Returns the counts of rows and of keys; or, if it `may_widen`, -1 rows when the keys need more room.
     """
-    row = known = 0
+    row = known = variable(0)
     for record in range(len(starts) - 1):
         start, end = starts[record], starts[record + 1] - 1
         if end - start <= REGISTRY_PREFIX or end - start > MAX_JSON_BYTES:

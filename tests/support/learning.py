@@ -3,6 +3,7 @@
 import numpy as np
 
 from stream_lr import Model
+from stream_lr.features.encoder import Column
 from stream_lr.learning.models import Models
 from stream_lr.records.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
@@ -15,6 +16,19 @@ def new_models(**options):
 def feed(models, rows):
     """Learn a list of dicts, or a dict of columns."""
     return models.learn(batch_from_dicts(rows) if isinstance(rows, list) else batch_from_columns(rows))
+
+
+def add_terms(regression, first_row, extend=None):
+    """Give a bare regression a numeric term for each value of this row."""
+    terms = len(first_row)
+    regression.widen(extend or (lambda _: np.empty((0, terms))), [Column(False, -1)] * terms, first_row)
+
+
+def learn_rows(regression, x, y, weight):
+    start = 0
+    while start < len(y):
+        start += regression.learn(x[start:], y[start:], weight[start:], np.empty(len(y)))
+        regression.attend()
 
 
 def latest(models):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.learning.exact.comparing import INTERCEPT
-from stream_lr.learning.exact.evidence import Threshold, robust_evidence
+from stream_lr.learning.exact.comparing import INTERCEPT, Threshold
+from stream_lr.learning.exact.evidence import robust_evidence
 from stream_lr.learning.exact.factors import Factor
 from stream_lr.learning.exact.kernels import ERROR, VALUE
 from stream_lr.learning.exact.ring import Samples

@@ -6,25 +6,23 @@ the standard error of the target's mean as its ERROR.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.compiled import compiled
-from stream_lr.learning.exact.kernels import ERROR, MEAN, REDUNDANT, ROUNDING, SPREAD, VALUE
-from stream_lr.learning.exact.solution import Solution
+from stream_lr.compiled import compiled, inlined, internal
+from stream_lr.learning.exact.kernels import ERROR, IDENTIFIED, MEAN, REDUNDANT, ROUNDING, SPREAD, VALUE
 
 ALIAS = 4
 INTERCEPT = -1
 NEGLIGIBLE = 1e-6  # A share that may be rounding, in the relations among redundant terms.
+LEAST_FREEDOM = 16  # With fewer residual degrees of freedom, the size of the noise is anyone's guess.
 
 
-def plain_estimate(solution: Solution) -> Floats:
-    """With the textbook standard errors, which assume independent noise of one size."""
-    estimate = _with_errors(solution.table, solution.noise, solution.rows)
-    if solution.rank <= len(solution.kinds):
-        estimate[ALIAS, :-1] = _aliases(solution)
-    return estimate
+class Threshold(NamedTuple):
+    errors: float  # How sure a shift must be, in standard errors.
+    deviations: float  # How large, in noise deviations per deviation of its term.
 
 
 def keep_slopes(estimate: Floats, older: Floats) -> None:
@@ -40,21 +38,22 @@ def keep_slopes(estimate: Floats, older: Floats) -> None:
     new[VALUE, kept], new[ERROR, kept] = old[VALUE, kept], old[ERROR, kept]
 
 
-def _aliases(solution: Solution) -> Floats:
-    """A fingerprint of the redundant terms whose effect each coefficient carries besides its own.
+@inlined
+def _alias(table: Floats, kinds: Ints, inverse: Floats, term: int) -> float:
+    """A fingerprint of the redundant terms whose effect a coefficient carries besides its own.
 
     Two coefficients mean the same thing only if their fingerprints agree.
     """
-    redundant = np.flatnonzero(solution.redundant)
-    relations = solution.inverse[:, redundant]
-    relations[np.abs(relations) < NEGLIGIBLE] = 0.0
-    marks = np.sqrt(redundant + math.pi) * solution.spreads[redundant]
-    aliases: Floats = relations @ marks / np.where(solution.identified, solution.spreads, np.inf)
-    return aliases
+    alias = 0.0
+    for j in range(term, len(kinds)):
+        if kinds[j] == REDUNDANT and abs(inverse[term, j]) >= NEGLIGIBLE:
+            alias += inverse[term, j] * (math.sqrt(j + math.pi) * table[SPREAD, j])
+    return float(alias / table[SPREAD, term])
 
 
 @compiled
-def _with_errors(table: Floats, noise: float, rows: int) -> Floats:
+def plain_estimate(table: Floats, kinds: Ints, inverse: Floats, rows: int, rank: int) -> Floats:
+    """With the textbook standard errors, which assume independent noise of one size."""
     terms = table.shape[1] - 1
     estimate = np.zeros((ALIAS + 1, terms + 1))
     size = abs(table[MEAN, terms])
@@ -63,6 +62,9 @@ def _with_errors(table: Floats, noise: float, rows: int) -> Floats:
             estimate[row, j] = table[row, j]
         if j < terms:
             size += abs(table[VALUE, j] * table[MEAN, j])
+            if rank <= terms and kinds[j] == IDENTIFIED:
+                estimate[ALIAS, j] = _alias(table, kinds, inverse, j)
+    noise = table[VALUE, terms] * math.sqrt(rows / (rows - rank))
     # Where the fit is perfect, the residuals are rounding, which does not average out as noise does.
     noise = max(noise, 1e-8 * table[SPREAD, terms] + 100 * ROUNDING * size, 1e-150)
     estimate[VALUE, terms], estimate[ERROR, terms] = noise, 1.0
@@ -71,13 +73,13 @@ def _with_errors(table: Floats, noise: float, rows: int) -> Floats:
     return estimate
 
 
-@compiled
+@inlined
 def _comparable(before: Floats, now: Floats, term: int) -> bool:
     same = abs(now[ALIAS, term] - before[ALIAS, term]) <= NEGLIGIBLE * abs(now[ALIAS, term])
     return bool(same and before[ERROR, term] > 0.0 and now[ERROR, term] > 0.0)
 
 
-@compiled
+@internal
 def _level_shift(
     before: Floats, now: Floats, kinds: Ints, inverse: Floats, slope_error: float
 ) -> tuple[float, float]:
@@ -115,8 +117,7 @@ def count_moved(
     kinds: Ints,
     inverse: Floats,
     slope_error: float,
-    errors: float,
-    deviations: float,
+    threshold: Threshold,
     moved: Ints,
 ) -> int:
     """Count, and list in `moved`, the terms that moved by so many standard errors and noise deviations.
@@ -125,7 +126,7 @@ def count_moved(
     there of a standardized slope that is independent of the others. The intercept is listed only if no
     slope moved, since a slope that moves takes the intercept along.
     """
-    terms, count = before.shape[1] - 1, 0
+    terms, count, (errors, deviations) = before.shape[1] - 1, 0, threshold
     least = deviations * math.hypot(before[VALUE, terms], now[VALUE, len(kinds)]) / math.sqrt(2.0)
     for j in range(terms):
         shift = abs(now[VALUE, j] - before[VALUE, j])
@@ -144,8 +145,10 @@ def count_moved(
 
 
 @compiled
-def lone_shifts(before: Floats, now: Floats, inverse: Floats) -> tuple[Floats, float]:
-    """How far each slope would have moved, had it alone changed the predictions; and the most of these.
+def lone_shifts(
+    before: Floats, now: Floats, table: Floats, inverse: Floats, rows: int, threshold: Threshold
+) -> tuple[Floats, bool]:
+    """How far each slope would have moved, had it alone changed the predictions; and if any passes.
 
     The unit is the target's, per deviation of the term. This is RᵀR times the standardized slopes'
     shifts, found by substitution in the inverse of R.
@@ -161,11 +164,15 @@ def lone_shifts(before: Floats, now: Floats, inverse: Floats) -> tuple[Floats, f
         for j in range(i + 1, terms):
             rest -= inverse[i, j] * shifts[j]
         shifts[i] = rest / inverse[i, i]
-    largest = 0.0
+    largest, best = 0.0, 0
     for i in range(terms):
         shift = shifts[i] / inverse[i, i]
         for j in range(i + 1, terms):
             shifts[j] -= inverse[i, j] * shift
         shifts[i] = abs(shift) if comparable[i] else 0.0
-        largest = max(largest, shifts[i])
-    return shifts, largest
+        if shifts[i] > largest:
+            largest, best = shifts[i], i
+    if largest <= threshold.deviations * now[VALUE, -1]:
+        return shifts, False
+    error = math.hypot(before[VALUE, -1] / math.sqrt(rows), now[ERROR, best] / table[ERROR, best])
+    return shifts, largest > threshold.errors * error

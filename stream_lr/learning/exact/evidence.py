@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.learning.exact.comparing import count_moved, lone_shifts, plain_estimate
+from stream_lr.learning.exact.comparing import (
+    LEAST_FREEDOM,
+    Threshold,
+    count_moved,
+    lone_shifts,
+    plain_estimate,
+)
 from stream_lr.learning.exact.factors import Factor
 from stream_lr.learning.exact.kernels import ERROR, VALUE
 from stream_lr.learning.exact.ring import Samples
 from stream_lr.learning.exact.solution import Solution
 
-LEAST_FREEDOM = 16  # With fewer residual degrees of freedom, the size of the noise is anyone's guess.
 CLUSTERS = 20
 HIGH_LEVERAGE = 10  # Times the mean leverage.
 CLOSE_RIVAL = 4.0  # Twice the log of a likelihood ratio that does not tell two explanations apart.
 TRIMMING_PASSES = 4  # A wild value hides a less wild one from the pass that removes it.
-
-
-class Threshold(NamedTuple):
-    errors: float  # How sure a shift must be, in standard errors.
-    deviations: float  # How large, in noise deviations per deviation of its term.
 
 
 class Evidence(NamedTuple):
@@ -35,29 +35,29 @@ class Evidence(NamedTuple):
         slope_error = self.inflation * self.estimate[VALUE, -1] / math.sqrt(solution.rows)
         moved = np.empty(before.shape[1], np.int64)
         count = count_moved(
-            before, self.estimate, solution.kinds, solution.inverse, slope_error, *threshold, moved
+            before, self.estimate, solution.kinds, solution.inverse, slope_error, threshold, moved
         )
         return moved[:count].tolist() if count else []
 
     def suspects_since(self, before: Floats, threshold: Threshold) -> list[int]:
         """The term that may have moved alone, hidden by correlated ones; then any that fit as well."""
-        shifts, largest = lone_shifts(before, self.estimate, self.solution.inverse)
         solution, noise = self.solution, self.estimate[VALUE, -1]
-        if largest <= threshold.deviations * noise:
-            return []
-        best = shifts.argmax()
-        own_error = self.estimate[ERROR, best] / solution.table[ERROR, best]
-        error = math.hypot(before[VALUE, -1] / math.sqrt(solution.rows), own_error)
-        if largest <= threshold.errors * error:
+        shifts, passes = lone_shifts(
+            before, self.estimate, solution.table, solution.inverse, solution.rows, threshold
+        )
+        if not passes:
             return []
         scores = solution.rows * np.minimum(shifts / math.hypot(before[VALUE, -1], noise), 1e100) ** 2
-        suspects = np.flatnonzero(scores >= scores[best] - CLOSE_RIVAL)
+        suspects = np.flatnonzero(scores >= scores.max() - CLOSE_RIVAL)
         return sorted(suspects.tolist(), key=lambda term: -scores[term])
 
 
 def plain_evidence(solution: Solution) -> Evidence | None:
     """Cheap and credulous: it trusts every row, and takes the noise as independent and of one size."""
-    return Evidence(solution, plain_estimate(solution), 1.0) if solution.freedom >= LEAST_FREEDOM else None
+    if solution.freedom < LEAST_FREEDOM:
+        return None
+    estimate = plain_estimate(solution.table, solution.kinds, solution.inverse, solution.rows, solution.rank)
+    return Evidence(solution, estimate, 1.0)
 
 
 def robust_evidence(samples: Samples) -> Evidence | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.learning.exact.kernels import factor_rows, merge_factors
+from stream_lr.learning.exact.kernels import factor_rows, penalize
 
 
 class Factor(NamedTuple):
@@ -16,11 +16,6 @@ class Factor(NamedTuple):
     def of(cls, x: Floats, y: Floats, weight: Floats) -> "Factor":
         """The factor of one or more rows."""
         return cls(*factor_rows(x, y, weight, np.zeros(0, np.bool_), False, 0, len(y)))
-
-    def merged(self, other: "Factor") -> "Factor":
-        if not self.rows or not other.rows:
-            return self if self.rows else other
-        return Factor(merge_factors(self.matrix, other.matrix), self.rows + other.rows)
 
     def through_origin(self) -> "Factor":
         """The same rows with their means taken as zero, so that a fit has no intercept."""
@@ -33,9 +28,7 @@ class Factor(NamedTuple):
 
     def penalized(self, penalties: Floats) -> "Factor":
         """With Σ (penalty · coefficient)² added to the mean squared residual."""
-        extra = np.zeros_like(self.matrix)
-        np.fill_diagonal(extra[1:-2, 1:-1], penalties * self.matrix[0, 0])
-        return Factor(merge_factors(self.matrix, extra), self.rows)
+        return Factor(penalize(self.matrix, penalties), self.rows)
 
     def centred(self) -> Floats:
         """C such that CᵀC is the weighted covariance matrix of [x, y]."""

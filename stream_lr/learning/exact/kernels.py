@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.compiled import compiled, inlined
+from stream_lr.compiled import compiled, inlined, internal, variable
 from stream_lr.learning.vectors import WIDTH, load, store, total
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
@@ -64,7 +64,7 @@ def _dot(columns: Floats, first: int, second: int, rows: int) -> float:
     return total(products)
 
 
-@compiled
+@internal
 def _absorb(factor: Floats, columns: Floats, rows: int, triangular: int) -> None:
     """Update R by the first `rows` rows of a matrix, of which the last `triangular` are an R themselves.
 
@@ -130,11 +130,11 @@ def factor_rows(
             for j in range(terms):
                 columns[j + 1, i] = root * (x[place, j] - shift[j + 1])
             columns[n - 1, i] = root * (y[place] - shift[n - 1])
-        _absorb(factor, columns, size, 0)
+        _absorb(factor, columns, size, variable(0))
     return factor, rows
 
 
-@compiled
+@internal
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """The factor of the rows of both. Moving a shift changes only R's first row."""
     n = first.shape[1]
@@ -153,6 +153,14 @@ def merge_factors(first: Floats, second: Floats) -> Floats:
 
 
 @compiled
+def penalize(factor: Floats, penalties: Floats) -> Floats:
+    extra = np.zeros(factor.shape)
+    for j in range(len(penalties)):
+        extra[j + 1, j + 1] = penalties[j] * factor[0, 0]
+    return merge_factors(factor, extra)
+
+
+@inlined
 def _fold_row(triangle: Floats, row: int) -> None:
     """Rotate a row into those below it, which takes its term out of the fit."""
     n = len(triangle)
@@ -233,3 +241,15 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
                     squares += inverse[i, j] ** 2
             table[ERROR, i] = math.sqrt(squares) / table[SPREAD, i]
     return table, kinds, inverse, identified, intercept
+
+
+@compiled
+def solve_ridge(
+    factor: Floats, table: Floats, kinds: Ints, l2: float
+) -> tuple[Floats, Ints, Floats, int, float]:
+    """As `solve_factor`, with a penalty on standardized terms. `table` and `kinds` are those without one."""
+    penalties = np.zeros(len(kinds))
+    for j in range(len(kinds)):
+        if kinds[j] != CONSTANT:
+            penalties[j] = math.sqrt(l2) * table[SPREAD, j]
+    return solve_factor(penalize(factor, penalties), len(kinds))

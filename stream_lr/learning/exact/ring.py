@@ -6,7 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
+from stream_lr.compiled import row_loop
 from stream_lr.state.packing import pack, unpack
+
+# The entries of `marks`. END is the index of the next row; those before FIRST were gone at the last restore.
+END, FIRST, SLOT_ROWS, FULL_SIZE = range(4)
+LEAST_SIZE, GROWTH = 16, 4
 
 
 class Samples(NamedTuple):
@@ -20,32 +25,59 @@ def _room(rows: int, terms: int) -> Samples:
     return Samples(np.zeros((rows, terms)), np.zeros(rows), np.zeros(rows), np.zeros(rows, np.bool_))
 
 
+@row_loop
+def oldest_held(marks: Ints) -> int:
+    """Rows leave a slot at a time, as they do from the saved state."""
+    return int(max(marks[FIRST], -(-marks[END] // marks[SLOT_ROWS]) * marks[SLOT_ROWS] - marks[FULL_SIZE]))
+
+
+@row_loop
+def has_room(marks: Ints, size: int, count: int) -> bool:
+    """Whether arrays of this size can take `count` more rows."""
+    return bool(size == marks[FULL_SIZE] or marks[END] + count - marks[FIRST] <= size)
+
+
+@row_loop
+def write_rows(held: Samples, index: int, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
+    place = index % len(held.y)
+    for row in range(len(y)):
+        for term in range(x.shape[1]):
+            held.x[place, term] = x[row, term]
+        held.y[place], held.weight[place], held.outlier[place] = y[row], weight[row], outlier[row]
+        place = place + 1 if place + 1 < len(held.y) else 0
+
+
 class Ring:
     """Keeps at least `keep` rows. Sample i is at place i modulo the arrays' length, which grows lazily."""
 
     def __init__(self, keep: int) -> None:
         self.arrays = _room(0, 0)
-        self.end = 0  # The index of the next row.
-        self._first = 0  # Rows before this one were gone when the ring was restored.
         self._slot_rows = min(max(keep // 128, 32), 512)
         self._slots = -(-keep // self._slot_rows) + 1
         self._full_size = self._slots * self._slot_rows
+        self.marks = np.array([0, 0, self._slot_rows, self._full_size])
         self._saved_end = 0
         self._stale_parts: tuple[str, ...] = ()
 
     @property
     def start(self) -> int:
-        """The index of the oldest row. Rows leave a slot at a time, as they do from the saved state."""
-        return max(self._first, -(-self.end // self._slot_rows) * self._slot_rows - self._full_size)
+        return oldest_held(self.marks)
 
-    def append(self, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
-        count, size = len(y), len(self.arrays.y)
-        if size < self._full_size and self.end + count - self._first > size:
-            size = min(self._full_size, max(self.end + count - self._first, 2 * size, 8))
-            self._lay_out(size, x.shape[1])
-        if count:
-            self._write(self.end, x, y, weight, outlier)
-            self.end += count
+    @property
+    def end(self) -> int:
+        return int(self.marks[END])
+
+    def make_room(self, count: int, terms: int) -> bool:
+        """Whether the arrays had to be replaced, to take `count` more rows."""
+        size = len(self.arrays.y)
+        if has_room(self.marks, size, count):
+            return False
+        start, end = self.start, self.end
+        held = self.read(np.arange(start, end))
+        size = max(end + count - self.marks.item(FIRST), GROWTH * size, LEAST_SIZE)
+        self.arrays = _room(min(size, self._full_size), terms)
+        write_rows(self.arrays, start, *held)
+        return True
 
     def read(self, index: Ints) -> Samples:
         """A copy of these rows."""
@@ -72,12 +104,14 @@ class Ring:
 
     def changed_parts(self) -> dict[str, bytes | None]:
         parts: dict[str, bytes | None] = dict.fromkeys(self._stale_parts)
-        if self._saved_end < self.end:
+        end = self.end
+        if self._saved_end < end:
             oldest, rows = self.start, self._slot_rows
-            for slot in range(max(self._saved_end, oldest) // rows, -(-self.end // rows)):
-                start, end = max(slot * rows, oldest), min((slot + 1) * rows, self.end)
-                parts[str(slot % self._slots)] = self._pack(start, end)
-        self._saved_end, self._stale_parts = self.end, ()
+            for slot in range(max(self._saved_end, oldest) // rows, -(-end // rows)):
+                parts[str(slot % self._slots)] = self._pack(
+                    max(slot * rows, oldest), min((slot + 1) * rows, end)
+                )
+        self._saved_end, self._stale_parts = end, ()
         return parts
 
     @classmethod
@@ -86,11 +120,15 @@ class Ring:
         slots = sorted((unpack(part) for part in parts.values()), key=lambda slot: slot[1])
         if not slots:
             return ring
-        ring.end = ring._first = slots[0][1]
+        ring.marks[END] = ring.marks[FIRST] = slots[0][1]
         for _, _, x, y, weight, outlier in slots:
-            flags = np.frombuffer(outlier, np.bool_)
-            columns = np.frombuffer(x).reshape(len(flags), len(x) // len(y))
-            ring.append(columns, np.frombuffer(y), np.frombuffer(weight), flags)
+            # Read-only arrays would have the kernel compiled once more.
+            flags = np.frombuffer(bytearray(outlier), np.bool_)
+            terms = len(x) // len(y)
+            x, y, weight = (np.frombuffer(bytearray(content)) for content in (x, y, weight))
+            ring.make_room(len(y), terms)
+            write_rows(ring.arrays, ring.end, x.reshape(len(y), terms), y, weight, flags)
+            ring.marks[END] += len(y)
         if slots[0][0] == [ring._slots, ring._slot_rows]:
             ring._saved_end = ring.end
         else:  # Another window size lays its slots out otherwise.
@@ -106,22 +144,3 @@ class Ring:
         else:
             content = [array.tobytes() for array in self.read(np.arange(start, end))]
         return pack([[self._slots, self._slot_rows], start, *content])
-
-    def _lay_out(self, size: int, terms: int) -> None:
-        held = self.read(np.arange(self.start, self.end))
-        self.arrays = _room(size, terms)
-        if len(held.y):
-            self._write(self.start, *held)
-
-    def _write(self, index: int, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
-        xs, ys, weights, outliers = self.arrays
-        size, count = len(ys), len(y)
-        place = index % size
-        if place + count <= size:
-            places = slice(place, place + count)
-            xs[places], ys[places], weights[places], outliers[places] = x, y, weight, outlier
-            return
-        start = max(0, count - size)
-        middle = min(count, start + size - (index + start) % size)
-        for rows in (slice(start, middle), slice(middle, count)):
-            self._write(index + rows.start, x[rows], y[rows], weight[rows], outlier[rows])

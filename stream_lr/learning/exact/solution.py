@@ -16,6 +16,7 @@ from stream_lr.learning.exact.kernels import (
     SPREAD,
     VALUE,
     solve_factor,
+    solve_ridge,
 )
 
 
@@ -43,10 +44,6 @@ class Solution:
         self.freedom: float = self.rows - self.rank
         self.coefficients: Floats = self.table[VALUE, :-1]
         self.residual = float(self.table[VALUE, -1])  # The root of the weighted mean squared residual.
-
-    @property
-    def unpenalized(self) -> "Solution":
-        return self
 
     @property
     def identified(self) -> Flags:
@@ -87,18 +84,6 @@ class Solution:
         """The deviation of the noise in a row of mean weight; 0 if the fit has used up every row."""
         return self.residual * math.sqrt(self.rows / self.freedom) if self.freedom > 0 else 0.0
 
-    def completed(self, prior: Floats) -> tuple[float, Floats]:
-        """The intercept and coefficients of an equally good fit, whose unidentified terms keep `prior`."""
-        if self.rank - self.has_intercept == len(self.kinds):
-            return self.intercept, self.coefficients
-        identified = self.identified
-        moves = np.where(identified, 0.0, prior)
-        free = np.flatnonzero(self.redundant & ~identified)
-        if len(free):
-            knock_on = self.inverse[:, free] @ (prior[free] * self.spreads[free])
-            moves[identified] = knock_on[identified] / self.spreads[identified]
-        return self.intercept - float(moves @ self.means), self.coefficients + moves
-
     def covariance_root(self) -> Floats:
         """L such that LLᵀ is the covariance of [intercept, coefficients]. It is in their own units."""
         slopes = self.slope_root()
@@ -134,11 +119,7 @@ class RidgeSolution(Solution):
 
     def __init__(self, factor: Factor, samples: int, l2: float, *, intercept: bool = True) -> None:
         super().__init__(factor, samples, intercept=intercept)
-        self._unpenalized = Solution(factor, samples, intercept=intercept)
-        penalties = math.sqrt(l2) * np.where(self.constant, 0.0, self.spreads)
-        table, kinds, inverse, _, self.intercept = solve_factor(
-            factor.penalized(penalties).matrix, len(penalties)
-        )
+        table, kinds, inverse, _, self.intercept = solve_ridge(factor.matrix, self.table, self.kinds, l2)
         self.coefficients = table[VALUE, :-1]
         self._fitted = kept = np.equal(kinds, IDENTIFIED)
         centred = factor.centred()
@@ -149,10 +130,6 @@ class RidgeSolution(Solution):
         self._root: Floats = root @ shrunk.T
         hat = shrunk.T @ shrunk
         self.freedom = self.rows - intercept - float(2 * np.trace(hat) - np.sum(hat**2))
-
-    @property
-    def unpenalized(self) -> Solution:
-        return self._unpenalized
 
     @property
     def identified(self) -> Flags:

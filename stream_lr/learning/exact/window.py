@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
+from stream_lr.learning.exact.blocks import Blocks, blank_blocks, factor_range
 from stream_lr.learning.exact.factors import Factor
-from stream_lr.learning.exact.kernels import factor_rows
 from stream_lr.learning.exact.ring import Ring, Samples
 from stream_lr.learning.exact.solution import Solution, solve
 from stream_lr.settings.model import ModelSettings
@@ -39,7 +39,7 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     rows = rows_kept(settings) * 101 // 100 + 64
     blocks = size // _block_rows(size, settings.solve_rows, terms)
     passing = (2 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
-    return models * (rows * row + (3 * blocks + 2) * factor) + passing
+    return models * (rows * row + (4 * blocks + 1) * factor) + passing
 
 
 def _block_rows(size: int, solve_rows: int, terms: int) -> int:
@@ -49,21 +49,14 @@ def _block_rows(size: int, solve_rows: int, terms: int) -> int:
 
 
 class Window:
-    """Solves by merging the factors of blocks of rows, so that a solve factors only the new rows.
+    """Owns the rows and the cache of their factors. The kernels add to both, through `blocks`."""
 
-    Blocks are aligned to the sample count and paired into a binary tree. A range's factor is therefore
-    a function of its rows alone, bit for bit, whatever happens to be cached.
-    """
-
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, ring: Ring | None = None) -> None:
         self._size = settings.window_rows
         self._solve_rows = settings.solve_rows
         self._l2 = settings.l2
-        self._ring = Ring(rows_kept(settings))
-        self._blocks: dict[tuple[int, int, bool], Factor] = {}
-        self._swept = 0  # The samples when blocks that had left the window were last dropped.
-        self._scheduled: Solution | None = None
-        self.revision = 0  # Grows whenever rows that are already held change.
+        self._ring = ring or Ring(rows_kept(settings))
+        self.blocks = self._blank_blocks()  # Replaced whenever rows that are already held move or change.
 
     @property
     def samples(self) -> int:
@@ -74,18 +67,19 @@ class Window:
         """The index of the oldest sample that is still held."""
         return self._ring.start
 
-    def append(self, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
-        self._ring.append(x, y, weight, outlier)
+    def make_room(self, count: int, terms: int) -> None:
+        if self._ring.make_room(count, terms):
+            self.blocks = self._blank_blocks()
 
     def widen(self, extend: Callable[[Floats], Floats]) -> None:
         """Add terms; `extend` gives the rows so far in the new terms."""
         self._ring.widen(extend)
-        self._forget_factors()
+        self.blocks = self._blank_blocks()
 
     def flag(self, outlier: Flags) -> None:
         """Set the outlier flags of the newest rows anew."""
         self._ring.flag(outlier)
-        self._forget_factors()
+        self.blocks = self._blank_blocks()
 
     def recent(self, count: int) -> Samples:
         """A copy of the newest rows, oldest first; fewer than `count` if no more are held."""
@@ -101,42 +95,10 @@ class Window:
         jitter = np.arange(EXCERPT_ROWS) ** 2 * GOLDEN_RATIO % 1
         return self._ring.read(bounds[:-1] + (jitter * np.diff(bounds)).astype(np.int64))
 
-    def solve_clean(self) -> Solution | None:
-        """The scheduled solve: the window without its outliers."""
-        end = self._ring.end
-        factor = self.factor(end - self._size, end, clean=True)
-        if end >= self._swept + self._size // 4:
-            self._blocks = {key: block for key, block in self._blocks.items() if key[0] >= end - self._size}
-            self._swept = end
-        self._scheduled = solve(factor, end, self._l2) if factor and factor.rows else None
-        return self._scheduled
-
-    def solve_all(self, end: int | None = None) -> Solution | None:
-        """The fit of every row of the window that ends now, or at the last scheduled solve."""
-        end = self.samples if end is None else end
-        last = self._scheduled
-        if last and last.samples == end and last.rows == min(end, self._size):
-            return last
-        factor = self.factor(end - self._size, end, clean=False)
-        return solve(factor, end, self._l2) if factor else None
-
-    def factor(self, start: int, end: int, *, clean: bool) -> Factor | None:
-        """The factor of those of these rows that are held, if any are."""
-        start = max(start, self._ring.start)
-        block = _block_rows(self._size, self._solve_rows, self._ring.arrays.x.shape[1])
-        whole = None
-        while start < end:
-            if start % block or start + block > end:
-                size = min(block - start % block, end - start)
-                part = self._factor_rows(start, size, clean)
-            else:
-                size = block
-                while start % (2 * size) == 0 and start + 2 * size <= end:
-                    size *= 2
-                part = self._factor_blocks(start, size, block, clean)
-            whole = whole.merged(part) if whole else part
-            start += size
-        return whole
+    def solve_all(self, end: int) -> Solution | None:
+        """The fit of every row, outliers too, of the window that ends there."""
+        factor = Factor(*factor_range(self.blocks, end - self._size, end, False))
+        return solve(factor, end, self._l2) if factor.rows else None
 
     def changed_parts(self) -> dict[str, bytes | None]:
         """The slots of rows that changed since the last call; None deletes one."""
@@ -144,28 +106,9 @@ class Window:
 
     @classmethod
     def restore(cls, settings: ModelSettings, parts: Mapping[str, bytes]) -> "Window":
-        window = cls(settings)
-        window._ring = Ring.restore(rows_kept(settings), parts)
-        return window
+        return cls(settings, Ring.restore(rows_kept(settings), parts))
 
-    def _factor_blocks(self, start: int, size: int, block: int, clean: bool) -> Factor:
-        if cached := self._blocks.get((start, size, clean)):
-            return cached
-        if not clean and (factor := self._factor_blocks(start, size, block, True)).rows == size:
-            return factor
-        if size == block:
-            factor = self._factor_rows(start, size, clean)
-        else:
-            half = size // 2
-            factor = self._factor_blocks(start, half, block, clean)
-            factor = factor.merged(self._factor_blocks(start + half, half, block, clean))
-        self._blocks[start, size, clean] = factor
-        return factor
-
-    def _factor_rows(self, start: int, size: int, clean: bool) -> Factor:
-        return Factor(*factor_rows(*self._ring.arrays, clean, start, size))
-
-    def _forget_factors(self) -> None:
-        self._blocks.clear()
-        self._scheduled = None
-        self.revision += 1
+    def _blank_blocks(self) -> Blocks:
+        held = self._ring.arrays
+        block = _block_rows(self._size, self._solve_rows, held.x.shape[1])
+        return blank_blocks(held, self._ring.marks, block, self._size)

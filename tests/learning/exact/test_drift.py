@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_lr.learning.exact.drift import DriftMonitor
-from stream_lr.learning.exact.window import Window
+from stream_lr.learning.regression import Regression
 from stream_lr.settings.model import ModelSettings
 from tests.support.drifting import (
     NOISES,
@@ -15,6 +14,7 @@ from tests.support.drifting import (
     stationary,
     verdicts,
 )
+from tests.support.learning import add_terms, learn_rows
 
 WINDOW = 2000
 ROWS = 14_000
@@ -90,18 +90,19 @@ def test_more_terms_than_rows_give_no_verdict():
     assert (drift.verdict, drift.changes) == ("warming_up", 0)
 
 
-@pytest.mark.parametrize("row", [0, 1999, 5230])
+@pytest.mark.parametrize("row", [0, 1998, 5230])
 @pytest.mark.parametrize("size", [100, 1e12])
 @pytest.mark.parametrize("place", ["feature", "target"])
 def test_a_wild_row_is_no_change_even_if_nobody_flagged_it(place, size, row):
     x, y = stationary(6, 12_000)
     (x[:, 1] if place == "feature" else y)[row] = size
-    window, monitor = Window(ModelSettings()), DriftMonitor(ModelSettings())
-    for rows in (slice(start, start + 500) for start in range(0, len(y), 500)):
-        window.append(x[rows], y[rows], np.ones(500), np.zeros(500, bool))
-        monitor.update(window, window.solve_clean())
-    assert monitor.warm
-    assert monitor.changes == final_drift(as_batch(x, y)).changes == 0
+    regression = Regression(ModelSettings())
+    add_terms(regression, x[0])
+    for rows in np.split(np.arange(len(y)), range(499, len(y), 500)):  # Up to the row before each solve.
+        learn_rows(regression, x[rows], y[rows], np.ones(len(rows)))
+        regression.window.flag(np.zeros(len(rows), bool))
+    assert regression.drift.warm
+    assert regression.drift.changes == final_drift(as_batch(x, y)).changes == 0
 
 
 @pytest.mark.parametrize("noise", NOISES)

@@ -4,6 +4,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import Ridge
 
 from stream_lr.learning.exact.factors import Factor
+from stream_lr.learning.exact.serving import fit_to_serve
 from stream_lr.learning.exact.solution import solve
 
 
@@ -116,5 +117,6 @@ def test_completing_keeps_the_prior_of_unidentified_terms_and_the_predictions():
     levels = np.eye(3)[random.integers(0, 2, 100)]  # Neither the reference level nor the last one occurs.
     x = np.column_stack([levels, np.full(100, 7.0), random.normal(size=100)])
     solution = fitted(x, x @ [1, 2, 3, 4, 5] + 6)
-    intercept, coefficients = solution.completed(np.array([-9.0, 2, 3, 4, -9]))
+    coefficients, solved = np.array([-9.0, 2, 3, 4, -9]), (solution.table, solution.kinds, solution.inverse)
+    intercept = fit_to_serve(np.empty((0, 0)), 0.0, *solved, solution.intercept, coefficients)
     assert (intercept, *coefficients) == pytest.approx((6, 1, 2, 3, 4, 5))

@@ -6,10 +6,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.learning.exact.drift import DriftMonitor
+from stream_lr.learning.exact.blocks import factor_range
+from stream_lr.learning.exact.factors import Factor
+from stream_lr.learning.exact.ring import END, write_rows
+from stream_lr.learning.exact.solution import Solution
 from stream_lr.learning.exact.window import EXCERPT_ROWS, Window, window_bytes
+from stream_lr.learning.regression import Regression
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.packing import pack, unpack
+from tests.support.learning import add_terms, learn_rows
 
 ROWS = 900
 WIDENED_AT = 130
@@ -42,27 +47,42 @@ def save(window, store):
     return store
 
 
+def append(window, x, y, weight, outlier):
+    window.make_room(*x.shape)
+    write_rows(window.blocks.held, window.samples, x, y, weight, outlier)
+    window.blocks.marks[END] += len(y)
+
+
+def solve_clean(window, size):
+    end = window.samples
+    return Solution(Factor(*factor_range(window.blocks, end - size, end, True)), end)
+
+
 def replay(model, cuts=(), restarts=(), reads=()):
     """Everything that can be seen of a run in which the last term is admitted late."""
     x, y, weight, outlier = stream()
-    window, monitor, store, seen = Window(model), DriftMonitor(model), {}, []
+    y[outlier] += 1e4 * (-1) ** np.arange(outlier.sum())
+    regression, store, seen = Regression(model), {}, []
     solves = range(model.solve_rows, ROWS + 1, model.solve_rows)
     for start, end in itertools.pairwise(sorted({0, WIDENED_AT, ROWS, *solves, *cuts, *restarts, *reads})):
+        if start == 0:
+            add_terms(regression, x[0, :2])
         if start == WIDENED_AT:
-            window.widen(lambda earlier: np.hstack([earlier, earlier[:, :1] ** 2]))
+            add_terms(regression, x[start], lambda earlier: np.hstack([earlier, earlier[:, :1] ** 2]))
         rows = slice(start, end)
-        window.append(x[rows, : 2 if start < WIDENED_AT else 3], y[rows], weight[rows], outlier[rows])
-        if end in solves and (solution := window.solve_clean()):
-            monitor.update(window, solution)
-            seen.append((linear(solution).tobytes(), pack(monitor.state())))
+        learn_rows(regression, x[rows, : 2 if start < WIDENED_AT else 3].copy(), y[rows], weight[rows])
+        if end in solves:
+            seen.append(pack(regression.state()))
         if end in reads:
-            window.solve_all()
-            window.solve_all(end - end % model.solve_rows)
-            save(window, store)
+            regression.window.solve_all(end)
+            regression.window.solve_all(regression.solved_at)
+            save(regression.window, store)
         if end in restarts:
-            window = Window.restore(model, save(window, store))
-            monitor = DriftMonitor.restore(model, unpack(pack(monitor.state())))
-    return seen, linear(window.solve_all()).tobytes(), save(window, store), monitor.changes
+            state, history = unpack(pack(regression.state())), regression.online.cost_history()
+            regression = Regression.restore(model, state, history, save(regression.window, store))
+    window = regression.window
+    assert window.recent(ROWS).outlier.any()
+    return seen, linear(window.solve_all(ROWS)).tobytes(), save(window, store), regression.drift.changes
 
 
 places = st.lists(st.integers(1, ROWS), max_size=12)
@@ -89,9 +109,9 @@ def test_solves_are_least_squares_fits_of_the_stated_rows(size, every, end):
     window = Window(ModelSettings(window=size, solve_every=every))
     for start in range(0, end, every):
         rows = slice(start, min(start + every, end))
-        window.append(x[rows], y[rows], weight[rows], outlier[rows])
+        append(window, x[rows], y[rows], weight[rows], outlier[rows])
         if rows.stop % every == 0:
-            window.solve_clean()
+            solve_clean(window, size)
     for last in {end, max(end - end % every, 20)}:
         rows = np.arange(max(0, last - size), last)
         solution = window.solve_all(last)
@@ -99,7 +119,7 @@ def test_solves_are_least_squares_fits_of_the_stated_rows(size, every, end):
         assert linear(solution) == pytest.approx(least_squares(x[rows], y[rows], weight[rows]), rel=1e-7)
     rows = np.arange(max(0, end - size), end)
     rows = rows[~outlier[rows]]
-    assert linear(window.solve_clean()) == pytest.approx(
+    assert linear(solve_clean(window, size)) == pytest.approx(
         least_squares(x[rows], y[rows], weight[rows]), rel=1e-7
     )
 
@@ -107,40 +127,37 @@ def test_solves_are_least_squares_fits_of_the_stated_rows(size, every, end):
 def test_an_outlier_does_not_outlive_its_window():
     window = Window(ModelSettings(window=4))
     for x, y in [(1e12, 5), (1, 3), (2, 5), (3, 7), (4, 9)]:
-        window.append(np.array([[x]], float), np.array([y], float), np.ones(1), np.zeros(1, bool))
-        solution = window.solve_clean()
+        append(window, np.array([[x]], float), np.array([y], float), np.ones(1), np.zeros(1, bool))
+        solution = solve_clean(window, 4)
     assert linear(solution) == pytest.approx([1, 2], rel=1e-14)
 
 
 def test_three_rows_after_a_long_silence_give_the_slope():
     window = Window(ModelSettings())
     x = np.append(np.zeros(100_000), [1, 2, 3])
-    window.append(x[:, None], 4 * x, np.ones(len(x)), np.zeros(len(x), bool))
-    assert linear(window.solve_all()) == pytest.approx([0, 4], abs=1e-13)
+    append(window, x[:, None], 4 * x, np.ones(len(x)), np.zeros(len(x), bool))
+    assert linear(window.solve_all(len(x))) == pytest.approx([0, 4], abs=1e-13)
 
 
 def test_there_is_no_fit_without_rows():
-    window = Window(ModelSettings())
-    assert window.solve_all() is None
-    window.append(np.ones((2, 1)), np.ones(2), np.ones(2), np.ones(2, bool))
-    assert window.solve_clean() is None
+    assert Window(ModelSettings()).solve_all(0) is None
 
 
 def test_rows_without_terms_are_saved():
     window = Window(ModelSettings())
-    window.append(np.empty((2, 0)), np.array([1.0, 5]), np.ones(2), np.zeros(2, bool))
-    assert Window.restore(ModelSettings(), save(window, {})).solve_all().intercept == pytest.approx(3)
+    append(window, np.empty((2, 0)), np.array([1.0, 5]), np.ones(2), np.zeros(2, bool))
+    assert Window.restore(ModelSettings(), save(window, {})).solve_all(2).intercept == pytest.approx(3)
 
 
 def test_new_flags_reach_solves_and_saved_state():
     x, y, weight, _ = stream(64)
     model = ModelSettings(window=128)
     window = Window(model)
-    window.append(x, y, weight, np.zeros(64, bool))
+    append(window, x, y, weight, np.zeros(64, bool))
     store = save(window, {})
-    assert window.solve_clean().rows == 64
+    assert solve_clean(window, 128).rows == 64
     window.flag(np.arange(40) < 3)
-    assert window.solve_clean().rows == 61
+    assert solve_clean(window, 128).rows == 61
     restored = Window.restore(model, save(window, store))
     assert restored.recent(99).outlier.nonzero()[0].tolist() == [24, 25, 26]
 
@@ -149,12 +166,12 @@ def test_new_flags_reach_solves_and_saved_state():
 def test_a_window_of_another_size_takes_over_the_newest_rows(size):
     x, y, weight, outlier = stream()
     window = Window(ModelSettings(window=200))
-    window.append(x[:800], y[:800], weight[:800], outlier[:800])
+    append(window, x[:800], y[:800], weight[:800], outlier[:800])
     store, resized = save(window, {}), ModelSettings(window=size)
     first = max(window.oldest, ROWS - size)
     window = Window.restore(resized, store)
-    window.append(x[800:], y[800:], weight[800:], outlier[800:])
-    solution = Window.restore(resized, save(window, store)).solve_all()
+    append(window, x[800:], y[800:], weight[800:], outlier[800:])
+    solution = Window.restore(resized, save(window, store)).solve_all(ROWS)
     assert solution.rows == ROWS - first
     assert linear(solution) == pytest.approx(least_squares(x[first:], y[first:], weight[first:]))
 
@@ -162,18 +179,18 @@ def test_a_window_of_another_size_takes_over_the_newest_rows(size):
 def test_changed_parts_follow_the_new_rows_and_not_the_window():
     x, y, weight, outlier = stream(250_000)
     window = Window(ModelSettings(window=100_000))
-    window.append(x[100:], y[100:], weight[100:], outlier[100:])
+    append(window, x[100:], y[100:], weight[100:], outlier[100:])
     store = save(window, {})
     assert window.changed_parts() == {}
-    window.append(x[:100], y[:100], weight[:100], outlier[:100])
+    append(window, x[:100], y[:100], weight[:100], outlier[:100])
     assert sum(map(len, window.changed_parts().values())) < sum(map(len, store.values())) / 200
 
 
 def test_an_excerpt_of_a_long_window_sees_every_phase_of_a_cycle():
     rows = 24 * EXCERPT_ROWS
     window = Window(ModelSettings(window=rows))
-    window.append(
-        np.arange(rows)[:, None] % 24.0, np.arange(float(rows)), np.ones(rows), np.zeros(rows, bool)
+    append(
+        window, np.arange(rows)[:, None] % 24.0, np.arange(float(rows)), np.ones(rows), np.zeros(rows, bool)
     )
     excerpt = window.excerpt(0, rows)
     assert (np.diff(excerpt.y) > 0).all()
@@ -182,25 +199,26 @@ def test_an_excerpt_of_a_long_window_sees_every_phase_of_a_cycle():
 
 def test_a_window_takes_memory_only_as_rows_come():
     rows = stream(20, 10)
+    append(Window(ModelSettings()), *rows)  # Loads the kernels.
     tracemalloc.start()
     window = Window(ModelSettings(window=1_000_000))
-    window.append(*rows)
+    append(window, *rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000
 
 
 def test_the_memory_estimate_covers_a_run_with_a_change():
-    model, (x, y, weight, outlier) = ModelSettings(), stream(12_000, 40)
+    model, (x, y, weight, _) = ModelSettings(), stream(12_000, 40)
     replay(ModelSettings(window=100))  # Loads the kernels.
     tracemalloc.start()
-    window, monitor = Window(model), DriftMonitor(model)
+    regression = Regression(model)
+    add_terms(regression, x[0])
     for rows in (slice(start, start + 500) for start in range(0, len(y), 500)):
-        window.append(x[rows], y[rows], weight[rows], outlier[rows])
-        monitor.update(window, window.solve_clean())
+        learn_rows(regression, x[rows], y[rows], weight[rows])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert monitor.changes == 1
+    assert regression.drift.changes == 1
     assert peak < window_bytes(model, 40, 1) < 4 * peak
 
 
@@ -208,5 +226,5 @@ def test_a_thousand_terms():
     random = np.random.default_rng(0)
     x, truth = random.normal(size=(1500, 1000)), random.normal(size=1000)
     window = Window(ModelSettings())
-    window.append(x, x @ truth + 2, np.ones(1500), np.zeros(1500, bool))
-    assert linear(window.solve_clean()) == pytest.approx([2, *truth], abs=1e-10)
+    append(window, x, x @ truth + 2, np.ones(1500), np.zeros(1500, bool))
+    assert linear(window.solve_all(1500)) == pytest.approx([2, *truth], abs=1e-10)
