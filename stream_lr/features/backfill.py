@@ -31,6 +31,8 @@ def backfill(schema: Schema, added: list[Term], learned: int) -> Callable[[Float
     ]
 
     def extend(earlier: Floats) -> Floats:
+        if not len(earlier):
+            return np.empty((0, len(terms)))
         earlier = earlier.copy()
         for place, indicator, fill in refills:
             earlier[earlier[:, indicator] == 1, place] = fill

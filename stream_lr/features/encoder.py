@@ -53,9 +53,9 @@ class Encoder:
         self._tally = np.zeros(k.CULPRIT + 1, np.int64)
         self._plan: Plan | None = None
         self._fields: tuple[int, list[Field]] = (-1, [])
-        self._raw_map: Floats | None = None
+        self._packed_known = b""
         self.terms: list[Term] = self._schema.known.terms
-        self.columns = _describe(self._schema.known)
+        self._follow_terms()
 
     def __getstate__(self) -> dict[str, Any]:
         # river's users copy estimators between processes, and a plan holds this process's string hashes.
@@ -128,15 +128,20 @@ class Encoder:
 
     def _observe(self, plan: Plan, rows: Rows, row: int, slots: list[int]) -> Extend | None:
         schema, learned = self._schema, int(self._tally[k.LEARNED])
+        self._packed_known = b""
         added = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
             plan.follow_candidates(slots)
         if not added and not schema.refilled:
             return None
-        self.columns = _describe(self._schema.known)
-        self._raw_map = None
+        self._follow_terms()
         return backfill(schema, added, learned)
+
+    def _follow_terms(self) -> None:
+        self.columns = _describe(self._schema.known)
+        self.names = [term.name for term in self.terms]
+        self._raw_map: Floats | None = None
 
     def peek(self, rows: Rows, index: Ints) -> Floats:
         """The terms of these rows, for a prediction. It needs no target and changes nothing."""
@@ -170,8 +175,9 @@ class Encoder:
         return self._raw_map
 
     def state(self) -> dict[str, Any]:
+        self._packed_known = self._packed_known or msgspec.msgpack.encode(self._schema.known)
         return {
-            "known": msgspec.msgpack.encode(self._schema.known),
+            "known": self._packed_known,
             "counts": self._tally[: k.WRITTEN].tolist(),
         }
 

@@ -1,5 +1,7 @@
 """The names of terms. Text that could pass for a generated name is put in backticks, so none collide."""
 
+from functools import lru_cache
+
 from stream_lr.model.terms import Factor, Term
 
 _MISSING = "(missing)"
@@ -14,6 +16,7 @@ def _field(name: str, degree: int) -> str:
     return _quoted(name) if name in ("", "intercept") or any(sign in name for sign in reserved) else name
 
 
+@lru_cache(maxsize=1024)  # Keyed models mostly have the same fields, and so share their terms.
 def number_term(factors: tuple[Factor, ...], degree: int) -> Term:
     parts = [_field(f.field, degree) + (f"^{f.power}" if f.power > 1 else "") for f in factors]
     return Term("*".join(parts), "number", factors)

@@ -1,5 +1,7 @@
 """Costs on rows that had not been seen yet: the recent ones of each predictor, and a history of one."""
 
+import math
+
 from stream_lr.arrays import Floats
 from stream_lr.compiled import inlined
 from stream_lr.learning.layout import PREDICTORS, Record
@@ -71,7 +73,11 @@ def _merge_a_pair(history: Floats, now: float) -> None:
         history[index, END], history[index, COST] = history[index + 1, END], history[index + 1, COST]
 
 
-def recent_costs(recent: Floats) -> list[float | None]:
-    """S = Σ w·e² / (2 Σ w) for each predictor, or None before its first prediction."""
-    squares, weights = recent.sum(axis=0).tolist()
-    return [min(s / w / 2, LARGEST_SQUARE) if w else None for s, w in zip(squares, weights, strict=True)]
+@inlined
+def recent_cost(recent: Floats, predictor: int) -> float:
+    """S = Σ w·e² / (2 Σ w), or NaN before the predictor's first prediction."""
+    squares = weight = 0.0
+    for block in range(BLOCKS):
+        squares += recent[block, SQUARES, predictor]
+        weight += recent[block, WEIGHTS, predictor]
+    return min(squares / weight / 2, LARGEST_SQUARE) if weight else math.nan

@@ -9,6 +9,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.learning.layout import FITS, MINIBATCH, SGD
+from stream_lr.learning.online import Reading
 from stream_lr.learning.publishing import Publisher
 from stream_lr.learning.regression import Regression
 from stream_lr.model.message import Message
@@ -39,7 +40,7 @@ class Learner:
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
-        self._saved_history = b""
+        self._saved_history_end: list[list[float]] | None = None
         self._logged_rollbacks = [0, 0]
         self._has_fixed_rate = settings.learning_rate != "auto"
 
@@ -79,31 +80,36 @@ class Learner:
             log.info("%s changed near sample %d: %s.", self._label, self.regression.samples, terms)
 
     def _log_rollbacks(self) -> None:
-        online = self.regression.online
+        reading = self.regression.online.read()
         for fit in (SGD, MINIBATCH):
-            if online.rollbacks(fit) > self._logged_rollbacks[fit]:
-                self._logged_rollbacks[fit] = online.rollbacks(fit)
+            if reading.rollbacks[fit] > self._logged_rollbacks[fit]:
                 log.warning(
                     "%s: the %s fit diverged, was rolled back (%d so far) and goes on at rate %.3g; "
                     "--learning-rate auto needs no tuning.",
-                    *(self._label, FITS[fit], online.rollbacks(fit), online.rate(fit)),
+                    *(self._label, FITS[fit], reading.rollbacks[fit], reading.rates[fit]),
                 )
+        self._logged_rollbacks = reading.rollbacks
 
     def predict(self, rows: Rows, index: Ints) -> Floats:
-        fits, served = self.regression.online.linear()
-        return np.asarray(fits[served, 0] + self.encoder.peek(rows, index) @ fits[served, 1:])
+        reading = self.regression.online.read()
+        served = reading.fits[reading.served]
+        return np.asarray(served[0] + self.encoder.peek(rows, index) @ served[1:])
 
     def message(self, *, fresh: bool) -> Message:
         """With `fresh`, the exact fit reaches the newest row; otherwise the last scheduled solve."""
-        message = self.publisher.message(self.encoder, self.regression, fresh=fresh)
-        message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
-        return message
+        return self._message(self.regression.online.read(), fresh)
 
     def publish(self, *, fresh: bool, first_version: int) -> Message:
         self.version = max(self.version + 1, first_version)
         self._published = (self._records, fresh or self.regression.solved_at == self.regression.samples)
-        self.regression.online.start_costing_as_published()
-        return self.message(fresh=fresh)
+        reading = self.regression.online.read()
+        self.regression.online.start_costing_as_published(reading)
+        return self._message(reading, fresh)
+
+    def _message(self, reading: Reading, fresh: bool) -> Message:
+        message = self.publisher.message(self.encoder, self.regression, reading, fresh=fresh)
+        message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
+        return message
 
     def is_due(self, *, fresh: bool) -> bool:
         """Whether a new version would tell readers anything."""
@@ -125,9 +131,9 @@ class Learner:
             "regression": self.regression.state(),
         }
         parts: dict[str, bytes | None] = {HEAD: pack(head)}
-        history = pack(self.regression.online.cost_history())
-        if history != self._saved_history:
-            parts[COSTS] = self._saved_history = history
+        history = self.regression.online.cost_history()
+        if (end := history[-1:].tolist()) != self._saved_history_end:
+            parts[COSTS], self._saved_history_end = pack(history), end
         return parts | {WINDOW + name: part for name, part in self.regression.window.changed_parts().items()}
 
     @classmethod
@@ -145,6 +151,6 @@ class Learner:
         learner._published = tuple(head["published"])
         learner.encoder = Encoder.restore(settings, head["encoder"])
         learner.regression = Regression.restore(settings, head["regression"], unpack(parts[COSTS]), window)
-        learner._saved_history = parts[COSTS]
-        learner._logged_rollbacks = [learner.regression.online.rollbacks(fit) for fit in (SGD, MINIBATCH)]
+        learner._saved_history_end = learner.regression.online.cost_history()[-1:].tolist()
+        learner._logged_rollbacks = learner.regression.online.read().rollbacks
         return learner

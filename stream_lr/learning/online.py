@@ -1,7 +1,8 @@
 """Owns the kernel's memory: makes it, widens it, saves it, and reads it as linear models."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from stream_lr.learning.guard import FIRST_ROWS
 from stream_lr.learning.layout import (
     AUTO,
     COLUMN,
-    EXACT,
     FIT,
     FITS,
     MINIBATCH,
@@ -27,8 +27,16 @@ from stream_lr.learning.layout import (
 from stream_lr.learning.vectors import WIDTH
 from stream_lr.settings.model import ModelSettings
 
-LAGGING = 1.25  # Times the exact fit's loss.
-NEGLIGIBLE = 1e-4  # A cost, as a part of the target's variance.
+
+class Reading(NamedTuple):
+    fits: Floats  # A row of intercept and coefficients for each of the three.
+    served: int
+    costs: list[float | None]  # Each predictor's; None before its first prediction.
+    rates: list[float]  # Of the two gradient fits, like the next.
+    rollbacks: list[int]
+    lags: bool  # Whether the served fit has lately predicted clearly worse than the exact one.
+    outliers: int
+    history_end: float  # The samples at the end of the cost history.
 
 
 def _blank_memory(rules: Records, columns: Records) -> Memory:
@@ -103,33 +111,23 @@ class OnlineFits:
         new.fits["rollbacks"] = old.fits["rollbacks"]
         kernel.learn_rows(new, x, y, weight, outliers, np.empty(len(y)))
 
-    def linear(self) -> tuple[Floats, int]:
-        """The three fits as rows of (intercept, coefficients), and the number of the served one."""
-        fits = np.zeros((len(FITS), len(self.memory.columns)))
-        return fits, readout.write_fits(self.memory, fits)
+    def read(self) -> Reading:
+        fits, figures = np.zeros((len(FITS), len(self.memory.columns))), np.zeros(readout.FIGURES)
+        served = readout.read_out(self.memory, fits, figures)
+        values = figures.tolist()
+        return Reading(
+            fits,
+            served,
+            [None if math.isnan(cost) else cost for cost in values[:PREDICTORS]],
+            values[readout.RATE : readout.ROLLBACKS],
+            [int(values[readout.ROLLBACKS + SGD]), int(values[readout.ROLLBACKS + MINIBATCH])],
+            bool(values[readout.LAGS]),
+            int(values[readout.OUTLIERS]),
+            values[readout.HISTORY_END],
+        )
 
-    def start_costing_as_published(self) -> None:
-        fits, served = self.linear()
-        self.memory.published[:] = fits[served]
-
-    def rate(self, fit: int) -> float:
-        """A gradient fit's rate on scaled terms; with auto, the mean of its lanes' by their shares."""
-        return readout.rate(self.memory, fit)
-
-    def rollbacks(self, fit: int) -> int:
-        return int(self.memory.fits["rollbacks"][fit])
-
-    @property
-    def outliers(self) -> int:
-        return int(self.memory.progress["outliers"][0])
-
-    def lags(self, fit: int) -> bool:
-        """Whether a fit has lately predicted clearly worse than the exact one."""
-        loss = self.memory.fits["loss"]
-        if loss[fit] <= LAGGING * loss[EXACT]:
-            return False
-        cost = costs.recent_costs(self.memory.recent)[fit] or 0.0
-        return bool(cost > NEGLIGIBLE * self.memory.columns["variance"][0])
+    def start_costing_as_published(self, reading: Reading) -> None:
+        self.memory.published[:] = reading.fits[reading.served]
 
     @property
     def rounding_cost(self) -> float:
@@ -173,7 +171,7 @@ class OnlineFits:
         old_rules = blank.rules.copy()
         old_rules["fixed_rate"], old_rules["scaling"] = old_rate, old_scaling
         old = self.memory = self.memory._replace(rules=old_rules)
-        fits, _ = self.linear()
+        fits = self.read().fits
         self.memory = blank
         blank.progress["batch_rows"] = 0
         for name in ("rollbacks", "loss"):

@@ -1,6 +1,7 @@
 """Reads a learner as a message. Nothing here changes what it learns."""
 
 from collections.abc import Sequence
+from operator import sub
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from stream_lr.learning import costs
 from stream_lr.learning.exact.cost_rise import last_cost_rise
 from stream_lr.learning.exact.describing import about_origin, describe
 from stream_lr.learning.layout import EXACT, FITS, LAST, MEAN, MINIBATCH, PUBLISHED, SERVED, SGD
-from stream_lr.learning.online import OnlineFits
+from stream_lr.learning.online import OnlineFits, Reading
 from stream_lr.learning.regression import Regression
 from stream_lr.model.message import FORMAT, Change, CostRise, Drift, Fit, Message, References, Verdict
 from stream_lr.settings.model import ModelSettings
@@ -21,13 +22,10 @@ class Publisher:
         self._cost_rise: CostRise | None = None
         self._history_end = 0.0
 
-    def message(self, encoder: Encoder, regression: Regression, *, fresh: bool) -> Message:
-        online = regression.online
-        inner, served = online.linear()
-        names = [term.name for term in encoder.terms]
+    def message(self, encoder: Encoder, regression: Regression, reading: Reading, *, fresh: bool) -> Message:
+        inner, served, cost, names = reading.fits, reading.served, reading.costs, encoder.names
         to_raw = encoder.to_raw()
         raw = (inner if to_raw is None else inner @ to_raw.T).tolist()
-        cost = costs.recent_costs(online.memory.recent)
         solution = regression.window.solve_all(regression.samples if fresh else regression.solved_at)
         exact = describe(solution, encoder, cost[EXACT]) if solution else None
         fits: dict[str, Fit | None] = {}
@@ -36,11 +34,12 @@ class Publisher:
                 intercept=raw[number][0],
                 coefficients=dict(zip(names, raw[number][1:], strict=True)),
                 cost=cost[number],
-                learning_rate=online.rate(number),
-                rollbacks=online.rollbacks(number),
+                learning_rate=reading.rates[number],
+                rollbacks=reading.rollbacks[number],
             )
             if exact:
                 _compare(fit, exact)
+        fits[FITS[EXACT]] = exact
         return Message(
             format=FORMAT,
             name=self._name,
@@ -54,44 +53,43 @@ class Publisher:
             served=FITS[served],
             intercept=raw[served][0],
             coefficients=dict(zip(names, raw[served][1:], strict=True)),
-            fits=fits | {"exact": exact},
-            drift=self._drift(encoder, regression, served),
+            fits=fits,
+            drift=self._drift(encoder, regression, reading),
             fields=encoder.fields,
             terms=list(encoder.terms),
             about_origin=None if to_raw is None else about_origin(encoder, inner[served]),
             references=References(cost[MEAN], cost[LAST], cost[PUBLISHED]),
             cost=cost[SERVED],
-            outliers=online.outliers,
+            outliers=reading.outliers,
             filled=encoder.filled,
             overflowed=encoder.overflowed,
         )
 
     @staticmethod
     def term_names(encoder: Encoder, terms: Sequence[int]) -> list[str]:
-        return ["intercept" if term < 0 else encoder.terms[term].name for term in terms]
+        return ["intercept" if term < 0 else encoder.names[term] for term in terms]
 
-    def _drift(self, encoder: Encoder, regression: Regression, served: int) -> Drift:
+    def _drift(self, encoder: Encoder, regression: Regression, reading: Reading) -> Drift:
         monitor = regression.drift
         verdict: Verdict = "steady"
         if monitor.changed:
             verdict = "changed"
         elif not monitor.warm:
             verdict = "warming_up"
-        elif regression.online.lags(served):
+        elif reading.lags:
             verdict = "lagging"
         last = monitor.last_change
         return Drift(
             verdict=verdict,
-            terms=self.term_names(encoder, monitor.terms) if monitor.changed else [],
+            terms=self.term_names(encoder, monitor.terms),
             changes=monitor.changes,
             last_change=last and Change(last[0], self.term_names(encoder, last[1])),
-            last_cost_rise=self._last_cost_rise(regression.online),
+            last_cost_rise=self._last_cost_rise(regression.online, reading.history_end),
         )
 
-    def _last_cost_rise(self, online: OnlineFits) -> CostRise | None:
-        history = online.cost_history()
-        if len(history) and history[-1, costs.END] != self._history_end:
-            self._history_end = history[-1, costs.END]
+    def _last_cost_rise(self, online: OnlineFits, history_end: float) -> CostRise | None:
+        if history_end != self._history_end:
+            history, self._history_end = online.cost_history(), history_end
             ends = history[:, costs.END].astype(np.int64)
             known = self._cost_rise
             rise = last_cost_rise(ends, np.maximum(history[:, costs.COST], online.rounding_cost))
@@ -102,6 +100,8 @@ class Publisher:
 
 
 def _compare(fit: Fit, exact: Fit) -> None:
-    fit.gap = {name: value - exact.coefficients[name] for name, value in fit.coefficients.items()}
+    fit.gap = dict(
+        zip(fit.coefficients, map(sub, fit.coefficients.values(), exact.coefficients.values()), strict=True)
+    )
     if fit.cost is not None and exact.cost is not None:
         fit.excess_cost = fit.cost - exact.cost

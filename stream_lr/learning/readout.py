@@ -4,16 +4,22 @@ import math
 
 from stream_lr.arrays import Floats
 from stream_lr.compiled import inlined, row_loop
-from stream_lr.learning import lanes, textbook
+from stream_lr.learning import costs, lanes, textbook
 from stream_lr.learning.blending import blend
 from stream_lr.learning.kernel import served_fit
-from stream_lr.learning.layout import EXACT, MINIBATCH, SGD, Memory, Record
+from stream_lr.learning.layout import EXACT, MINIBATCH, PREDICTORS, SGD, Memory, Record
 from stream_lr.learning.scaler import precision
 from stream_lr.learning.vectors import WIDTH, load
 
 STALE_VARIANCE = 1e3
 ROWS_TO_TRUST_A_SPREAD = 100
 ROWS_PER_COEFFICIENT = 1.25  # With fewer, an exact fit's error on new rows has no useful bound.
+LAGGING = 1.25  # Times the exact fit's loss.
+NEGLIGIBLE = 1e-4  # A cost, as a part of the target's variance.
+
+# The entries of `figures`, after each predictor's recent cost. Add a gradient fit's number to the first two.
+RATE, ROLLBACKS = PREDICTORS, PREDICTORS + 2
+LAGS, OUTLIERS, HISTORY_END, FIGURES = range(PREDICTORS + 4, PREDICTORS + 8)
 
 
 @inlined
@@ -68,7 +74,25 @@ def _stand_in(column: Record, rules: Record) -> float:
 
 
 @row_loop
-def write_fits(memory: Memory, fits: Floats) -> int:
+def read_out(memory: Memory, fits: Floats, figures: Floats) -> int:
+    """Fill the zeroed `fits` and `figures`, and return the number of the served fit."""
+    served, progress, records = _write_fits(memory, fits), memory.progress[0], memory.fits
+    for predictor in range(PREDICTORS):
+        figures[predictor] = costs.recent_cost(memory.recent, predictor)
+    for fit in range(2):
+        figures[RATE + fit], figures[ROLLBACKS + fit] = _rate(memory, fit), records[fit].rollbacks
+    figures[LAGS] = (
+        records[served].loss > LAGGING * records[EXACT].loss
+        and figures[served] > NEGLIGIBLE * memory.columns[0].variance
+    )
+    figures[OUTLIERS] = progress.outliers
+    if progress.history_length:
+        figures[HISTORY_END] = memory.history[int(progress.history_length) - 1, costs.END]
+    return served
+
+
+@inlined
+def _write_fits(memory: Memory, fits: Floats) -> int:
     """Write each fit's intercept and coefficients into its zeroed row of `fits`; return the served one."""
     rules, columns, weights = memory.rules[0], memory.columns, memory.weights
     fits[EXACT, 0] = memory.progress[0].exact_intercept
@@ -112,8 +136,9 @@ def read_fit(memory: Memory, fit: int, values: Floats) -> None:
                 weights[j, fit * WIDTH + lane] = values[j]
 
 
-@row_loop
-def rate(memory: Memory, fit: int) -> float:
+@inlined
+def _rate(memory: Memory, fit: int) -> float:
+    """A gradient fit's rate on scaled terms; with auto, the mean of its lanes' by their shares."""
     rules = memory.rules[0]
     if rules.fixed_rate:
         return float(memory.fits[fit].rate)

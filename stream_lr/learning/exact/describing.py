@@ -14,8 +14,13 @@ from stream_lr.model.message import Fit, Linear
 def describe(solution: Solution, encoder: Encoder, cost: float | None) -> Fit:
     """Terms that were admitted after the solve have the coefficient 0, and no standard error."""
     intercept, coefficients = raw_linear(solution.intercept, solution.coefficients, encoder)
-    kinds = list(zip(coefficients, solution.kinds.tolist(), strict=False))
     intercept_error, errors = _raw_errors(solution, encoder)
+    by_kind: tuple[list[str], ...] = ([], [], [])
+    std_errors = {}
+    for name, kind, error in zip(encoder.names, solution.kinds.tolist(), errors, strict=False):
+        by_kind[kind].append(name)
+        if kind == IDENTIFIED and error < math.inf:
+            std_errors[name] = error
     return Fit(
         intercept=intercept if solution.has_intercept else 0.0,
         coefficients=coefficients,
@@ -24,16 +29,12 @@ def describe(solution: Solution, encoder: Encoder, cost: float | None) -> Fit:
         rows=solution.rows,
         rank=solution.rank,
         r2=solution.r2,
-        std_errors={
-            name: error
-            for (name, kind), error in zip(kinds, errors, strict=False)
-            if kind == IDENTIFIED and error < math.inf
-        },
+        std_errors=std_errors,
         intercept_std_error=intercept_error
         if solution.has_intercept and intercept_error < math.inf
         else None,
-        redundant=[name for name, kind in kinds if kind == REDUNDANT],
-        constant=[name for name, kind in kinds if kind == CONSTANT],
+        redundant=by_kind[REDUNDANT],
+        constant=by_kind[CONSTANT],
     )
 
 
@@ -45,7 +46,7 @@ def raw_linear(intercept: float, coefficients: Floats, encoder: Encoder) -> tupl
         intercept, *values = (
             to_raw[:, : 1 + len(coefficients)] @ np.append(intercept, coefficients)
         ).tolist()
-    return intercept, {term.name: value for term, value in zip(encoder.terms, values, strict=True)}
+    return intercept, dict(zip(encoder.names, values, strict=True))
 
 
 def about_origin(encoder: Encoder, inner: Floats) -> Linear:
@@ -55,13 +56,12 @@ def about_origin(encoder: Encoder, inner: Floats) -> Linear:
     for term, value in zip(encoder.terms, values, strict=True):
         if len(term.factors) == 1 and term.factors[0].power == 1:
             intercept += value * origins[term.factors[0].field]
-    names = (term.name for term in encoder.terms)
-    return Linear(intercept=intercept, coefficients=dict(zip(names, values, strict=True)))
+    return Linear(intercept=intercept, coefficients=dict(zip(encoder.names, values, strict=True)))
 
 
 def _raw_errors(solution: Solution, encoder: Encoder) -> tuple[float, list[float]]:
     if solution.rows <= solution.rank:  # No row is left over to show the noise.
-        return math.inf, []
+        return math.inf, [math.inf] * len(solution.kinds)
     to_raw = encoder.to_raw()
     if to_raw is None:
         intercept_error, slope_errors = solution.std_errors()

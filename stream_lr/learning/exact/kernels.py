@@ -17,7 +17,7 @@ from stream_lr.compiled import compiled, inlined, internal, variable
 from stream_lr.learning.vectors import WIDTH, load, store, total
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
-# root mean square of the residuals.
+# root mean square of the residuals, and ERROR is what the slopes add to the intercept's.
 VALUE, ERROR, MEAN, SPREAD = range(4)
 IDENTIFIED, REDUNDANT, CONSTANT = range(3)
 
@@ -233,13 +233,16 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
         _dtrtri(
             options.ctypes, options[1:].ctypes, sizes.ctypes, inverse.ctypes, sizes.ctypes, sizes[1:].ctypes
         )
+    leverage = np.zeros(terms)
     for i in range(terms):
         if kinds[i] == IDENTIFIED:
-            squares = 0.0
+            squares, offset = 0.0, table[MEAN, i] / table[SPREAD, i]
             for j in range(i, terms):
                 if kinds[j] == IDENTIFIED:
                     squares += inverse[i, j] ** 2
+                    leverage[j] += offset * inverse[i, j]
             table[ERROR, i] = math.sqrt(squares) / table[SPREAD, i]
+            table[ERROR, terms] = math.hypot(table[ERROR, terms], leverage[i])
     return table, kinds, inverse, identified, intercept
 
 

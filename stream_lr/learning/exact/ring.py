@@ -52,7 +52,7 @@ class Ring:
 
     def __init__(self, keep: int) -> None:
         self.arrays = _room(0, 0)
-        self._slot_rows = min(max(keep // 128, 32), 512)
+        self._slot_rows = min(max(keep // 128, 64 if keep >= 512 else 32), 512)
         self._slots = -(-keep // self._slot_rows) + 1
         self._full_size = self._slots * self._slot_rows
         self.marks = np.array([0, 0, self._slot_rows, self._full_size])

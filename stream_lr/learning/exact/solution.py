@@ -101,11 +101,11 @@ class Solution:
     def std_errors(self) -> tuple[float, Floats]:
         """Of the intercept, and of the coefficients."""
         unit = self.noise / math.sqrt(self.rows)
-        leverage = (self.means @ self.slope_root()).tolist()
-        return unit * math.hypot(self.has_intercept, *leverage), unit * self._unit_errors()
+        leverage, errors = self._unit_errors()
+        return unit * math.hypot(self.has_intercept, leverage), unit * errors
 
-    def _unit_errors(self) -> Floats:
-        return self.table[ERROR, :-1]
+    def _unit_errors(self) -> tuple[float, Floats]:
+        return self.table[ERROR, -1], self.table[ERROR, :-1]
 
     def slope_root(self) -> Floats:
         if self.rank - self.has_intercept == len(self.kinds):
@@ -135,9 +135,8 @@ class RidgeSolution(Solution):
     def identified(self) -> Flags:
         return self._fitted
 
-    def _unit_errors(self) -> Floats:
-        errors: Floats = np.hypot.reduce(self._root, axis=1)
-        return errors
+    def _unit_errors(self) -> tuple[float, Floats]:
+        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(self._root, axis=1)
 
     def slope_root(self) -> Floats:
         return self._root
