@@ -52,7 +52,7 @@ class Encoder:
         self._limit = float(LARGEST ** (1 / settings.degree))
         self._tally = np.zeros(k.CULPRIT + 1, np.int64)
         self._plan: Plan | None = None
-        self._fields: tuple[int, list[Field]] = (-1, [])
+        self._fields: list[Field] = []
         self._packed_known = b""
         self.terms: list[Term] = self._schema.known.terms
         self._follow_terms()
@@ -63,9 +63,8 @@ class Encoder:
 
     @property
     def fields(self) -> list[Field]:
-        if self._fields[0] != self._schema.changes:
-            self._fields = (self._schema.changes, self._schema.fields())
-        return self._fields[1]
+        self._fields = self._fields or self._schema.fields()
+        return self._fields
 
     @property
     def filled(self) -> int:
@@ -128,11 +127,11 @@ class Encoder:
 
     def _observe(self, plan: Plan, rows: Rows, row: int, slots: list[int]) -> Extend | None:
         schema, learned = self._schema, int(self._tally[k.LEARNED])
-        self._packed_known = b""
+        self._fields, self._packed_known = [], b""
         added = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
-            plan.follow_candidates(slots)
+            plan.follow(slots)
         if not added and not schema.refilled:
             return None
         self._follow_terms()

@@ -32,15 +32,14 @@ class Plan:
         self.products = np.array(self._factors(), np.int64).reshape(-1, 2)
         # A candidate with numbers is asked about at every cell, so it needs no labels.
         numeric = {name for name, candidate in schema.known.candidates.items() if candidate.numbers}
+        kinds = [slot[k.KIND] for slot in self._slots]
         self._with_labels = [
-            at
-            for at, slot in enumerate(self._slots)
-            if slot[k.KIND] in _WITH_LABELS and self.fields[at] not in numeric
+            at for at, kind in enumerate(kinds) if kind in _WITH_LABELS and self.fields[at] not in numeric
         ]
         self._covered = {*self.fields[_WEIGHT_SLOT + 1 :], *rows.names}
         del self._slots, self._fills, self._levels
         self.bind(rows)
-        self.follow_candidates(range(len(self.fields)))
+        self.follow(at for at, kind in enumerate(kinds) if kind == k.CANDIDATE)
 
     def bind(self, rows: Rows) -> bool:
         """Point the slots at the columns of other rows, unless those bring new fields."""
@@ -54,17 +53,20 @@ class Plan:
         self.labelled = frozenset(sources[slot] for slot in self._with_labels) - {k.ABSENT}
         return True
 
-    def follow_candidates(self, slots: Iterable[int]) -> None:
-        """Candidates change with nearly every cell, which is not worth a new plan."""
+    def follow(self, slots: Iterable[int]) -> None:
+        """Candidates, and fills that have not settled, change with nearly every cell: too often for a new plan."""
+        known = self._schema.known
         for slot in slots:
-            if self.slots[slot, k.KIND] == k.CANDIDATE:
-                candidate = self._schema.known.candidates[self.fields[slot]]
+            name = self.fields[slot]
+            if candidate := known.candidates.get(name):
                 alerts = k.ON_VALUE | k.CHECK_FORMAT | k.CHECK_SIZE * candidate.may_be_number
                 self.slots[slot, k.EXPECTED : k.ALERTS + 1] = (
                     hash(candidate.current),
                     candidate.next_look(),
                     alerts,
                 )
+            elif used := known.used.get(name):
+                self.fills[slot], self.slots[slot, k.ALERTS] = used.fill, self._alerts(used)
 
     def _lay_out(self, rows: Rows) -> None:
         """Slots are in an order that the order of the fields in a record has no part in."""

@@ -59,11 +59,14 @@ class Schema:
             column = rows.position.get(name)
             number = MISSING if column is None else float(rows.numbers[row, column])
             used = self.known.used.get(name)
+            if used and used.kind == "number" and math.isfinite(number):
+                self._settle_fill(name, used, number)
+                continue
             label = self._label(rows, row, name, number)
             if used is None:
                 self._consider(name, label, number, learned)
             elif used.kind == "number":
-                self._update_number(name, used, number, label)
+                self._note_no_number(name, used, number, label)
             else:
                 self._update_levels(name, used, label)
         if self.settings.degree > 1 and settled != self._settled_numbers():
@@ -73,17 +76,15 @@ class Schema:
         return added
 
     def _label(self, rows: Rows, row: int, name: str, number: float) -> str:
-        if math.isfinite(number) and self._takes_numbers(name):
+        if math.isfinite(number) and name not in self.known.used and self._may_become_a_number(name):
             return read_label(number)  # Asking the rows would spell out the whole column.
         if name not in rows.position or (math.isnan(number) and name not in self.ordinals):
             return ""
         label = rows.label(row, rows.position[name])
         return "" if math.isnan(number) and label not in self.ordinals[name] else label
 
-    def _takes_numbers(self, name: str) -> bool:
-        used, candidate = self.known.used.get(name), self.known.candidates.get(name)
-        if used:
-            return used.kind == "number"
+    def _may_become_a_number(self, name: str) -> bool:
+        candidate = self.known.candidates.get(name)
         return candidate.may_be_number if candidate else not self.is_declared(name)
 
     def _settled_numbers(self) -> list[str]:
@@ -111,14 +112,14 @@ class Schema:
         if not used.has_indicator:
             used.has_indicator = self._add(missing_term(name, self.settings.degree))
 
-    def _update_number(self, name: str, used: Used, number: float, label: str) -> None:
+    def _settle_fill(self, name: str, used: Used, number: float) -> None:
+        if used.firsts is not None:
+            _take_fill(used, [*used.firsts, number])
+            if used.has_indicator:
+                self.refilled.append(name)
+
+    def _note_no_number(self, name: str, used: Used, number: float, label: str) -> None:
         self.changes += 1
-        if math.isfinite(number):
-            if used.firsts is not None:
-                _take_fill(used, [*used.firsts, number])
-                if used.has_indicator:
-                    self.refilled.append(name)
-            return
         self._add_indicator(name, used)
         if number == TEXT:
             cause = f"Field {name!r} is a number, so text such as {label[:40]!r} counts as missing."
@@ -195,7 +196,7 @@ class Schema:
             if used.kind != "number":
                 self._update_levels(name, used, label)
             elif not math.isfinite(number := read_number(label)):
-                self._update_number(name, used, number, label)
+                self._note_no_number(name, used, number, label)
 
     def _check_level(self, name: str, used: Used, label: str) -> None:
         twins = [level for level in used.levels if level.casefold() == label.casefold()]

@@ -47,6 +47,11 @@ class Feed:
         return not any(backlog.more or len(backlog.records.offsets) for backlog in self._backlogs.values())
 
     @property
+    def behind(self) -> bool:
+        """Whether the broker has records that there is no room to fetch yet."""
+        return any(backlog.more for backlog in self._backlogs.values())
+
+    @property
     def heard_at(self) -> float:
         """When the broker of every partition had last answered."""
         return min(self._heard.values())

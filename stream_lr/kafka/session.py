@@ -22,6 +22,7 @@ from stream_lr.state.format import HEAD_KEY, Head, Ledger
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
+BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
 QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 REPORT_SECONDS = 0.5
 
@@ -142,12 +143,17 @@ class Session:
         publish_at = commit_at = float("inf")
         if not self.trainer.on_trial:
             if self._unpublished or (self._stale and self.feed.caught_up):
-                publish_at = self._published_at + self._context.service.publish_interval
+                publish_at = self._published_at + self._publish_interval()
                 if not self._unpublished:
                     publish_at = max(publish_at, self._learned_at + QUIET_SECONDS)
             if self.trainer.offsets != self._committed:
                 commit_at = self._committed_at + COMMIT_SECONDS
         return publish_at, commit_at
+
+    def _publish_interval(self) -> float:
+        """Behind a backlog, coefficients are old anyway, and readers gain most from its end coming soon."""
+        affordable = min(self.trainer.snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
+        return max(self._context.service.publish_interval, affordable if self.feed.behind else 0.0)
 
     def _idle(self, now: float) -> bool:
         return self.feed.caught_up and now >= self._learned_at + QUIET_SECONDS

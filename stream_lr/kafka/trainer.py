@@ -57,6 +57,7 @@ class Trainer:
         self.offsets = head.offsets
         self.rejected = Rejected(service.topic)
         self.step_limit = 64
+        self.snapshot_seconds = 0.0
         self._head = msgspec.structs.replace(head, settings=fixed_settings(model), topic=service.topic)
         self._name, self._names, self._shard = service.name, Names.of(service.name), shard
         self._proven = proven
@@ -151,6 +152,7 @@ class Trainer:
         """Everything that changed since the last one. If it is not committed, this trainer is spent."""
         if self._failure:  # Half a step was learned, which no offsets describe.
             raise self._failure
+        started = time.thread_time()
         messages = self.models.publish(fresh=fresh, first_version=self._head.first_version) if publish else []
         self._stamp(messages)
         state: list[Record] = [(*record, ()) for record in self._ledger.update(self.models.changed_parts())]
@@ -161,6 +163,7 @@ class Trainer:
             (self._names.coefficients, self._shard): [(self._key(m), m.to_json(), ()) for m in messages],
             (self._names.rejected, self._shard): self.rejected.drain(),
         }
+        self.snapshot_seconds = time.thread_time() - started
         return Snapshot(Transaction(records, self.offsets), self.report(messages))
 
     def report(self, messages: Sequence[Message] | None = None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from stream_lr.state.packing import pack, unpack
 
 # The entries of `marks`. END is the index of the next row; those before FIRST were gone at the last restore.
 END, FIRST, SLOT_ROWS, FULL_SIZE = range(4)
-LEAST_SIZE, GROWTH = 16, 4
+LEAST_SIZE, GROWTH = 16, 8
 
 
 class Samples(NamedTuple):
