@@ -18,6 +18,7 @@ from stream_lr.learning.advancing import SAMPLES, Core, advance, needs_attention
 from stream_lr.learning.exact.ring import has_room
 from stream_lr.learning.layout import MINIBATCH, SGD
 from stream_lr.learning.learner import Learned, Learner
+from stream_lr.learning.vectors import WIDTH, prefetch
 from stream_lr.model.rows import Rows
 
 
@@ -103,6 +104,9 @@ def _learn_groups(
             # No further than to the next solve, so that no row is encoded and then not learned.
             wanted = min(ends[group] - at, rows_to_next_stop(core.tally[SAMPLES], core.solve_rows))
             x, y, weight = np.zeros((wanted, held.x.shape[1])), targets[at:], np.empty(wanted)
+            for place in range(at, at + wanted):  # A key's rows lie far apart.
+                for column in range(0, numbers.shape[1] + WIDTH - 1, WIDTH):
+                    prefetch(numbers, order[place], column)
             tables.tally[k.WRITTEN] = 0
             count = k.encode_rows(
                 numbers, hashes, order[at : at + wanted], variable(0), variable(k.ASK), tables, x, y, weight

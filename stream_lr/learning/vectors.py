@@ -49,6 +49,18 @@ def _store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.void(array, types.int64, types.int64, _TYPE), emit
 
 
+def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        for_reading, keep_near, data = _INDEX(0), _INDEX(3), _INDEX(1)
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(prefetch, [address, for_reading, keep_near, data])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, types.int64), emit
+
+
 def _lane(_: Any, vector: Any, index: Any) -> Any:
     return types.float64(_TYPE, types.int64), lambda _, builder, __, arguments: builder.extract_element(
         *arguments
@@ -91,6 +103,7 @@ def _define(symbol: Any, instruction: str) -> None:
 # The eight numbers of a C-ordered matrix that start at a row and a column.
 load: Callable[[Any, int, int], Vector] = intrinsic(_load)
 store: Callable[[Any, int, int, Vector], None] = intrinsic(_store)
+prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)  # Starts a load, and does not wait.
 lane: Callable[[Vector, int], float] = intrinsic(_lane)
 # Where the first is NaN, these give the second.
 at_most, at_least = _limiter("<"), _limiter(">")
