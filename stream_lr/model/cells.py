@@ -29,7 +29,7 @@ SHORT_BASE64 = re.compile(
 
 _DECIMAL = re.compile(DECIMAL)
 _WHOLE = re.compile(r"(-?[0-9]+)\.0+")
-_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
+WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(
     ["", "na", "n/a", "#n/a", "null", "nan", "inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"],
     MISSING,
 )
@@ -82,7 +82,7 @@ def _read_text(text: str) -> float:
         return max(-FLOAT_MAX, min(float(text), FLOAT_MAX))
     if len(text) > 40:
         return TEXT
-    word = _WORDS.get(text.lower())
+    word = WORDS.get(text.lower())
     if word is not None:
         return word
     return MISWRITTEN if _FORMATTED.fullmatch(text) or SHORT_BASE64.fullmatch(text) else TEXT

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.compiled import compiled, inlined, row_loop, variable
-from stream_lr.model.cells import MISWRITTEN, TEXT
+from stream_lr.model.cells import MISWRITTEN, TEXT, WORDS
 from stream_lr.records.json_values import MAX_JSON_BYTES, REGISTRY_PREFIX
 
 Bytes = NDArray[np.uint8]
@@ -31,6 +31,8 @@ _LEFT, _TOO_WIDE = -1, -2
 _MAX_DIGITS = 19  # What 64 bits hold.
 _MAX_POWER = 100
 _SURELY_TEXT = 10  # "+Infinity" and base64 decimals are shorter.
+_EQUALS = ord("=")  # A base64 decimal ends in it.
+_NO_WORD_HAS = np.array([chr(byte).lower() not in " ".join(WORDS) for byte in range(256)])
 
 # Each power of ten as the sum of two floats.
 _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
@@ -137,7 +139,7 @@ def _number(data: Bytes, position: int) -> tuple[int, float]:
 @inlined
 def _string(data: Bytes, start: int) -> tuple[int, float]:
     """The end of a string, and TEXT if it is plain ASCII that cannot be a number in any form, else UNREAD."""
-    position, solid, plain, worded = start + 1, 0, True, False
+    position, solid, plain, worded, wordless, padded = start + 1, 0, True, False, False, False
     while _at(data, position) != _QUOTE:
         byte = _at(data, position)
         if byte == _BACKSLASH:
@@ -146,9 +148,12 @@ def _string(data: Bytes, start: int) -> tuple[int, float]:
             return _LEFT, 0.0
         plain &= (byte < 128) & (byte != _BACKSLASH)
         worded |= (byte >= _COLON) & (byte | 32 != _E)
+        wordless |= _NO_WORD_HAS[byte]
+        padded |= byte == _EQUALS
         solid += byte != 32
         position += 1
-    return position + 1, TEXT if plain and worded and solid >= _SURELY_TEXT else UNREAD
+    is_text = plain and worded and (solid >= _SURELY_TEXT or (wordless and not padded))
+    return position + 1, TEXT if is_text else UNREAD
 
 
 @inlined
