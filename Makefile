@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
-KERNELS := $(shell grep -rlE '^@(compiled|inlined|row_loop)' stream_lr --include='*.py')
+KERNELS := $(shell grep -rlE '^@(compiled|inlined|row_loop|internal|spliced)' stream_lr --include='*.py')
 
 .PHONY: demo install test lint kafka bench
 

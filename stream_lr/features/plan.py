@@ -54,7 +54,7 @@ class Plan:
         return True
 
     def follow(self, slots: Iterable[int]) -> None:
-        """Candidates, and fills that have not settled, change with nearly every cell: too often for a new plan."""
+        """Candidates and unsettled fills change with nearly every cell: too often for a new plan."""
         known = self._schema.known
         for slot in slots:
             name = self.fields[slot]

@@ -29,6 +29,7 @@ class Feed:
         self._last_read = dict(head.last_read)
         self.ends: dict[int, int] = {}
         self.taken = dict(offsets)
+        self.behind = False  # More than a fetch of records was left to learn, at the last look.
         self.checked = asyncio.Event()  # The offsets are known to be in the topic.
         self._reader = reader
         self._service = service
@@ -47,11 +48,6 @@ class Feed:
         return not any(backlog.more or len(backlog.records.offsets) for backlog in self._backlogs.values())
 
     @property
-    def behind(self) -> bool:
-        """Whether the broker has records that there is no room to fetch yet."""
-        return any(backlog.more for backlog in self._backlogs.values())
-
-    @property
     def heard_at(self) -> float:
         """When the broker of every partition had last answered."""
         return min(self._heard.values())
@@ -63,6 +59,8 @@ class Feed:
     async def next_step(self, limit: int) -> Step:
         """Wait until there are records to learn, or at least offsets to pass."""
         while True:
+            waiting = sum(backlog.size for backlog in self._backlogs.values())
+            self.behind = waiting > FETCH_BYTES or any(backlog.more for backlog in self._backlogs.values())
             step = take_step(self._backlogs, limit)
             if step.offsets != self.taken:
                 self.taken = step.offsets

@@ -108,7 +108,7 @@ class Trainer:
         if seconds > allowed:
             self.step_limit = max(1, self.step_limit // 4, int(records * allowed / seconds))
         elif records == self.step_limit and seconds < allowed / 2:
-            self.step_limit = min(2 * records, MAX_STEP_RECORDS)
+            self.step_limit = min((8 if seconds < allowed / 8 else 2) * records, MAX_STEP_RECORDS)
 
     def _add_to_survey(self, batch: Batch, rejections: list[Rejection]) -> None:
         if self._survey:

@@ -15,7 +15,6 @@ from stream_lr.compiled import compiled, variable
 from stream_lr.features import kernel as k
 from stream_lr.features.plan import Plan
 from stream_lr.learning.advancing import SAMPLES, Core, advance, needs_attention, rows_to_next_stop
-from stream_lr.learning.exact.ring import has_room
 from stream_lr.learning.layout import MINIBATCH, SGD
 from stream_lr.learning.learner import Learned, Learner
 from stream_lr.learning.vectors import WIDTH, prefetch
@@ -38,7 +37,7 @@ class Fleet:
 
     def learn(self, rows: Rows, groups: Mapping[Learner, Ints]) -> tuple[Learned, dict[Learner, Ints]]:
         """What was learned; and the rest of the rows of each learner that must go on by itself, now."""
-        places = np.array([self._seat(learner, rows) for learner in groups])
+        places = np.array([self._seat(learner, rows, len(index)) for learner, index in groups.items()])
         order = np.concatenate(list(groups.values()))
         ends = np.cumsum([len(index) for index in groups.values()])
         reached, stopped = np.append(0, ends[:-1]), np.zeros(len(ends), np.bool_)
@@ -53,10 +52,11 @@ class Fleet:
             del self._plans[learners[group]]  # Learning by itself may replace its arrays.
         return Learned(order[learned], predictions[learned], targets[learned]), rest
 
-    def _seat(self, learner: Learner, rows: Rows) -> int:
+    def _seat(self, learner: Learner, rows: Rows, count: int) -> int:
         plan = learner.encoder.plan_for(rows)
         rows.hashes(plan.labelled)
-        if self._plans.get(learner) is not plan:
+        grown = learner.regression.window.make_room(count, len(learner.encoder.columns))
+        if grown or self._plans.get(learner) is not plan:
             self._plans[learner] = plan
             seat = Seat(learner.regression.core, learner.encoder.tables(plan))
             if self._seats is None:
@@ -99,7 +99,7 @@ def _learn_groups(
         core, tables = seats[places[group]]
         held, fits, at = core.blocks.held, core.memory.fits, reached[group]
         rollbacks = fits[SGD].rollbacks + fits[MINIBATCH].rollbacks
-        stop = not has_room(core.blocks.marks, len(held.y), ends[group] - at)
+        stop = False
         while at < ends[group] and not stop:
             # No further than to the next solve, so that no row is encoded and then not learned.
             wanted = min(ends[group] - at, rows_to_next_stop(core.tally[SAMPLES], core.solve_rows))

@@ -49,7 +49,7 @@ class Regression:
 
     @property
     def core(self) -> Core:
-        """Good until the next call of `widen`, `learn` or `attend`."""
+        """Good until the window grows, or `widen` or `attend` is called."""
         return Core(self.online.memory, self.window.blocks, self.drift.watch, self._solve_rows, self._tally)
 
     def widen(self, extend: Callable[[Floats], Floats], columns: Sequence[Column], first_row: Floats) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats
+from stream_lr.compiled import row_loop
 from stream_lr.learning.exact.comparing import (
     LEAST_FREEDOM,
     Threshold,
@@ -89,10 +90,12 @@ def _widened(plain: Evidence, whitened: Floats, pulls: Floats) -> Evidence:
     solution, estimate, _ = plain
     kept = np.flatnonzero(solution.identified)
     influences = np.empty((len(kept) + 1, len(pulls)))
-    np.matmul(solution.inverse[np.ix_(kept, kept)], whitened.T, out=influences[:-1])
+    np.matmul(solution.inverse.take(kept, 0).take(kept, 1), whitened.T, out=influences[:-1])
     influences[-1] = 1.0
     influences *= pulls
-    errors = np.sqrt(_variances(influences)) * estimate[VALUE, -1]
+    variances = np.empty(len(influences))
+    _variances(influences, variances)
+    errors = np.sqrt(variances) * estimate[VALUE, -1]
     errors[:-1] /= solution.spreads[kept]
     places = np.append(kept, -1)
     ratios = np.maximum(errors / estimate[ERROR, places], 1.0)
@@ -100,17 +103,24 @@ def _widened(plain: Evidence, whitened: Floats, pulls: Floats) -> Evidence:
     return Evidence(solution, estimate, float(ratios[:-1].max(initial=1.0)))
 
 
-def _variances(series: Floats) -> Floats:
+@row_loop
+def _variances(series: Floats, variances: Floats) -> None:
     """The variance of each series' sum: as an AR(1) process's, or from its clusters if that is more."""
     length = series.shape[1]
-    squares = np.einsum("ij,ij->i", series, series)
-    lagged = np.einsum("ij,ij->i", series[:, 1:], series[:, :-1])
-    correlation = np.clip(lagged / np.maximum(squares, 1e-300), 0.0, 1.0)
-    # A short series hides much of its memory: add the estimate's bias, and up to two standard errors.
-    correlation += correlation * (4 / length + 2 * np.sqrt((1 - correlation**2) / length))
-    correlation = np.minimum(correlation, 1 - 1 / length)
     clusters = min(CLUSTERS, length)
-    sums = np.add.reduceat(series, np.arange(clusters) * length // clusters, axis=1)
-    clustered = np.einsum("ij,ij->i", sums, sums) * clusters / (clusters - 1)
-    variances: Floats = np.maximum(squares * (1 + correlation) / (1 - correlation), clustered)
-    return variances
+    for row in range(len(series)):
+        squares = lagged = clustered = previous = 0.0
+        for cluster in range(clusters):
+            total = 0.0
+            for place in range(cluster * length // clusters, (cluster + 1) * length // clusters):
+                value = series[row, place]
+                squares, lagged, total = squares + value * value, lagged + value * previous, total + value
+                previous = value
+            clustered += total * total
+        correlation = min(max(lagged / max(squares, 1e-300), 0.0), 1.0)
+        # A short series hides much of its memory: add the estimate's bias, and up to two standard errors.
+        correlation += correlation * (4 / length + 2 * math.sqrt((1 - correlation * correlation) / length))
+        correlation = min(correlation, 1 - 1 / length)
+        variances[row] = max(
+            squares * (1 + correlation) / (1 - correlation), clustered * clusters / (clusters - 1)
+        )

@@ -32,12 +32,6 @@ def oldest_held(marks: Ints) -> int:
 
 
 @row_loop
-def has_room(marks: Ints, size: int, count: int) -> bool:
-    """Whether arrays of this size can take `count` more rows."""
-    return bool(size == marks[FULL_SIZE] or marks[END] + count - marks[FIRST] <= size)
-
-
-@row_loop
 def write_rows(held: Samples, index: int, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
     place = index % len(held.y)
     for row in range(len(y)):
@@ -70,12 +64,11 @@ class Ring:
     def make_room(self, count: int, terms: int) -> bool:
         """Whether the arrays had to be replaced, to take `count` more rows."""
         size = len(self.arrays.y)
-        if has_room(self.marks, size, count):
+        if size == self._full_size or (needed := self.end + count - self.marks.item(FIRST)) <= size:
             return False
-        start, end = self.start, self.end
-        held = self.read(np.arange(start, end))
-        size = max(end + count - self.marks.item(FIRST), GROWTH * size, LEAST_SIZE)
-        self.arrays = _room(min(size, self._full_size), terms)
+        start = self.start
+        held = self.read(np.arange(start, self.end))
+        self.arrays = _room(min(max(needed, GROWTH * size, LEAST_SIZE), self._full_size), terms)
         write_rows(self.arrays, start, *held)
         return True
 
@@ -140,7 +133,7 @@ class Ring:
         place = start % len(self.arrays.y)
         stop = place + end - start
         if stop <= len(self.arrays.y):
-            content = [array[place:stop].tobytes() for array in self.arrays]
+            content = [array[place:stop].data for array in self.arrays]
         else:
-            content = [array.tobytes() for array in self.read(np.arange(start, end))]
+            content = [array.data for array in self.read(np.arange(start, end))]
         return pack([[self._slots, self._slot_rows], start, *content])

@@ -67,9 +67,11 @@ class Window:
         """The index of the oldest sample that is still held."""
         return self._ring.start
 
-    def make_room(self, count: int, terms: int) -> None:
-        if self._ring.make_room(count, terms):
+    def make_room(self, count: int, terms: int) -> bool:
+        """Whether `blocks` had to be replaced, to take `count` more rows."""
+        if grown := self._ring.make_room(count, terms):
             self.blocks = self._blank_blocks()
+        return grown
 
     def widen(self, extend: Callable[[Floats], Floats]) -> None:
         """Add terms; `extend` gives the rows so far in the new terms."""
