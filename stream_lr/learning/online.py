@@ -86,7 +86,7 @@ class OnlineFits:
             share = earlier[:, old:][:, binary].mean(axis=0)
             added["weight"][binary], added["mean"][binary] = memory.columns["weight"][0], share
             added["variance"][binary] = share * (1 - share)
-        widened = np.concatenate([memory.columns, added])
+        widened = np.concatenate([memory.columns, added], dtype=COLUMN)
         for term, column in zip(widened[1:], columns[:old], strict=False):
             if term["indicator"] >= 0:  # The exact fit must predict the same with a fill that has moved.
                 widened["exact"][1 + column.indicator] += term["exact"] * (term["fill"] - column.fill)

@@ -27,7 +27,9 @@ class ObjectReader:
         """Scan from `values[first]` on. Returns the rows, their indexes, and where the scan ended."""
         while True:
             width = self._width
-            part = values[first : first + BATCH_CELLS // width]
+            # Each batch costs a visit to each of its keys' models, so a short rest joins the one before.
+            size, left = BATCH_CELLS // width, len(values) - first
+            part = values[first : first + (left if 2 * left < 3 * size else size)]
             text, starts = _join(part)
             data, keys = np.frombuffer(text, np.uint8), np.zeros((width, 2), np.int64)
             numbers, spans = np.empty((len(part), width)), np.empty((len(part), width), np.int64)
