@@ -26,12 +26,13 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
         return {"partition": partition, "timestamp": start + index}
 
     model.send(values, place=place, batch_num_messages=batch_records)
-    context, seen, held = model.context(), [], []
+    context, seen, held, behind = model.context(), [], [], []
 
     async def take(feed):
         while len(seen) < len(values):
             seen.extend((await feed.next_step(37)).records.values)
             held.append(sum(backlog.size for backlog in feed._backlogs.values()))
+            behind.append(feed.behind)
             await asyncio.sleep(0)
 
     async with open_reader(context.connection, model.topic) as reader:
@@ -40,4 +41,5 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
         )
         await asyncio.wait_for(first_to_end(feed.run(), take(feed)), 120)
     assert seen == values
+    assert behind[0]
     assert max(held) < 2 * FETCH_BYTES + 4 * 2 * 30 * batch_records

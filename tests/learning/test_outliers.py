@@ -87,3 +87,14 @@ def test_a_wild_value_among_the_first_of_a_late_constant_or_gappy_field(start, b
     errors = predictions_on(columns(x, y)) - y
     for later in (slice(row + 100, row + 400), slice(row + 100, None)):
         assert rmse(errors[later]) <= 1.1 * rmse(clean[later])
+
+
+def test_a_window_of_nothing_but_outliers_leaves_the_served_fit_as_it_was():
+    x, y, _ = linear_stream(402, features=1)
+    models = new_models(window=2, solve_every=2, serve="exact")
+    feed(models, columns(x[:400], y[:400]))
+    before = latest(models)
+    feed(models, columns(x[400:], [1e9, -1e9]))
+    after = latest(models)
+    assert after.outliers == before.outliers + 2
+    assert (after.intercept, after.coefficients) == (before.intercept, before.coefficients)

@@ -1,5 +1,6 @@
 """The compiled scanner may change the speed and nothing else; and no input gets past rows and rejections."""
 
+import itertools
 import json
 import math
 import random
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.model.arrow_rows import cells_of
-from stream_lr.model.cells import read_number
+from stream_lr.model.cells import WORDS, read_number
 from stream_lr.model.rows import text_cells
 from stream_lr.records.messages import Decoder
 from stream_lr.records.objects import ObjectReader
@@ -95,6 +96,14 @@ def test_damaged_records_read_the_same_with_and_without_the_scanner(seed):
         values.append(bytes(value))
     for start in range(0, len(values), 30):
         assert_scanner_changes_nothing(values[start : start + 30])
+
+
+def test_short_strings_read_the_same_with_and_without_the_scanner():
+    texts = [
+        "".join(letters) for size in range(5) for letters in itertools.product("1.eNaAs=/ %#", repeat=size)
+    ]
+    texts += [spell(word) for word in WORDS for spell in (str.lower, str.upper, str.title, " {} ".format)]
+    assert_scanner_changes_nothing(as_json({"x": text} for text in [*texts, "AeI=", "MDk=", "Bw==", "AeJA"]))
 
 
 def spellings(rng):
