@@ -14,7 +14,14 @@ WITHOUT_BROKER = {
 }
 WITH_BROKER = {
     part.__name__: part
-    for part in (service.throughput, service.wide, service.memory, service.latency, service.idle)
+    for part in (
+        service.throughput,
+        service.many_keys,
+        service.wide,
+        service.memory,
+        service.latency,
+        service.idle,
+    )
 }
 PARTS = [*WITHOUT_BROKER, *WITH_BROKER]
 PLOT = "docs/images/speed.png"

@@ -15,12 +15,13 @@ from benchmarks.speed.timing import alternate, print_rates, print_table
 
 ROWS, WIDE_ROWS = 500_000, 80_000
 TIMES = 6  # A topic holds its rows this many times over. The baseline, being slow, reads them once.
+LONG_TIMES = 20
 LATENCY_SECONDS, TICK_SECONDS, IDLE_SECONDS = 20, 0.01, 20
 
 
-def _ours(cluster, values, rows, *flags):
-    topic = cluster.new_topic(values, times=TIMES)
-    return topic, lambda: cluster.catch_up(topic, rows * TIMES, *flags).rows_per_second
+def _ours(cluster, values, rows, *flags, times=TIMES):
+    topic = cluster.new_topic(values, times=times)
+    return topic, lambda: cluster.catch_up(topic, rows * times, *flags).rows_per_second
 
 
 def throughput(cluster, runs):
@@ -42,6 +43,17 @@ def throughput(cluster, runs):
     return rates
 
 
+def many_keys(cluster, runs):
+    """A longer backlog than in `throughput`, where starting the models takes a fifth of the keyed run."""
+    contenders = {}
+    for label, keys, flags in (("JSON", 0, ()), ("JSON, 1,000 keys", 1000, ("--model-per=store",))):
+        values = as_json(make_frame(ROWS, 10, keys=keys))
+        contenders[label] = _ours(cluster, values, ROWS, *flags, times=LONG_TIMES)[1]
+    rates = alternate(contenders, runs)
+    print_rates(f"Kafka, {ROWS * LONG_TIMES:,} rows", rates, "JSON")
+    return rates
+
+
 def wide(cluster, runs):
     topic, ours = _ours(cluster, as_json(make_frame(WIDE_ROWS, 100)), WIDE_ROWS)
     rates = alternate({"baseline": partial(cluster.consume, "river", topic, WIDE_ROWS), "JSON": ours}, runs)
@@ -52,7 +64,7 @@ def wide(cluster, runs):
 def memory(cluster, runs):
     values = as_json(make_frame(ROWS, 10))
     contenders = {}
-    for times in (2, 20):
+    for times in (2, LONG_TIMES):
         topic, rows = cluster.new_topic(values, times=times), ROWS * times
         contenders[f"{rows:,}"] = lambda topic=topic, rows=rows: cluster.catch_up(topic, rows).megabytes
     peaks = alternate(contenders, runs)

@@ -95,7 +95,11 @@ class ServiceSettings:
 
     topic: str = option(help="The topic with the samples.", metavar="TOPIC")
     name: str = option(help="The model's name, which its topics start with.", metavar="NAME")
-    publish_interval: float = option(1.0, help="Time between publications.", metavar="SECONDS")
+    publish_interval: float = option(
+        1.0,
+        help="Time between publications. A backlog with many keys can stretch it to 5.",
+        metavar="SECONDS",
+    )
     metrics_port: int | None = option(
         None,
         help=f"Port of /metrics and the probes: {DEFAULT_METRICS_PORT} if free, else any; 0 means any.",
