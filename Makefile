@@ -3,15 +3,18 @@ PORT ?= 9092
 BIN := .venv/bin
 KERNELS := $(shell grep -rlE '^@(compiled|inlined|row_loop|internal|spliced)' stream_lr --include='*.py')
 
-.PHONY: demo install test lint kafka bench
+.PHONY: demo install compile test lint kafka bench
 
 demo: install
 	@$(BIN)/stream-lr demo
 
 install: .venv/installed .venv/kernels
 
-test: .venv/installed-test .venv/kernels
+# Once, so that the tests' processes do not each compile the kernels.
+compile: .venv/installed-test .venv/kernels
 	$(BIN)/python -c "from stream_lr.learning.models import warm_up; warm_up()"
+
+test: compile
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-lint .venv/installed-test
