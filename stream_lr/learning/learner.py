@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 OnSolve = Callable[[Message], None]
 Refused = tuple[int, Reason, str]  # A row's index, and why it was rejected.
 HEAD, COSTS, WINDOW = "head", "costs", "window/"
+ENCODED_ROWS = 4096  # At a time, so that their terms are still in the cache when they are learned.
 
 
 class Learned(NamedTuple):
@@ -51,7 +52,7 @@ class Learner:
         while len(index):
             solves = self.regression.solves
             # A message at a solve must not name terms that later rows admit.
-            count = self.regression.rows_to_next_stop if self._on_solve else len(index)
+            count = self.regression.rows_to_next_stop if self._on_solve else ENCODED_ROWS
             segments, refused = self.encoder.encode(rows, index[:count])
             self.rejected += len(refused)
             rejected += refused

@@ -12,6 +12,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.model.cells import MISSING, ShapeError, clean, read_label, read_number
 
+_CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
 _decode_numbers = msgspec.json.Decoder(list[float | None]).decode
 
 
@@ -74,8 +75,10 @@ def _layout(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
 
 def rows_from_cells(names: Sequence[str], columns: Sequence[Cells], count: int) -> Rows:
     numbers = np.empty((count, len(columns)))
-    for position, column in enumerate(columns):
-        numbers[:, position] = column.numbers
+    for start in range(0, count, _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        for position, column in enumerate(columns):
+            numbers[part, position] = column.numbers[part]
     return Rows(names, numbers, lambda position: columns[position].spell())
 
 
