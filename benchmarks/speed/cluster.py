@@ -34,7 +34,7 @@ class Cluster:
     def new_topic(self, values=(), *, times=1):
         topic = self.new_name()
         self._admin.create_topics([NewTopic(topic, 1)])[topic].result()
-        producer = self.producer()
+        producer = self._producer()
         for _ in range(times):
             for start in range(0, len(values), 50_000):
                 for value in values[start : start + 50_000]:
@@ -42,7 +42,7 @@ class Cluster:
                 producer.flush()
         return topic
 
-    def producer(self):
+    def _producer(self):
         return Producer(
             {
                 "bootstrap.servers": self.servers,

@@ -24,6 +24,7 @@ from stream_lr.settings.model import ModelSettings
 
 POLARS_ENVIRONMENT = Path(".venv-polars")
 PEER_CHUNK, CHUNK = 1000, 100_000
+PASSES = 10  # For the two fastest, each with a new model. One is so short that a hiccup decides it.
 
 
 def _chunks(frame, size):
@@ -37,8 +38,9 @@ def _in_chunks(make_model, chunks):
         model.learn_many(x, y)
 
 
-def _ours(frame, **options):
-    return rate(len(frame), partial(_in_chunks, partial(StreamRegressor, **options), _chunks(frame, CHUNK)))
+def _ours(frame, passes=1, **options):
+    one_pass = partial(_in_chunks, partial(StreamRegressor, **options), _chunks(frame, CHUNK))
+    return rate(passes * len(frame), lambda: [one_pass() for _ in range(passes)])
 
 
 def _river():
@@ -65,7 +67,7 @@ def _polars_python():
 
 def _polars(python, file, rows):
     one_thread = os.environ | {"POLARS_MAX_THREADS": "1", "POLARS_ONLINE_MAX_THREADS": "1"}
-    command = [python, "-W", "ignore", "-m", "benchmarks.speed.polars_peer", file]
+    command = [python, "-W", "ignore", "-m", "benchmarks.speed.polars_peer", file, str(PASSES)]
     return rows / float(subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE).stdout)
 
 
@@ -80,8 +82,8 @@ def learn_many(runs):
             contenders = {
                 "river, row by row": rate(count, partial(_row_by_row, rows, frame["y"].tolist())),
                 "river, learn_many": rate(count, partial(_in_chunks, _river, _chunks(frame, PEER_CHUNK))),
-                "polars-online": partial(_polars, python, file.name, count),
-                "stream-lr": _ours(frame),
+                "polars-online": partial(_polars, python, file.name, PASSES * count),
+                "stream-lr": _ours(frame, PASSES),
             }
             results[features] = alternate(contenders, runs)
         print_rates(

@@ -1,4 +1,4 @@
-"""Runs in an environment of its own. Prints the seconds that polars-online takes on the rows in a file."""
+"""Runs in an environment of its own. Prints the seconds that polars-online takes for its passes."""
 
 import sys
 import time
@@ -18,5 +18,6 @@ def fit(rows):
 
 fit(frame.head(1000))
 started = time.perf_counter()
-fit(frame)
+for _ in range(int(sys.argv[2])):
+    fit(frame)
 print(time.perf_counter() - started)

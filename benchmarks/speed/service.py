@@ -1,5 +1,7 @@
 """The service at its defaults on a real broker: throughput, memory, latency and idling."""
 
+import asyncio
+import itertools
 import json
 import os
 import threading
@@ -8,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from aiokafka import AIOKafkaProducer
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks.speed.rows import as_arrow, as_json, make_frame
@@ -16,7 +19,7 @@ from benchmarks.speed.timing import alternate, print_rates, print_table
 ROWS, WIDE_ROWS = 500_000, 80_000
 TIMES = 6  # A topic holds its rows this many times over. The baseline, being slow, reads them once.
 LONG_TIMES = 20
-LATENCY_SECONDS, TICK_SECONDS, IDLE_SECONDS = 20, 0.01, 20
+LATENCY_SECONDS, BATCH_ROWS, IDLE_SECONDS = 20, 2500, 20
 
 
 def _ours(cluster, values, rows, *flags, times=TIMES):
@@ -44,7 +47,7 @@ def throughput(cluster, runs):
 
 
 def many_keys(cluster, runs):
-    """A longer backlog than in `throughput`, where starting the models takes a fifth of the keyed run."""
+    """A longer backlog than in `throughput`, where starting the models weighs on the keyed run."""
     contenders = {}
     for label, keys, flags in (("JSON", 0, ()), ("JSON, 1,000 keys", 1000, ("--model-per=store",))):
         values = as_json(make_frame(ROWS, 10, keys=keys))
@@ -84,27 +87,30 @@ def latency(cluster, runs):
 
 def _delays(cluster, values, rate):
     """The rate reached, and the p50 and p99 time from sending a row to reading a message that counts it."""
-    topic, name, producer = cluster.new_topic(), cluster.new_name(), cluster.producer()
-    per_tick, ticks = int(rate * TICK_SECONDS), int(LATENCY_SECONDS / TICK_SECONDS)
-    sent, read = [], []
+    topic, name, read = cluster.new_topic(), cluster.new_name(), []
+    totals = np.arange(BATCH_ROWS, rate * LATENCY_SECONDS, BATCH_ROWS).astype(int)
     with cluster.service(topic, name=name):
-        reader = threading.Thread(target=_follow, args=(cluster, name, per_tick * ticks, read), daemon=True)
+        reader = threading.Thread(target=_follow, args=(cluster, name, totals[-1], read), daemon=True)
         reader.start()
-        started = time.monotonic()
-        for tick in range(ticks):
-            time.sleep(max(0, started + tick * TICK_SECONDS - time.monotonic()))
-            sent.append(time.monotonic())
-            first = tick * per_tick % (len(values) - per_tick)
-            for value in values[first : first + per_tick]:
-                producer.produce(topic, value)
-            producer.poll(0)
-        producer.flush()
-        reached = per_tick * ticks / (time.monotonic() - started)
+        due, ended = asyncio.run(_send(cluster.servers, topic, values, (totals - BATCH_ROWS) / rate))
         reader.join(60)
     counts, times = np.array(read).T
-    # Each tick's last row, timed from when its first was sent.
-    delays = times[np.searchsorted(counts, per_tick * np.arange(1, ticks + 1))] - sent
-    return reached, *np.percentile(delays, [50, 99])
+    delays = times[np.searchsorted(counts, totals)] - due  # So a late sender counts against the service.
+    return totals[-1] / (ended - due[0]), *np.percentile(delays, [50, 99])
+
+
+async def _send(servers, topic, values, schedule):
+    """Batches are made beforehand: a call for each row would take half a core from the service and broker."""
+    async with AIOKafkaProducer(bootstrap_servers=servers, acks="all", max_batch_size=1_000_000) as producer:
+        batches = [producer.create_batch() for _ in range(len(values) // BATCH_ROWS)]
+        for index, value in enumerate(values):
+            batches[index // BATCH_ROWS].append(timestamp=None, key=None, value=value)
+        due, deliveries = time.monotonic() + schedule, []
+        for moment, batch in zip(due.tolist(), itertools.cycle(batches)):
+            await asyncio.sleep(moment - time.monotonic())
+            deliveries.append(await producer.send_batch(batch, topic, partition=0))
+        await asyncio.gather(*deliveries)
+        return due, time.monotonic()
 
 
 def _follow(cluster, name, total, read):
