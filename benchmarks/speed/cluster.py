@@ -103,8 +103,8 @@ def _peak_megabytes(pid):
 
 
 @contextlib.contextmanager
-def start_cluster():
-    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+def start_cluster(under=None):
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=under) as folder:
         broker = Broker(Path(folder))
         try:
             broker.start()

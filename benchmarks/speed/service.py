@@ -13,6 +13,7 @@ import numpy as np
 from aiokafka import AIOKafkaProducer
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
+from benchmarks.speed.cluster import start_cluster
 from benchmarks.speed.rows import as_arrow, as_json, make_frame
 from benchmarks.speed.timing import alternate, print_rates, print_table
 
@@ -78,10 +79,17 @@ def memory(cluster, runs):
 def latency(cluster, runs):
     values = as_json(make_frame(ROWS, 10))
     top = alternate({"top": _ours(cluster, values, ROWS)[1]}, runs)["top"]
-    trials = [_delays(cluster, values, top / 2) for _ in range(runs)]
-    result = dict(zip(("sent", "p50", "p99"), np.median(trials, axis=0).tolist(), strict=True))
-    figures = [f"{top:,.0f}", f"{result['sent']:,.0f}", f"{result['p50']:.3f}", f"{result['p99']:.3f}"]
-    print_table(["top rate, rows/s", "sent, rows/s", "p50, s", "p99, s"], [figures])
+    with start_cluster(under="/dev/shm") as in_memory:
+        _ours(in_memory, values, ROWS)[1]()  # Warms this broker up, as finding the top rate did the other.
+        brokers = {"on disk": cluster, "in memory": in_memory}
+        trials = [[_delays(broker, values, top / 2) for broker in brokers.values()] for _ in range(runs)]
+    result = dict(zip(brokers, np.median(trials, axis=0).tolist(), strict=True))
+    worst = np.max(trials, axis=0)[:, -1]
+    rows = [
+        [log, f"{top:,.0f}", f"{sent:,.0f}", f"{p50:.2f}", f"{p99:.2f}", f"{highest:.2f}"]
+        for (log, (sent, p50, p99)), highest in zip(result.items(), worst, strict=True)
+    ]
+    print_table(["broker's log", "top rate", "sent, rows/s", "p50, s", "p99, s", "worst run's p99"], rows)
     return result
 
 
@@ -89,6 +97,7 @@ def _delays(cluster, values, rate):
     """The rate reached, and the p50 and p99 time from sending a row to reading a message that counts it."""
     topic, name, read = cluster.new_topic(), cluster.new_name(), []
     totals = np.arange(BATCH_ROWS, rate * LATENCY_SECONDS, BATCH_ROWS).astype(int)
+    os.sync()  # Or the gigabyte of the run before would be written out during this one.
     with cluster.service(topic, name=name):
         reader = threading.Thread(target=_follow, args=(cluster, name, totals[-1], read), daemon=True)
         reader.start()
