@@ -2,6 +2,7 @@ PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
 KERNELS := $(shell grep -rlE '^@(compiled|inlined|row_loop|internal|spliced)' stream_lr --include='*.py')
+KERNEL_CONSTANTS := stream_lr/learning/layout.py stream_lr/model/cells.py stream_lr/records/json_values.py
 
 .PHONY: demo install compile test lint kafka bench
 
@@ -40,7 +41,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@ .venv/installed
 
-# numba's cache misses an edit to a function that a kernel in another file calls.
-.venv/kernels: $(KERNELS) stream_lr/learning/layout.py | $(BIN)/python
+# numba's cache misses an edit to a function or constant that a kernel in another file uses.
+.venv/kernels: $(KERNELS) $(KERNEL_CONSTANTS) | $(BIN)/python
 	@find stream_lr -name '*.nb[ic]' -delete
 	@touch $@
