@@ -9,6 +9,7 @@ from stream_lr.kafka import feed as feeding
 from stream_lr.kafka.checkpoint import blank_head
 from stream_lr.kafka.reader import open_reader
 from stream_lr.kafka.tasks import first_to_end
+from tests.support.waiting import wait_for
 
 FETCH_BYTES = 6000
 
@@ -34,6 +35,7 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
             held.append(sum(backlog.size for backlog in feed._backlogs.values()))
             behind.append(feed.behind)
             await asyncio.sleep(0)
+        await first_to_end(feed.next_step(37), asyncio.to_thread(wait_for, lambda: not feed.behind))
 
     async with open_reader(context.connection, model.topic) as reader:
         feed = feeding.Feed(
@@ -41,5 +43,5 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
         )
         await asyncio.wait_for(first_to_end(feed.run(), take(feed)), 120)
     assert seen == values
-    assert behind[0]
+    assert (behind[0], feed.behind) == (True, False)
     assert max(held) < 2 * FETCH_BYTES + 4 * 2 * 30 * batch_records
