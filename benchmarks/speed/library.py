@@ -68,7 +68,8 @@ def _polars_python():
 def _polars(python, file, rows):
     one_thread = os.environ | {"POLARS_MAX_THREADS": "1", "POLARS_ONLINE_MAX_THREADS": "1"}
     command = [python, "-W", "ignore", "-m", "benchmarks.speed.polars_peer", file, str(PASSES)]
-    return rows / float(subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE).stdout)
+    seconds = float(subprocess.run(command, env=one_thread, check=True, stdout=subprocess.PIPE).stdout)
+    return PASSES * rows / seconds
 
 
 def learn_many(runs):
@@ -82,7 +83,7 @@ def learn_many(runs):
             contenders = {
                 "river, row by row": rate(count, partial(_row_by_row, rows, frame["y"].tolist())),
                 "river, learn_many": rate(count, partial(_in_chunks, _river, _chunks(frame, PEER_CHUNK))),
-                "polars-online": partial(_polars, python, file.name, PASSES * count),
+                "polars-online": partial(_polars, python, file.name, count),
                 "stream-lr": _ours(frame, PASSES),
             }
             results[features] = alternate(contenders, runs)
