@@ -14,7 +14,7 @@ import sklearn
 from benchmarks.accuracy_peers import PEERS
 from benchmarks.accuracy_streams import made_up_streams, progressive_rmse, public_streams
 from stream_lr.learning.learner import Learner
-from stream_lr.records.batch import batch_from_columns
+from stream_lr.rows.batch import batch_from_columns
 from stream_lr.settings.model import ModelSettings
 
 AGE = 100  # Of a downstream reader's coefficients, in rows.

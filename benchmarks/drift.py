@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy_streams import public_streams
-from stream_lr.learning.batch import fit_batch
-from stream_lr.records.batch import batch_from_columns, batch_from_dicts
+from stream_lr.learning.offline.fitting import fit_batch
+from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
 from tests.support.drifting import NOISES, as_batch, autocorrelated, final_drift, stationary, verdicts
 from tests.support.nist import DEGREES, correct_digits, read_nist

@@ -19,7 +19,7 @@ WORKDIR /home/stream-lr
 # The kernels are compiled now, so that a start is quick. Their cache stays writable, because
 # another kind of processor compiles them once more.
 ENV PATH=/opt/stream-lr/bin:$PATH NUMBA_CACHE_DIR=/home/stream-lr/kernels
-RUN ["python", "-c", "from stream_lr.learning import models; from stream_lr.kafka import batches; models.warm_up(); batches.warm_up()"]
+RUN ["python", "-c", "from stream_lr.learning import models; from stream_lr.kafka.client import batches; models.warm_up(); batches.warm_up()"]
 
 # Inside a container, 127.0.0.1 would hide the metrics and the probes from everyone else.
 ENV STREAM_LR_METRICS_HOST=0.0.0.0

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stream_lr.estimator import StreamRegressor
-    from stream_lr.kafka.follower import Follower
-    from stream_lr.model.scoring import Model
+    from stream_lr.kafka.client.follower import Follower
+    from stream_lr.scoring.model import Model
 
 __all__ = ["Follower", "Model", "StreamRegressor"]
 
 # Imported on first use, so that a reader of coefficients loads no compiler and --help stays quick.
 _HOMES = {
-    "Follower": "stream_lr.kafka.follower",
-    "Model": "stream_lr.model.scoring",
+    "Follower": "stream_lr.kafka.client.follower",
+    "Model": "stream_lr.scoring.model",
     "StreamRegressor": "stream_lr.estimator",
 }
 

@@ -9,10 +9,10 @@ import numpy as np
 from river import base
 
 from stream_lr.arrays import Floats
+from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models
-from stream_lr.model.message import Message
-from stream_lr.records.batch import Batch, batch_from_columns, batch_from_dicts
-from stream_lr.records.diagnosis import Survey
+from stream_lr.rows.batch import Batch, batch_from_columns, batch_from_dicts
+from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings, Ordinal, Scaling, Serve
 
 # river passes these beside the row, and a row may well have a field called y.

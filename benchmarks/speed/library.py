@@ -18,8 +18,8 @@ from vowpalwabbit import Workspace
 from benchmarks.speed.rows import make_frame
 from benchmarks.speed.timing import alternate, print_rates, print_table, rate
 from stream_lr import StreamRegressor
+from stream_lr.formats.files.reader import read_file
 from stream_lr.learning.models import Models, warm_up
-from stream_lr.records.files import read_file
 from stream_lr.settings.model import ModelSettings
 
 POLARS_ENVIRONMENT = Path(".venv-polars")

@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
+from stream_lr.formats.decoder import Decoder
 from stream_lr.learning.models import Models, warm_up
-from stream_lr.records.messages import Decoder
 from stream_lr.settings.model import ModelSettings
 
 ROWS, STEP, COMMIT_EVERY = 512_000, 64_000, 4

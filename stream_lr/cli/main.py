@@ -9,10 +9,10 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from stream_lr.cli.commands import setting_names
-from stream_lr.cli.logs import set_up_logs
 from stream_lr.cli.outputs import check_outputs
 from stream_lr.cli.parser import Call, overview, parse
+from stream_lr.cli.table import setting_names
+from stream_lr.cli.terminal.logs import set_up_logs
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.settings.commands import DemoSettings, FitSettings, GeneralSettings, LearnSettings
 from stream_lr.settings.sources import Sources, misspelt_variables, read_toml
@@ -89,7 +89,7 @@ def _run(call: Call) -> None:
         check_outputs({"--config": str(general.config)}, _outputs(groups))
     if command.name == "run":
         set_up_logs(general, timed=True)
-    getattr(import_module(f"stream_lr.cli.{command.name}"), command.name)(*call.arguments, *groups)
+    getattr(import_module(f"stream_lr.cli.commands.{command.name}"), command.name)(*call.arguments, *groups)
 
 
 def _outputs(groups: list[object]) -> dict[str, Path]:

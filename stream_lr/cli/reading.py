@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from stream_lr.cli.terminal import progress_bar
+from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import StreamLRError
-from stream_lr.model.message import Message
-from stream_lr.records.batch import Batch, Reason, Rejection
-from stream_lr.records.diagnosis import Survey, near_spellings
-from stream_lr.records.files import FileReader, read_file
+from stream_lr.features.diagnosis import Survey, near_spellings
+from stream_lr.formats.files.reader import FileReader, read_file
+from stream_lr.rows.batch import Batch, Reason, Rejection
+from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 

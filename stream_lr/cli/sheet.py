@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.cli.text import printable
-from stream_lr.records.batch import Chunk
+from stream_lr.rows.batch import Chunk
 
 _COLUMN = "prediction"
 # What a spreadsheet would run as a formula. A signed number is not one.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from stream_lr.cli.text import count, listing, number, printable
-from stream_lr.model.message import Fit, Linear, Message
+from stream_lr.scoring.message import Fit, Linear, Message
 
 FITS = ("sgd", "minibatch", "exact")
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from numba.core import event
 
-from stream_lr.cli.terminal import console
+from stream_lr.cli.terminal.screen import console
 from stream_lr.learning.models import warm_up
 
 log = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.classifier import Candidate
-from stream_lr.features.kernel import ROUNDING
 from stream_lr.features.known import Used
 from stream_lr.features.names import missing_term, number_term
 from stream_lr.features.powers import is_product
 from stream_lr.features.schema import Schema
-from stream_lr.model.cells import read_number
-from stream_lr.model.terms import Factor, Term
+from stream_lr.kernels.encoding import ROUNDING
+from stream_lr.rows.cells import read_number
+from stream_lr.scoring.terms import Factor, Term
 
 
 def backfill(schema: Schema, added: list[Term], learned: int) -> Callable[[Floats], Floats]:

@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 
 from msgspec import Struct, field
 
-from stream_lr.model.cells import MAX_TEXT, MISWRITTEN, read_number
+from stream_lr.rows.cells import MAX_TEXT, MISWRITTEN, read_number
 
 SETTLING_VALUES = 3  # The median of three cannot be one wild value.
 _YOUNG_ROWS = 32  # A model this young takes a number at once; it may never get three.

@@ -11,17 +11,17 @@ import msgspec
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.features import kernel as k
 from stream_lr.features.backfill import backfill
 from stream_lr.features.faults import explain
 from stream_lr.features.known import Known
 from stream_lr.features.plan import Plan
 from stream_lr.features.powers import is_product, raw_map
 from stream_lr.features.schema import Schema
-from stream_lr.model.cells import LARGEST
-from stream_lr.model.rows import Rows
-from stream_lr.model.terms import Field, Term
-from stream_lr.records.batch import Reason
+from stream_lr.kernels import encoding as k
+from stream_lr.rows.batch import Reason
+from stream_lr.rows.cells import LARGEST
+from stream_lr.rows.columns import Rows
+from stream_lr.scoring.terms import Field, Term
 from stream_lr.settings.model import ModelSettings
 
 Extend = Callable[[Floats], Floats]

@@ -2,10 +2,10 @@
 
 import math
 
-from stream_lr.features import kernel
-from stream_lr.model.cells import LARGEST, MISWRITTEN, SHORT_BASE64
-from stream_lr.model.rows import Rows
-from stream_lr.records.batch import Reason
+from stream_lr.kernels import encoding as kernel
+from stream_lr.rows.batch import Reason
+from stream_lr.rows.cells import LARGEST, MISWRITTEN, SHORT_BASE64
+from stream_lr.rows.columns import Rows
 
 
 def explain(rows: Rows, row: int, name: str, kind: int, limit: float) -> tuple[Reason, str]:

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stream_lr.features.classifier import Candidate
-from stream_lr.model.terms import Term
+from stream_lr.scoring.terms import Term
 
 
 class Used(Struct):

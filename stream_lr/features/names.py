@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from stream_lr.model.terms import Factor, Term
+from stream_lr.scoring.terms import Factor, Term
 
 _MISSING = "(missing)"
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from stream_lr.features import kernel as k
 from stream_lr.features.known import Used
 from stream_lr.features.powers import is_product
 from stream_lr.features.schema import Schema
-from stream_lr.model.rows import Rows
+from stream_lr.kernels import encoding as k
+from stream_lr.rows.columns import Rows
 
 _KINDS = {"number": k.NUMBER, "ordinal": k.ORDINAL, "category": k.CATEGORY}
 _WITH_LABELS = (k.ORDINAL, k.CATEGORY, k.CANDIDATE, k.UNSEEN_ORDINAL)

@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement, groupby, product
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.model.terms import Factor, Term
+from stream_lr.scoring.terms import Factor, Term
 
 
 def monomials(fields: Sequence[str], degree: int) -> Iterator[tuple[Factor, ...]]:

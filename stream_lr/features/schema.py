@@ -6,13 +6,13 @@ from itertools import islice
 from stream_lr.features.classifier import SETTLING_VALUES, Candidate, Verdict
 from stream_lr.features.known import Known, Used
 from stream_lr.features.names import level_term, missing_term, number_term
+from stream_lr.features.notices import notices_of
 from stream_lr.features.powers import monomials
-from stream_lr.model.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
-from stream_lr.model.rows import Rows
-from stream_lr.model.terms import Factor, Field, Term
-from stream_lr.records.notices import notices_of
-from stream_lr.records.roles import is_candidate, is_named
+from stream_lr.rows.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
+from stream_lr.rows.columns import Rows
+from stream_lr.scoring.terms import Factor, Field, Term
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.roles import is_candidate, is_named
 
 MAX_UNUSED_FIELDS = 256  # Undecided and left-out fields that a model keeps in mind.
 _SUSPECT_AFTER = 32  # Unrepeated values after which the log says that a field is not being used.

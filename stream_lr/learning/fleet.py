@@ -5,25 +5,15 @@ the learner does the rest. So the fleet decides how fast a row is learned, and n
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba.typed import List
 
-from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.compiled import compiled, variable
-from stream_lr.features import kernel as k
+from stream_lr.arrays import Ints
 from stream_lr.features.plan import Plan
-from stream_lr.learning.advancing import SAMPLES, Core, advance, needs_attention, rows_to_next_stop
-from stream_lr.learning.layout import MINIBATCH, SGD
+from stream_lr.kernels.fleet import Seat, first_seat, learn_groups, put_seat
 from stream_lr.learning.learner import Learned, Learner
-from stream_lr.learning.vectors import WIDTH, prefetch
-from stream_lr.model.rows import Rows
-
-
-class Seat(NamedTuple):
-    core: Core
-    tables: k.Tables
+from stream_lr.rows.columns import Rows
 
 
 class Fleet:
@@ -42,7 +32,7 @@ class Fleet:
         ends = np.cumsum([len(index) for index in groups.values()])
         reached, stopped = np.append(0, ends[:-1]), np.zeros(len(ends), np.bool_)
         predictions, targets, hashes = np.empty(len(order)), np.empty(len(order)), rows.hashes(frozenset())
-        _learn_groups(
+        learn_groups(
             self._seats, places, rows.numbers, hashes, order, reached, ends, stopped, predictions, targets
         )
         learners, learned, rest = list(groups), np.ones(len(order), np.bool_), {}
@@ -60,58 +50,6 @@ class Fleet:
             self._plans[learner] = plan
             seat = Seat(learner.regression.core, learner.encoder.tables(plan))
             if self._seats is None:
-                self._seats = _first_seat(seat)
-            _put(self._seats, self._places.setdefault(learner, len(self._places)), seat)
+                self._seats = first_seat(seat)
+            put_seat(self._seats, self._places.setdefault(learner, len(self._places)), seat)
         return self._places[learner]
-
-
-# The list's own methods would be compiled anew in each process.
-@compiled
-def _first_seat(seat: Seat) -> Any:
-    seats = List()
-    seats.append(seat)
-    return seats
-
-
-@compiled
-def _put(seats: Any, place: int, seat: Seat) -> None:
-    if place < len(seats):
-        seats[place] = seat
-    else:
-        seats.append(seat)
-
-
-@compiled
-def _learn_groups(
-    seats: Any,
-    places: Ints,
-    numbers: Floats,
-    hashes: Ints,
-    order: Ints,
-    reached: Ints,
-    ends: Ints,
-    stopped: Flags,
-    predictions: Floats,
-    targets: Floats,
-) -> None:
-    """Group g's rows are `order[reached[g]:ends[g]]`. Move `reached` on, and mark those that need Python."""
-    for group in range(len(places)):
-        core, tables = seats[places[group]]
-        held, fits, at = core.blocks.held, core.memory.fits, reached[group]
-        rollbacks = fits[SGD].rollbacks + fits[MINIBATCH].rollbacks
-        stop = False
-        while at < ends[group] and not stop:
-            # No further than to the next solve, so that no row is encoded and then not learned.
-            wanted = min(ends[group] - at, rows_to_next_stop(core.tally[SAMPLES], core.solve_rows))
-            x, y, weight = np.zeros((wanted, held.x.shape[1])), targets[at:], np.empty(wanted)
-            for place in range(at, at + wanted):  # A key's rows lie far apart.
-                for column in range(0, numbers.shape[1] + WIDTH - 1, WIDTH):
-                    prefetch(numbers, order[place], column)
-            tables.tally[k.WRITTEN] = 0
-            count = k.encode_rows(
-                numbers, hashes, order[at : at + wanted], variable(0), variable(k.ASK), tables, x, y, weight
-            )
-            at += advance(core, x[:count], y[:count], weight[:count], predictions[at : at + count])
-            stop = count < wanted or needs_attention(core)
-        reached[group] = at
-        stopped[group] = stop or fits[SGD].rollbacks + fits[MINIBATCH].rollbacks > rollbacks

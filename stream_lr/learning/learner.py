@@ -8,14 +8,14 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
-from stream_lr.learning.layout import FITS, MINIBATCH, SGD
-from stream_lr.learning.online import Reading
-from stream_lr.learning.publishing import Publisher
+from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
+from stream_lr.learning.gradient.fits import Reading
+from stream_lr.learning.packing import pack, unpack
 from stream_lr.learning.regression import Regression
-from stream_lr.model.message import Message
-from stream_lr.records.batch import Reason, Rows
+from stream_lr.learning.serving.publishing import Publisher
+from stream_lr.rows.batch import Reason, Rows
+from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.packing import pack, unpack
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,15 @@ from operator import attrgetter
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.features.keys import split_by_key
-from stream_lr.learning.exact.window import window_bytes
+from stream_lr.formats.decoder import Decoder
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
-from stream_lr.model.message import Message
-from stream_lr.records.batch import Batch, Reason, Rejection, Rows
-from stream_lr.records.messages import Decoder
+from stream_lr.learning.packing import pack, unpack
+from stream_lr.learning.window.window import window_bytes
+from stream_lr.rows.batch import Batch, Reason, Rejection, Rows
+from stream_lr.rows.keys import split_by_key
+from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.packing import pack, unpack
 
 TOTALS = "totals"
 BYTES_PER_MODEL, BYTES_PER_TERM = 24_000, 1200  # Beside the window: the kernel's memory and the encoder.

@@ -8,12 +8,12 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Column
-from stream_lr.learning import advancing as a
-from stream_lr.learning.advancing import Core
-from stream_lr.learning.exact.drift import DriftMonitor
-from stream_lr.learning.exact.window import Window
-from stream_lr.learning.guard import FIRST_ROWS, wild_first_rows
-from stream_lr.learning.online import OnlineFits
+from stream_lr.kernels import advancing as a
+from stream_lr.kernels.advancing import Core
+from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
+from stream_lr.learning.drift.monitor import DriftMonitor
+from stream_lr.learning.gradient.fits import OnlineFits
+from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
 ROWS_TO_SEED_A_TERM = 64

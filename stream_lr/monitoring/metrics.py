@@ -7,9 +7,9 @@ from typing import get_args
 
 from prometheus_client import Metric
 
-from stream_lr.model.message import Message, Verdict
 from stream_lr.monitoring.summary import ModelSummary, ShardSummary
-from stream_lr.records.batch import Reason
+from stream_lr.rows.batch import Reason
+from stream_lr.scoring.message import Message, Verdict
 
 PREFIX = "stream_lr_"
 MAX_TERMS = 50

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, disable_created_metrics
 
-from stream_lr.model.message import Message
 from stream_lr.monitoring.metrics import PREFIX, Scrape, add_model, add_shard
 from stream_lr.monitoring.server import Probe, Server
 from stream_lr.monitoring.summary import ShardSummary
-from stream_lr.records.batch import Reason
+from stream_lr.rows.batch import Reason
+from stream_lr.scoring.message import Message
 
 # Models with series of their own. The others count in their shard's means and totals.
 MAX_DETAILED_MODELS = 10

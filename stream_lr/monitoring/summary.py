@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from stream_lr.model.message import Fit, Message, References
-from stream_lr.records.batch import Reason
+from stream_lr.rows.batch import Reason
+from stream_lr.scoring.message import Fit, Message, References
 
 # Costs on recent rows are noisy, so a model is worse than the mean only by a clear margin.
 WORSE_THAN_MEAN = 1.1

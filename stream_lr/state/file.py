@@ -10,7 +10,7 @@ import msgspec
 
 from stream_lr.errors import StateError, StreamLRError
 from stream_lr.learning.models import Models
-from stream_lr.model.message import Message
+from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.format import (
     DamagedError,

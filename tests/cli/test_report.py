@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stream_lr.cli.trace import Pairs
-from stream_lr.cli.trace import Path as Course
-from stream_lr.model.message import Message
+from stream_lr.cli.report.trace import Pairs
+from stream_lr.cli.report.trace import Path as Course
+from stream_lr.scoring.message import Message
 
 
 class Page(HTMLParser):

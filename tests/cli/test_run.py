@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from stream_lr.cli import run
+from stream_lr.cli.commands import run
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.monitoring.monitor import Monitor
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings

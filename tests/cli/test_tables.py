@@ -2,7 +2,7 @@ import pytest
 from rich.console import Console
 
 from stream_lr.cli.summary import Grid
-from stream_lr.cli.tables import table
+from stream_lr.cli.terminal.tables import table
 
 
 @pytest.mark.parametrize("live", [False, True])

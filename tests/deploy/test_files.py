@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stream_lr.cli.commands import setting_names
+from stream_lr.cli.table import setting_names
 from tests.support.compose import DOCKERFILE, ROOT, variables
 from tests.support.programs import require
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stream_lr.features.encoder import Encoder
-from stream_lr.records.batch import batch_from_dicts
+from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import TRUTH, Encoded, flats
 

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.kafka.assignor import Claim, spread
+from stream_lr.kafka.service.assignor import Claim, spread
 
 CLAIMS = st.builds(Claim, st.integers(0, 3), st.lists(st.integers(0, 12), unique=True))
 

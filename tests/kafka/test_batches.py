@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka import batches
-from stream_lr.kafka.batches import unpack
+from stream_lr.kafka.client import batches
+from stream_lr.kafka.client.batches import unpack
 
 ROOM = 1 << 30
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from stream_lr.kafka.session import Session
+from stream_lr.kafka.service.session import Session
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from stream_lr.kafka import feed as feeding
-from stream_lr.kafka.checkpoint import blank_head
-from stream_lr.kafka.reader import open_reader
-from stream_lr.kafka.tasks import first_to_end
+from stream_lr.kafka.client.reader import open_reader
+from stream_lr.kafka.client.tasks import first_to_end
+from stream_lr.kafka.service import feed as feeding
+from stream_lr.kafka.service.checkpoint import blank_head
 from tests.support.waiting import wait_for
 
 FETCH_BYTES = 6000

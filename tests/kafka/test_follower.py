@@ -20,8 +20,8 @@ from confluent_kafka.admin import AdminClient
 from deploy.kafka.broker import free_port
 from stream_lr import Follower
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka import compacted
-from stream_lr.kafka.follower import NoModelError
+from stream_lr.kafka.client import compacted
+from stream_lr.kafka.client.follower import NoModelError
 from tests.support.broker import create_topic, own_broker, unique_name
 from tests.support.published import message
 

@@ -11,9 +11,9 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from stream_lr.errors import StateError, StreamLRError
-from stream_lr.kafka.reader import Reader
-from stream_lr.kafka.tasks import task_scope
-from stream_lr.kafka.writer import Transaction, open_writer
+from stream_lr.kafka.client.reader import Reader
+from stream_lr.kafka.client.tasks import task_scope
+from stream_lr.kafka.client.writer import Transaction, open_writer
 from tests.support import streams
 from tests.support.broker import create_topic
 from tests.support.crashes import Flow, endless_values

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.sending import send_all
+from stream_lr.kafka.client.sending import send_all
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import unique_name
 from tests.support.streams import read

@@ -8,7 +8,7 @@ import pytest
 from river import datasets
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka import reader, topics
+from stream_lr.kafka.client import reader, topics
 from tests.support.processes import COMMAND, learn_file
 from tests.support.streams import INTERCEPT, TRUTH, fitted, make_rows
 from tests.support.waiting import wait_for

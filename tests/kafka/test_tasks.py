@@ -1,7 +1,7 @@
 import asyncio
 import contextlib
 
-from stream_lr.kafka import tasks
+from stream_lr.kafka.client import tasks
 
 
 async def test_a_task_that_swallows_its_cancellation_still_ends(monkeypatch):

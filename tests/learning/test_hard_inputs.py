@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from stream_lr.records.batch import Reason
+from stream_lr.rows.batch import Reason
 from tests.support.learning import feed, latest, learned, new_models, pairs, score
 
 LARGE = pairs(*[(x, 0.002 * x + 7) for x in (1e5, 2e5, 3e5, 4e5, 5e5)]) * 1000

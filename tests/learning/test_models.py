@@ -1,7 +1,7 @@
 import pytest
 
 from stream_lr.learning.models import Models
-from stream_lr.records.batch import Reason, batch_from_dicts
+from stream_lr.rows.batch import Reason, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
 from tests.support.learning import feed, messy_rows, new_models, pairs
 

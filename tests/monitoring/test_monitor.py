@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_lr.errors import StreamLRError
 from stream_lr.learning.models import Models
-from stream_lr.model.message import Change, CostRise, Drift, Fit, References
 from stream_lr.monitoring.monitor import Monitor
-from stream_lr.records.batch import Reason, batch_from_columns
+from stream_lr.rows.batch import Reason, batch_from_columns
+from stream_lr.scoring.message import Change, CostRise, Drift, Fit, References
 from stream_lr.settings.model import ModelSettings
 from tests.support.programs import require
 from tests.support.published import message

@@ -7,7 +7,7 @@ import json
 import math
 from pathlib import Path
 
-from stream_lr.records.batch import batch_from_dicts
+from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
 from stream_lr.state.format import FORMAT

@@ -4,7 +4,7 @@ import struct
 import pytest
 
 from stream_lr.errors import StateError, StreamLRError
-from stream_lr.records.batch import batch_from_dicts
+from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
 from tests.support.streams import make_rows

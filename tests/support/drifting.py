@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from stream_lr.learning.models import Models
-from stream_lr.records.batch import batch_from_columns
+from stream_lr.rows.batch import batch_from_columns
 from stream_lr.settings.model import ModelSettings
 
 

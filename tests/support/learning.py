@@ -5,7 +5,7 @@ import numpy as np
 from stream_lr import Model
 from stream_lr.features.encoder import Column
 from stream_lr.learning.models import Models
-from stream_lr.records.batch import batch_from_columns, batch_from_dicts
+from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
 
 

@@ -127,7 +127,7 @@ class Deployment(contextlib.AbstractContextManager):
         return self._instances[-1]
 
     def context(self, **options):
-        from stream_lr.kafka.context import Context
+        from stream_lr.kafka.service.context import Context
         from stream_lr.monitoring.monitor import Monitor
 
         options = self._options | options
@@ -146,7 +146,7 @@ class Deployment(contextlib.AbstractContextManager):
 
     def catch_up(self, **options):
         """Run the service in this process, which saves starting one. Returns the last message, if any."""
-        from stream_lr.kafka.service import serve
+        from stream_lr.kafka.service.service import serve
 
         context = self.context(exit_when_caught_up=True, **options)
         with context.worker:
@@ -156,7 +156,7 @@ class Deployment(contextlib.AbstractContextManager):
     @contextlib.asynccontextmanager
     async def running(self, **options):
         """The service in this process. Gives its task; leaving stops it as SIGTERM does."""
-        from stream_lr.kafka.service import serve
+        from stream_lr.kafka.service.service import serve
 
         context = self.context(**options)
         with context.worker:

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from stream_lr.model.message import Drift, Fit, Message, References
-from stream_lr.model.terms import Factor, Field, Term
+from stream_lr.scoring.message import Drift, Fit, Message, References
+from stream_lr.scoring.terms import Factor, Field, Term
 
 
 def message(

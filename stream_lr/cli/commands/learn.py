@@ -1,0 +1,92 @@
+"""`stream-lr learn`: the service's learner over a file."""
+
+import time
+from contextlib import ExitStack
+
+from stream_lr.cli.outputs import check_outputs, replacing
+from stream_lr.cli.reading import Reading, label
+from stream_lr.cli.report.trace import Trace
+from stream_lr.cli.terminal.screen import print_json
+from stream_lr.cli.terminal.tables import print_models
+from stream_lr.cli.warming import announcing_compiles
+from stream_lr.learning.footprint import check_memory
+from stream_lr.learning.models import Models, Outcome, warm_up
+from stream_lr.rows.batch import Batch
+from stream_lr.scoring.message import Message
+from stream_lr.settings.commands import FileSettings, LearnSettings
+from stream_lr.settings.model import ModelSettings
+from stream_lr.state.file import load_models, save_models
+
+
+def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSettings) -> None:
+    outputs = {f"--{name}": getattr(settings, name) for name in ("predictions", "history", "state", "report")}
+    check_outputs({"the input": path}, outputs)
+    check_memory(model)
+    with announcing_compiles():
+        reading = Reading(path, model, file)
+        warm_up()
+    with ExitStack() as files:
+        recorder = _Recorder(settings, files)
+        models = _open_models(model, settings, recorder)
+        for batch in reading.batches():
+            outcome = models.learn(batch)
+            reading.account(batch, outcome.rejections, used=len(outcome.learned))
+            recorder.add_outcome(batch, outcome)
+        if not models.samples or reading.is_all_rejected:
+            raise reading.failure()
+        messages = _final_messages(models)
+        recorder.write_report(label(path), messages, reading.warn(messages))
+    # After the other files, so that a run that failed can be repeated without learning a row twice.
+    if settings.state:
+        save_models(settings.state, models)
+    (print_json if settings.json else print_models)(messages)
+
+
+class _Recorder:
+    """Writes --predictions, --history and --report."""
+
+    def __init__(self, settings: LearnSettings, files: ExitStack) -> None:
+        self._predictions, self._history, self._report = (
+            files.enter_context(replacing(path)) if path else None
+            for path in (settings.predictions, settings.history, settings.report)
+        )
+        self._trace = Trace()
+        if self._predictions:
+            self._predictions.write(b"row,actual,prediction\n")
+
+    def add_solve(self, message: Message) -> None:
+        if self._history:
+            self._history.write(message.to_json() + b"\n")
+        if self._report:
+            self._trace.add(message)
+
+    def add_outcome(self, batch: Batch, outcome: Outcome) -> None:
+        if self._predictions:
+            columns = (batch.origins[outcome.learned], outcome.targets, outcome.predictions)
+            lines = map("{},{!r},{!r}\n".format, *(column.tolist() for column in columns))
+            self._predictions.write("".join(lines).encode())
+        if self._report:
+            self._trace.pairs.add(outcome.predictions, outcome.targets)
+
+    def write_report(self, source: str, messages: list[Message], warnings: list[str]) -> None:
+        if self._report:
+            from stream_lr.cli.report.page import learn_report  # matplotlib takes a second to import.
+
+            for message in messages:
+                self._trace.add(message, final=True)
+            self._report.write(learn_report(source, messages, self._trace, warnings))
+
+
+def _open_models(model: ModelSettings, settings: LearnSettings, recorder: _Recorder) -> Models:
+    on_solve = recorder.add_solve if settings.history or settings.report else None
+    if settings.state:
+        return load_models(settings.state, model, settings.name, on_solve=on_solve)
+    return Models(model, settings.name, on_solve=on_solve)
+
+
+def _final_messages(models: Models) -> list[Message]:
+    models.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
+    messages = models.messages(fresh=True)
+    for message in messages:
+        message.timestamp = time.time()
+    return messages

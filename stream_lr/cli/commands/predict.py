@@ -1,0 +1,156 @@
+"""`stream-lr predict`: scores a file with saved messages, and prints its rows with a prediction column."""
+
+import json
+import math
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.cli.reading import RejectionTally, absent_fields, label, open_file, warn_all
+from stream_lr.cli.sheet import Sheet
+from stream_lr.cli.terminal.screen import progress_bar
+from stream_lr.cli.text import count, listing
+from stream_lr.errors import StreamLRError
+from stream_lr.formats.export import plain_rows
+from stream_lr.rows.batch import Batch, Reason, Rejection
+from stream_lr.rows.cells import MISWRITTEN, TEXT, read_label
+from stream_lr.scoring.model import Model
+from stream_lr.settings.commands import FileSettings
+from stream_lr.settings.model import ModelSettings
+
+
+def predict(model_path: str, path: str, file: FileSettings) -> None:
+    scorer = _Scorer(_load_models(Path(model_path)))
+    reader = open_file(path, scorer.reading_settings(), file)
+    sheet, rows = Sheet(), 0
+    # On one terminal, a bar would draw over the rows.
+    with progress_bar(label(path), shown=not sys.stdout.isatty()) as advance:
+        for chunk in reader.chunks():
+            scorer.check_fields(chunk.batch, path)
+            sheet.write(chunk, scorer.score(chunk.batch))
+            rows += len(chunk.batch.rows)
+            advance(rows, reader.progress())
+    sentences = scorer.sentences(path)
+    if not scorer.scored:
+        raise StreamLRError(
+            sentences[0] if rows or scorer.tally.total else f"{label(path)} has no rows to score."
+        )
+    if sheet.left_out:
+        sentences.append(
+            f"Not copied to the output, as they came after its header: {listing(list(sheet.left_out))}."
+        )
+    warn_all(sentences)
+
+
+def _load_models(path: Path) -> dict[str | None, Model]:
+    """The last message of each model. Of a key's models in two shards, the one with more rows."""
+    data = path.read_bytes()
+    try:
+        text = data.decode(json.detect_encoding(data))
+        models = [Model.from_json(document) for document in _documents(text)]
+    except (ValueError, RecursionError):
+        models = []
+    if not models:
+        raise StreamLRError(
+            f"{path} is not a model in JSON; save one with `stream-lr fit FILE --json > MODEL.json`."
+        )
+    if len({(model.message.name, model.message.target, model.message.model_per) for model in models}) > 1:
+        raise StreamLRError(f"{path} holds the messages of different models; keep those of one.")
+    latest = {(model.message.key, model.message.shard): model for model in models}
+    return {
+        model.message.key: model for model in sorted(latest.values(), key=lambda model: model.message.samples)
+    }
+
+
+def _documents(text: str) -> Iterator[str]:
+    """JSON documents one after another, each on a line or spread over many."""
+    decoder, end = json.JSONDecoder(), 0
+    while start := re.compile(r"\S").search(text, end):
+        _, end = decoder.raw_decode(text, start.start())
+        yield text[start.start() : end]
+
+
+class _Scorer:
+    """Predicts, and keeps an account of the rows and cells that were not as the model expects."""
+
+    def __init__(self, models: Mapping[str | None, Model]) -> None:
+        self.scored = 0
+        self.tally = RejectionTally()
+        self._models = models
+        self._key_field = next(iter(models.values())).message.model_per
+        fields = [field for model in models.values() for field in model.message.fields]
+        self._fields = dict.fromkeys(field.name for field in fields)
+        self._levels: dict[str, set[str]] = {}
+        for field in fields:
+            if field.kind != "number":
+                self._levels.setdefault(field.name, set()).update(field.levels)
+        self._seen: dict[str, None] = {}
+        self._strange: Counter[str] = Counter()
+
+    def reading_settings(self) -> ModelSettings:
+        fields, categories = tuple(self._fields), tuple(self._levels)
+        return ModelSettings(target="", features=fields, categorical=categories, model_per=self._key_field)
+
+    def check_fields(self, batch: Batch, path: str) -> None:
+        self._seen |= dict.fromkeys(batch.rows.names)
+        if len(batch.rows) and self._fields and self._seen.keys().isdisjoint(self._fields):
+            raise StreamLRError(
+                f"{label(path)} has none of the model's fields ({listing(list(self._fields))}); "
+                f"it has {listing(list(self._seen))}."
+            )
+
+    def score(self, batch: Batch) -> Floats:
+        """NaN for a row that cannot be scored."""
+        refused = self._inspect(batch)
+        if self._key_field is None:
+            predictions = self._models[None].predict_many(batch)
+        else:
+            predictions = np.full(len(batch.rows), math.nan)
+            for row, cells in enumerate(plain_rows(batch.rows)):
+                if model := self._models.get(key := read_label(cells.get(self._key_field))):
+                    predictions[row] = model.predict(cells)
+                else:
+                    refused[row] = (Reason.NO_KEY, f"there is no model for {self._key_field} {key!r}")
+        for row in np.flatnonzero(~np.isfinite(predictions)).tolist():
+            refused.setdefault(row, (Reason.VALUE_TOO_LARGE, "its prediction overflows"))
+        predictions[list(refused)] = math.nan
+        self.scored += len(predictions) - len(refused)
+        self.tally.add(batch.rejections)
+        self.tally.add(Rejection(int(batch.origins[row]), *why) for row, why in sorted(refused.items()))
+        return predictions
+
+    def _inspect(self, batch: Batch) -> dict[int, tuple[Reason, str]]:
+        """Count words among numbers, and new levels; refuse rows with a number that could be misread."""
+        rows, refused = batch.rows, {}
+        for name in self._fields:
+            if (column := rows.position.get(name)) is None:
+                continue
+            numbers = rows.numbers[:, column]
+            if name in self._levels:
+                codes, texts = rows.labels(column)
+                unknown = np.array([text not in self._levels[name] for text in texts], bool)
+                self._strange[name] += int((unknown[codes] & ~np.isnan(numbers)).sum())
+                continue
+            self._strange[name] += int((numbers == TEXT).sum())
+            for row in np.flatnonzero(numbers == MISWRITTEN).tolist():
+                refused[row] = (
+                    Reason.NUMBER_FORMAT,
+                    f"{name} is {rows.label(row, column)!r}, not a plain number",
+                )
+        return refused
+
+    def sentences(self, path: str) -> list[str]:
+        found = self.tally.sentences(path, "No prediction for") + absent_fields(
+            self._fields, self._seen, path
+        )
+        for name, cells in (+self._strange).items():
+            what = (
+                "a level that the model has not seen" if name in self._levels else "text in place of a number"
+            )
+            found.append(f"In {count(cells, 'row')}, {name!r} holds {what}.")
+        return found

@@ -1,0 +1,86 @@
+"""`stream-lr run`: the process around the service."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.settings.kafka import DEFAULT_METRICS_PORT, ConnectionSettings, ServiceSettings
+from stream_lr.settings.model import ModelSettings
+
+if TYPE_CHECKING:
+    from stream_lr.kafka.service.context import Context
+    from stream_lr.monitoring.monitor import Monitor
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSettings) -> None:
+    if service.shards == "partition" and not model.model_per:
+        raise SettingsError("--shards partition would split one model; add --model-per FIELD, or drop it.")
+    for number in STOP_SIGNALS:
+        # There is nothing to commit yet, and the compiler's callbacks would swallow a SystemExit.
+        signal.signal(number, lambda *_: os._exit(0))
+
+    # Imported only now, since these take seconds in which a signal may come.
+    from stream_lr.kafka.client.connection import check_connection
+
+    asyncio.run(check_connection(connection))
+
+    from stream_lr.kafka.service.context import Context
+    from stream_lr.learning.footprint import check_memory
+    from stream_lr.monitoring.monitor import Monitor
+
+    check_memory(model)
+    with contextlib.closing(Monitor(service.name)) as monitor:
+        _serve_metrics(monitor, service)
+        context = Context(model, connection, service, monitor)
+        with context.worker:
+            asyncio.run(_serve(context))
+
+
+def _serve_metrics(monitor: "Monitor", service: ServiceSettings) -> None:
+    host, port = service.metrics_host, service.metrics_port
+    try:
+        port = monitor.serve(host, DEFAULT_METRICS_PORT if port is None else port)
+    except StreamLRError:
+        if port is not None:
+            raise
+        port = monitor.serve(host, 0)  # Most likely a second instance on this machine.
+    log.info("Serving metrics on http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
+
+
+async def _serve(context: "Context") -> None:
+    from stream_lr.kafka.service.service import serve
+
+    _prepare_interpreter()
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(_log_stray_error)
+    for number in STOP_SIGNALS:
+        loop.add_signal_handler(number, context.stopping.set)
+    await serve(context)
+
+
+def _prepare_interpreter() -> None:
+    from stream_lr.cli.warming import load_kernels
+    from stream_lr.kafka.client import batches
+
+    load_kernels()
+    batches.warm_up()
+    # Decoding makes many short-lived objects, and each collection would walk all that was imported.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    # The event loop needs the interpreter for every piece of a fetch, and by default waits 5 ms for it.
+    sys.setswitchinterval(0.0005)
+
+
+def _log_stray_error(_: asyncio.AbstractEventLoop, details: dict[str, Any]) -> None:
+    """A client that is dropped after a failure leaves failed futures behind, which say nothing new."""
+    log.debug("%s: %r", details["message"], details.get("exception"))

@@ -1,0 +1,138 @@
+"""The page that --report writes. It is one file, with no script, and it fetches nothing."""
+
+from collections.abc import Sequence
+from html import escape
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.cli import summary
+from stream_lr.cli.report import plots
+from stream_lr.cli.report.trace import Pairs, Path, Trace
+from stream_lr.cli.text import count, listing, printable
+from stream_lr.scoring.message import Message
+
+_MAX_TABLE_MODELS = 500
+_MAX_LISTED_CHANGES = 8
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 62rem;
+       margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+h1 { font-size: 1.6rem; margin: 0 }
+h2 { font-size: 1.3rem; margin: 2.5rem 0 0; padding-top: 1rem; border-top: 1px solid #d9dde3 }
+h3 { font-size: 1.1rem; margin: 1.8rem 0 0 }
+p { color: #566070; margin: .2rem 0 .6rem }
+p.warning { color: #7a3b00; background: #fff4e5; padding: .3rem .7rem; border-radius: 4px }
+dl { display: grid; grid-template-columns: max-content 1fr; gap: .1rem 1.2rem; background: #f5f6f8;
+     padding: .8rem 1rem; border-radius: 6px }
+dt { font-weight: 600 } dd { margin: 0 }
+svg { width: 100%; height: auto } svg text { font-family: inherit !important }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
+th, td { padding: .25rem .9rem; text-align: right; border-bottom: 1px solid #eceef1; white-space: nowrap }
+tr > :first-child, tr > :last-child { text-align: left }
+tr > :first-child { padding-left: 0; white-space: normal; min-width: 8rem }
+"""
+
+
+def learn_report(source: str, messages: Sequence[Message], trace: Trace, warnings: Sequence[str]) -> bytes:
+    with plots.style():
+        scatter = _scatter(trace.pairs, messages[0].target, "Each row was predicted before it was learned.")
+        if len(messages) == 1:
+            course = _course(messages[0], trace.paths[messages[0].key])
+            parts = [*course[:-1], scatter, course[-1]]
+        else:
+            parts = [_models(messages, len(trace.paths)), scatter]
+            for message in messages:
+                if message.key in trace.paths:
+                    parts += [_tag("h2", summary.title(message)), *_course(message, trace.paths[message.key])]
+    return _page(source, messages, warnings, parts)
+
+
+def fit_report(source: str, message: Message, pairs: Pairs, costs: Floats, warnings: Sequence[str]) -> bytes:
+    """`costs` are those of gradient descent, step by step; the normal equation has none."""
+    parts = [_facts(message)]
+    fit = message.fits[message.served]
+    with plots.style():
+        if len(costs) > 1:
+            note = "Half the mean squared error on the training rows."
+            parts.append(_section("Cost", note, plots.descent_curve(costs)))
+        if fit and fit.std_errors and any(fit.std_errors.values()):
+            names = list(fit.std_errors)
+            values = np.array([fit.coefficients[name] for name in names])
+            figure = plots.coefficient_intervals(names, values, np.array(list(fit.std_errors.values())))
+            note = "95% intervals, the surest first. One that crosses 0 may have no effect."
+            parts.append(_section("Intervals", note, figure))
+        parts.append(_scatter(pairs, message.target, "These are the training rows."))
+    parts.append(_section("Coefficients", "In the file's own units.", _table(summary.batch_grid(message))))
+    return _page(source, [message], warnings, parts)
+
+
+def _models(messages: Sequence[Message], detailed: int) -> str:
+    grid = summary.models_grid(messages, _MAX_TABLE_MODELS)
+    which = "All" if len(grid.rows) == len(messages) else f"The {len(grid.rows)} largest"
+    note = f"{which}, by their count of rows. Details of {detailed} that came early in the file follow."
+    return _section("Models", note, _table(grid))
+
+
+def _course(message: Message, path: Path) -> list[str]:
+    cost = "Half the mean squared error on recent rows, each predicted before it was learned."
+    changes = [f"row {row:,} ({listing(terms, 3)})" for row, terms in path.changes.items()]
+    if changes:
+        cost += f" Changes caught: {listing(changes, _MAX_LISTED_CHANGES)}."
+    terms = "In the file's own units, by rows learned."
+    if len(message.coefficients) >= plots.MAX_PLOTTED_TERMS:
+        terms += f" Shown are {plots.MAX_PLOTTED_TERMS} terms: those that moved, then the surest."
+    last = "After the last row. The standard errors are the exact fit's."
+    return [
+        _facts(message),
+        _section("Cost", cost, plots.cost_curve(path)),
+        _section("Coefficient paths", terms, plots.coefficient_paths(path, message)),
+        _section("Coefficients", last, _table(summary.stream_grid(message))),
+    ]
+
+
+def _scatter(pairs: Pairs, target: str, note: str) -> str:
+    if not pairs.total:
+        return ""
+    if (shown := len(pairs.columns()[0])) < pairs.total:
+        note += f" Shown are {shown:,} of {pairs.total:,}, picked at random."
+    note += " The wildest few may lie off the axes."
+    return _section("Predictions", note, plots.predictions_and_residuals(pairs, target))
+
+
+def _page(source: str, messages: Sequence[Message], warnings: Sequence[str], parts: Sequence[str]) -> bytes:
+    heading = f"{messages[0].target}, from {source}"
+    models = "" if len(messages) == 1 else f"{count(len(messages), 'model')}: "
+    lines = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        _tag("title", f"{heading} · stream-lr"),
+        f"<style>{_STYLE}</style>",
+        _tag("h1", heading),
+        _tag("p", f"{models}{summary.counts(messages)}."),
+        *(f'<p class="warning">{escape(printable(warning))}</p>' for warning in warnings),
+        *parts,
+        "</html>\n",
+    ]
+    return "\n".join(lines).encode()
+
+
+def _section(heading: str, note: str, markup: str) -> str:
+    return f"<section>{_tag('h3', heading)}{_tag('p', note)}\n{markup}</section>"
+
+
+def _facts(message: Message) -> str:
+    return (
+        f"<dl>{''.join(_tag('dt', label) + _tag('dd', text) for label, text in summary.facts(message))}</dl>"
+    )
+
+
+def _table(grid: summary.Grid) -> str:
+    lines = ["".join(_tag("th", cell) for cell in grid.header)]
+    lines += ["".join(_tag("td", cell) for cell in row) for row in grid.rows]
+    return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(printable(text))}</{name}>"

@@ -1,0 +1,97 @@
+"""The table of commands. Command NAME is the function NAME in commands/NAME.py, imported when it runs."""
+
+from typing import NamedTuple
+
+from stream_lr.settings.commands import (
+    DemoSettings,
+    FileSettings,
+    FitSettings,
+    GeneralSettings,
+    LearnSettings,
+    ProduceSettings,
+    WatchSettings,
+)
+from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
+from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.sources import Setting, settings_of
+
+
+class Argument(NamedTuple):
+    name: str
+    help: str
+    optional: bool = False
+
+
+class Command(NamedTuple):
+    """Its function takes the arguments, and then an instance of each group, in this order."""
+
+    name: str
+    summary: str
+    example: str
+    groups: tuple[type, ...]
+    arguments: tuple[Argument, ...] = ()
+    without: tuple[str, ...] = ()  # Settings of those groups that do not apply.
+
+    def settings(self) -> dict[type, list[Setting]]:
+        return {group: settings_of(group, self.without) for group in (*self.groups, GeneralSettings)}
+
+
+_FILE = Argument("FILE", "CSV, TSV, JSON Lines or Parquet, gzipped or not; - is standard input.")
+_BROKER = "--bootstrap-servers localhost:9092"
+
+COMMANDS = (
+    Command(
+        "demo",
+        "Watch a model learn from a built-in stream; needs no broker.",
+        "stream-lr demo",
+        (DemoSettings,),
+    ),
+    Command(
+        "run",
+        "Keep a model learning from a Kafka topic.",
+        f"stream-lr run {_BROKER} --topic sales \\\n    --name prices --target price",
+        (ModelSettings, ConnectionSettings, ServiceSettings),
+    ),
+    Command(
+        "watch",
+        "Show what a running model publishes.",
+        f"stream-lr watch {_BROKER} --name prices",
+        (WatchSettings, ConnectionSettings),
+    ),
+    Command(
+        "produce",
+        "Send a file's rows, or a demo stream, to a topic.",
+        f"stream-lr produce sales.csv {_BROKER} --topic sales",
+        (ProduceSettings, FileSettings, ConnectionSettings),
+        (_FILE._replace(optional=True),),
+    ),
+    Command(
+        "learn",
+        "Learn from a file row by row, as the service would.",
+        "stream-lr learn sales.csv --target price --ignore id --report report.html",
+        (ModelSettings, FileSettings, LearnSettings),
+        (_FILE,),
+    ),
+    Command(
+        "fit",
+        "Fit all of a file's rows at once.",
+        "stream-lr fit train.csv --target price --degree 2 --test test.csv",
+        (ModelSettings, FileSettings, FitSettings),
+        (_FILE,),
+        without=("model_per", "max_keys", "serve", "batch_size", "window", "solve_every"),
+    ),
+    Command(
+        "predict",
+        "Score a file's rows with a saved message; prints CSV.",
+        "stream-lr fit sales.csv --target price --json > model.json\n"
+        "stream-lr predict model.json offers.csv > priced.csv",
+        (FileSettings,),
+        (Argument("MODEL.json", "What learn, fit or watch --once printed with --json."), _FILE),
+    ),
+)
+
+
+def setting_names() -> set[str]:
+    return {
+        setting.name for command in COMMANDS for group in command.settings().values() for setting in group
+    }

@@ -1,0 +1,1 @@
+"""Connections, reading, writing, and the follower."""

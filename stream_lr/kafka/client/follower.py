@@ -1,0 +1,236 @@
+"""Follows what a model publishes, and scores with it. It loads no compiler."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from aiokafka.errors import KafkaError
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.errors import StreamLRError
+from stream_lr.kafka.client.compacted import Place, Table, open_table
+from stream_lr.kafka.client.connection import check_connection, refusal
+from stream_lr.kafka.client.topics import Names
+from stream_lr.rows.cells import flatten, read_label
+from stream_lr.rows.columns import Labels, Rows, rows_from_columns
+from stream_lr.scoring.message import Message
+from stream_lr.scoring.model import Model
+from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY_SECONDS = 0.25
+_LAST_RETRY_SECONDS = 5.0
+
+
+class NoModelError(StreamLRError, LookupError):
+    """Nothing has been published for this key, or for this name."""
+
+
+class Follower:
+    """The latest committed coefficients of the model `name`, kept current in the background.
+
+        async with Follower("localhost:9092", "prices") as prices:
+            async for message in prices:
+                print(message.version, prices.predict({"area": 71.5, "rooms": 3}))
+
+    Entering returns once everything committed so far has been read, or raises a StreamLRError. After that
+    an outage only makes `connected` false: scoring goes on with the last coefficients, from any thread.
+    """
+
+    def __init__(self, connection: ConnectionSettings | str, name: str) -> None:
+        check_topic_name("The model's name", name)
+        if isinstance(connection, str):
+            connection = ConnectionSettings(bootstrap_servers=connection)
+        self.name = name
+        self.connected = False
+        self._connection = connection
+        self._topic = Names.of(name).coefficients
+        self._models: dict[Place, Model] = {}
+        self._by_key: dict[str | None, tuple[Model, ...]] = {}  # More than one if the key is in two shards.
+        self._model_per: str | None = None
+        self._listeners: dict[asyncio.Event, dict[Place, Message]] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        caught_up = asyncio.get_running_loop().create_future()
+        self._task = asyncio.create_task(self._follow(caught_up))
+        self._task.add_done_callback(lambda _: self._wake_listeners())
+        try:
+            await asyncio.wait([caught_up, self._task], return_when=asyncio.FIRST_COMPLETED)
+            if self._task.done():
+                self._task.result()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def __aiter__(self) -> AsyncIterator[Message]:
+        """Each model's latest message, then each new one. A slow reader gets only the newest of a model."""
+        if self._task is None:
+            raise StreamLRError("The follower has not started; use it in `async with`.")
+        woken = asyncio.Event()
+        unread = self._listeners[woken] = {place: model.message for place, model in self._models.items()}
+        try:
+            while not self._task.done():
+                woken.clear()
+                for place in list(unread):
+                    if message := unread.pop(place, None):
+                        yield message
+                await woken.wait()
+        finally:
+            del self._listeners[woken]
+
+    def messages(self) -> list[Message]:
+        """The latest message of each model. A key that is in two shards has two."""
+        return [model.message for model in list(self._models.values())]
+
+    def model(self, key: object = None, *, shard: int | None = None) -> Model:
+        """The model of a --model-per value. Of a key's models in two shards, the one with more rows."""
+        label = None if key is None else read_label(key)
+        models = [model for model in self._by_key.get(label, ()) if shard in (None, model.message.shard)]
+        if not models:
+            raise NoModelError(self._why_none(label, shard))
+        return max(models, key=lambda model: (model.message.samples, model.message.shard or 0))
+
+    def predict(self, row: Mapping[Any, object]) -> float:
+        """Score a row; with --model-per, by the model of the row's own key."""
+        field = self._model_per
+        return self.model(field and flatten(row).get(field)).predict(row)
+
+    def predict_many(self, frame: Any) -> Floats:
+        """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
+        if self._model_per is None:
+            return self.model().predict_many(frame)
+        if isinstance(frame, list | tuple):
+            return np.array([self.predict(row) for row in frame])
+        return self._predict_by_key(_rows_of(frame), self._model_per)
+
+    def _predict_by_key(self, rows: Rows, field: str) -> Floats:
+        if field not in rows.position:
+            raise NoModelError(self._why_none(None, None))
+        codes, keys = rows.labels(rows.position[field])
+        predictions = np.empty(len(rows))
+        order = np.argsort(codes, kind="stable")
+        for index in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else ():
+            predictions[index] = self.model(keys[codes[index[0]]]).predict_many(_take(rows, index))
+        return predictions
+
+    def _why_none(self, key: str | None, shard: int | None) -> str:
+        if not self._models:
+            return f"{self.name} has published nothing yet; wait for its first message with `async for`."
+        if self._model_per and not key:
+            return f"{self.name} has a model for each {self._model_per}; give that field's value."
+        where = "" if shard is None else f" in shard {shard}"
+        return f"{self.name} has no model for the key {key!r}{where}; messages() lists those it has."
+
+    async def _follow(self, caught_up: asyncio.Future[None]) -> None:
+        delay, logged = _FIRST_RETRY_SECONDS, None
+        while True:
+            try:
+                await self._read(caught_up)
+            # Whatever it is: if this task ended, `predict` would go on with stale coefficients for ever.
+            except Exception as error:
+                if not caught_up.done():
+                    if isinstance(error, KafkaError | OSError):
+                        raise self._explain(error) from error
+                    raise
+                if self.connected:
+                    delay, logged = _FIRST_RETRY_SECONDS, None
+                if (problem := str(self._explain(error))) != logged:
+                    log.warning("Still scoring with the last coefficients of %s. %s", self.name, problem)
+                    logged = problem
+            finally:
+                self.connected = False
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LAST_RETRY_SECONDS)
+
+    def _explain(self, error: Exception) -> StreamLRError:
+        if isinstance(error, StreamLRError):
+            return error
+        return refusal(error) or StreamLRError(
+            f"Cannot read {self._topic} at {self._connection.bootstrap_servers} "
+            f"({str(error) or 'no answer'}); check that the brokers are up, and reachable at the addresses "
+            "that they advertise."
+        )
+
+    async def _read(self, caught_up: asyncio.Future[None]) -> None:
+        """Each connection reads the whole topic, so nothing is missed however long the outage was."""
+        await check_connection(self._connection)
+        async with open_table(self._connection, self._topic) as reader:
+            await self._apply(dict.fromkeys(self._models) | await reader.read_all())
+            self.connected = True
+            if caught_up.done():
+                log.info("Following %s again.", self.name)
+            else:
+                caught_up.set_result(None)
+            while True:
+                await self._apply(await reader.read_changes())
+
+    async def _apply(self, table: Table) -> None:
+        """A record that cannot be read costs only its own update."""
+        unreadable = None
+        for count, (place, value) in enumerate(table.items(), 1):
+            try:
+                self._put(place, None if value is None else Model.from_json(value))
+            except StreamLRError as error:
+                unreadable = error
+            if count % 200 == 0:  # Thousands of models must not hold the caller's event loop.
+                await asyncio.sleep(0)
+        if unreadable and not self._models:
+            raise unreadable
+        if unreadable:
+            log.warning("Ignoring a record on %s. %s", self._topic, unreadable)
+
+    def _put(self, place: Place, model: Model | None) -> None:
+        old = self._models.get(place)
+        if (either := model or old) is None or (model and old and model.message == old.message):
+            return
+        key = either.message.key
+        others = tuple(other for other in self._by_key.get(key, ()) if other is not old)
+        self._by_key[key] = (*others, model) if model else others
+        if model is None:
+            del self._models[place]
+            for unread in self._listeners.values():
+                unread.pop(place, None)
+            return
+        self._models[place] = model
+        self._model_per = model.message.model_per
+        for unread in self._listeners.values():
+            unread[place] = model.message
+        self._wake_listeners()
+        if others and not old:
+            log.warning(
+                "The key %r of %s is learned in more than one shard, and the model with more rows scores it; "
+                "make every producer use the same partitioner.",
+                key,
+                self.name,
+            )
+
+    def _wake_listeners(self) -> None:
+        for woken in self._listeners:
+            woken.set()
+
+
+def _rows_of(frame: Any) -> Rows:
+    if hasattr(frame, "items"):
+        return rows_from_columns(frame)
+    from stream_lr.rows.arrow import rows_from_arrow  # pyarrow is slow to import.
+
+    return rows_from_arrow(frame)
+
+
+def _take(rows: Rows, index: Ints) -> Rows:
+    def spell(column: int) -> Labels:
+        codes, texts = rows.labels(column)
+        used, renumbered = np.unique(codes[index], return_inverse=True)
+        return Labels(renumbered, [texts[code] for code in used])
+
+    return Rows(rows.names, rows.numbers[index], spell)

@@ -1,0 +1,1 @@
+"""Membership, shards and their commits."""

@@ -1,0 +1,164 @@
+"""Keeps a bounded backlog of a shard's input fetched, while the records before it are being learned."""
+
+import asyncio
+import logging
+import time
+
+from aiokafka import errors
+
+from stream_lr.kafka.client.batches import NO_RECORDS
+from stream_lr.kafka.client.reader import FETCH_BYTES, LONG_POLL_MS, Reader
+from stream_lr.kafka.client.tasks import first_to_end
+from stream_lr.kafka.service.merging import Backlog, Step, take_step
+from stream_lr.kafka.service.positions import check_same_records, deleted_error, describe_gaps, replaced_error
+from stream_lr.settings.kafka import ServiceSettings
+from stream_lr.state.format import Head
+
+log = logging.getLogger(__name__)
+
+LEAST_FETCH_BYTES = 64 << 10
+LINGER_SECONDS = 0.02  # Once caught up, so that a steady stream comes in steps worth their fixed costs.
+METADATA_SECONDS = 2
+RETRIES = 5
+UNWATCHED_SECONDS = 1.0  # Without a fetch, in which the topic could have been made anew unnoticed.
+
+
+class Feed:
+    def __init__(self, reader: Reader, head: Head, service: ServiceSettings, *, keyed: bool) -> None:
+        offsets = head.offsets
+        self._last_read = dict(head.last_read)
+        self.ends: dict[int, int] = {}
+        self.taken = dict(offsets)
+        self.behind = False  # More than a fetch of records was left to learn, at the last look.
+        self.checked = asyncio.Event()  # The offsets are known to be in the topic.
+        self._reader = reader
+        self._service = service
+        self._fetches_ahead = 4 if keyed else 1  # Many models need long steps to get a few rows each.
+        self._backlogs = {partition: Backlog(offset) for partition, offset in sorted(offsets.items())}
+        self._heard = dict.fromkeys(offsets, time.monotonic())
+        self._changed = asyncio.Event()
+        self._failures = 0
+
+    @property
+    def partitions(self) -> list[int]:
+        return list(self._backlogs)
+
+    @property
+    def caught_up(self) -> bool:
+        return not any(backlog.more or len(backlog.records.offsets) for backlog in self._backlogs.values())
+
+    @property
+    def heard_at(self) -> float:
+        """When the broker of every partition had last answered."""
+        return min(self._heard.values())
+
+    @property
+    def failing(self) -> bool:
+        return self._failures > 0
+
+    async def next_step(self, limit: int) -> Step:
+        """Wait until there are records to learn, or at least offsets to pass."""
+        while True:
+            waiting = sum(backlog.size for backlog in self._backlogs.values())
+            self.behind = waiting > FETCH_BYTES or any(backlog.more for backlog in self._backlogs.values())
+            step = take_step(self._backlogs, limit)
+            if step.offsets != self.taken:
+                self.taken = step.offsets
+                self._notify()
+                return step
+            await self._changed.wait()
+
+    async def run(self) -> None:
+        """Fetch until cancelled. Rides out a change of leader; a longer failure is the caller's."""
+        while True:
+            try:
+                await self._reader.refresh()
+                await check_same_records(self._reader, self._backlogs, self._last_read)
+                self._add_new_partitions()
+                await self._check_offsets()
+                self.checked.set()
+                groups = self._reader.by_leader(self._backlogs)
+                pumps = [self._pump(leader, partitions) for leader, partitions in groups.items()]
+                await first_to_end(*pumps, self._wait_for_new_layout())
+            except errors.KafkaError as error:
+                self._failures += 1
+                passing = error.retriable or isinstance(error, errors.OffsetOutOfRangeError)
+                if not passing or self._failures > RETRIES:
+                    raise
+                await asyncio.sleep(0.05 * 2**self._failures)
+
+    async def _pump(self, leader: int, partitions: list[int]) -> None:
+        backlogs = self._backlogs
+        size = max(FETCH_BYTES // len(backlogs), LEAST_FETCH_BYTES)
+        asked_at = time.monotonic()
+        while True:
+            wanted = self._with_room(partitions, size)
+            if not wanted:
+                await self._changed.wait()
+                continue
+            if time.monotonic() - asked_at > UNWATCHED_SECONDS:
+                last_read = {part: self._last_read[part] for part in partitions if part in self._last_read}
+                await check_same_records(self._reader, partitions, last_read)
+            asked_at = time.monotonic()
+            positions = {part: backlogs[part].next_offset for part in wanted}
+            wait_ms = LONG_POLL_MS if len(wanted) == len(partitions) and self.ends else 0
+            for partition, fetched in (await self._reader.fetch(leader, positions, size, wait_ms)).items():
+                more = fetched.next_offset < fetched.stable
+                backlogs[partition].add(fetched.records, fetched.next_offset, fetched.size, more=more)
+                self.ends[partition] = fetched.end
+                offsets, timestamps, _, _ = fetched.records
+                if len(offsets):
+                    self._last_read[partition] = int(offsets[-1]), int(timestamps[-1])
+                self._heard[partition] = time.monotonic()
+            self._failures = 0
+            self._notify()
+            if not any(backlogs[part].more for part in partitions):
+                await asyncio.sleep(LINGER_SECONDS)
+            elif not any(backlogs[part].more for part in self._with_room(partitions, size)):
+                await self._changed.wait()  # Those with more are full, until a step is taken.
+
+    def _with_room(self, partitions: list[int], size: int) -> list[int]:
+        """Emptiest first: the merge waits for those, and only the first is sure to get a large batch."""
+        needs = {
+            part: 0 if self._backlogs[part].starved else self._backlogs[part].size for part in partitions
+        }
+        return sorted(
+            (part for part in needs if needs[part] <= size * self._fetches_ahead), key=needs.__getitem__
+        )
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def _wait_for_new_layout(self) -> None:
+        leaders = self._reader.leaders
+        while self._reader.leaders == leaders:
+            await asyncio.sleep(METADATA_SECONDS)
+            await self._reader.refresh()
+
+    def _add_new_partitions(self) -> None:
+        if self._service.shards == "single":
+            for partition in sorted(self._reader.leaders.keys() - self._backlogs.keys()):
+                log.info("Also reading the new partition %d of %s.", partition, self._reader.topic)
+                self._backlogs[partition] = Backlog(0)
+                self._heard[partition] = time.monotonic()
+
+    async def _check_offsets(self) -> None:
+        topic, backlogs = self._reader.topic, self._backlogs
+        starts, ends = (
+            await self._reader.offsets("start", backlogs),
+            await self._reader.offsets("end", backlogs),
+        )
+        gaps = {}
+        for partition, backlog in backlogs.items():
+            if backlog.next_offset > ends[partition]:
+                symptom = f"ends at offset {ends[partition]:,}, before the saved {backlog.next_offset:,}"
+                raise replaced_error(topic, partition, symptom)
+            if backlog.next_offset < starts[partition]:
+                gaps[partition] = range(backlog.next_offset, starts[partition])
+        if gaps:
+            if not self._service.accept_data_loss:
+                raise deleted_error(topic, gaps)
+            log.warning("%s; going on without them.", describe_gaps(topic, gaps))
+            for partition, gap in gaps.items():
+                backlogs[partition].add(NO_RECORDS, gap.stop, 0, more=True)

@@ -1,0 +1,75 @@
+"""Watching what all shards have published, to find keys that more than one of them has a model for."""
+
+import asyncio
+import logging
+from collections import defaultdict
+
+from stream_lr.kafka.client.reader import Reader, open_reader
+from stream_lr.kafka.client.recovery import KAFKA_FAILURES, Backoff
+from stream_lr.kafka.client.tasks import task_scope
+from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.service.checkpoint import check_every_head
+from stream_lr.kafka.service.context import Context
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 1.0
+MAX_LOGGED_KEYS = 5
+
+
+class Published:
+    """A shard writes to the partition of its own number, so the record keys are enough."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._topic = Names.of(context.service.name).coefficients
+        self._positions: dict[int, int] = {}
+        self._shards: defaultdict[bytes, set[int]] = defaultdict(set)
+        self._logged: set[bytes] = set()
+
+    async def run(self) -> None:
+        backoff = Backoff(self._context.connection, f"Reading {self._topic}")
+        while True:
+            try:
+                async with task_scope(), open_reader(self._context.connection, self._topic) as reader:
+                    while True:
+                        await self._look(reader)
+                        await asyncio.sleep(LOOK_SECONDS)
+            except KAFKA_FAILURES as error:
+                await backoff.recover(error)
+
+    async def look_once(self) -> None:
+        async with open_reader(self._context.connection, self._topic) as reader:
+            await self._look(reader)
+
+    async def _look(self, reader: Reader) -> None:
+        starts, ends = (
+            await reader.offsets("start", reader.leaders),
+            await reader.offsets("stable", reader.leaders),
+        )
+        for shard, end in ends.items():
+            async for records in reader.read(shard, max(starts[shard], self._positions.get(shard, 0)), end):
+                for key, value in zip(records.keys, records.values, strict=True):
+                    (self._shards[key].discard if value is None else self._shards[key].add)(shard)
+            self._positions[shard] = end
+        context = self._context
+        if not context.proven.is_set() and any(self._shards.values()):
+            # A model that began after this instance did may have other settings, and then proves nothing.
+            await check_every_head(context.connection, context.service, context.model)
+            context.proven.set()
+        self._report([key for key, shards in self._shards.items() if len(shards) > 1])
+
+    def _report(self, split: list[bytes]) -> None:
+        self._context.monitor.set_split_keys(len(split))
+        for key in split[:MAX_LOGGED_KEYS]:
+            if key not in self._logged and len(self._logged) < MAX_LOGGED_KEYS:
+                self._logged.add(key)
+                log.warning(
+                    "The key %r has a model in each of the shards %s (split keys so far: %d); make every "
+                    "producer key its records by %s with the same partitioner (murmur2_random in librdkafka "
+                    "matches Java's) and --reset, or use --shards single under another --name.",
+                    key.decode(errors="replace").partition("/")[2],
+                    " and ".join(map(str, sorted(self._shards[key]))),
+                    len(split),
+                    self._context.model.model_per,
+                )

@@ -1,0 +1,58 @@
+"""The records on `NAME.rejected`: the original key and value, with the reason and source in headers."""
+
+import itertools
+from collections.abc import Sequence
+from operator import attrgetter
+
+from stream_lr.kafka.client.batches import OVERSIZED
+from stream_lr.kafka.client.writer import Record
+from stream_lr.kafka.service.merging import Step
+from stream_lr.rows.batch import Rejection
+
+MAX_VALUE_BYTES = 800_000  # With its headers, a record must fit a broker's default limit.
+MAX_KEY_BYTES = 16_000
+FULL_BYTES = 8 << 20  # Time to commit.
+CROWDED_BYTES = 64 << 20  # Past this, which needs commits to be held back, only a value's start is kept.
+_OVERHEAD_BYTES = 1000
+
+
+class Rejected:
+    """Collects them for the next transaction: one for each input record with any unusable row."""
+
+    def __init__(self, topic: str) -> None:
+        self.size = 0
+        self._topic = topic.encode()
+        self._records: dict[tuple[int, int], tuple[Record, int]] = {}
+
+    def add(self, step: Step, first: int, rejections: Sequence[Rejection]) -> None:
+        """The rejections' origins count from the record `first` of the step."""
+        for origin, group in itertools.groupby(rejections, attrgetter("origin")):
+            rows = list(group)
+            index = first + origin
+            source = int(step.partitions[index]), int(step.records.offsets[index])
+            # The rows of a long record come in several batches.
+            record, count = self._records.get(source) or (self._record(step, index, rows[0]), 0)
+            self._records[source] = record, count + len(rows)
+
+    def _record(self, step: Step, index: int, rejection: Rejection) -> Record:
+        key, value = step.records.keys[index], step.records.values[index]
+        room = MAX_VALUE_BYTES if self.size < CROWDED_BYTES else _OVERHEAD_BYTES
+        headers = [
+            ("reason", rejection.reason.encode()),
+            ("detail", rejection.detail[:1000].encode(errors="backslashreplace")),
+            ("topic", self._topic),
+            ("partition", b"%d" % step.partitions[index]),
+            ("offset", b"%d" % step.records.offsets[index]),
+        ]
+        if len(value or b"") > room or len(key or b"") > MAX_KEY_BYTES:
+            headers.append(("truncated", b"true"))
+            key, value = key and key[:MAX_KEY_BYTES], b"" if value is OVERSIZED else value and value[:room]
+        self.size += len(key or b"") + len(value or b"") + _OVERHEAD_BYTES
+        return key, value, headers
+
+    def drain(self) -> list[Record]:
+        records, self._records, self.size = self._records, {}, 0
+        return [
+            (key, value, [*headers, ("rows", b"%d" % rows)])
+            for (key, value, headers), rows in records.values()
+        ]

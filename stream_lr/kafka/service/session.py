@@ -1,0 +1,185 @@
+"""One spell of owning a shard: fence, restore, then learn and commit until the end or the first failure."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+
+from stream_lr.kafka.client.reader import Reader, open_reader
+from stream_lr.kafka.client.tasks import first_to_end, task_scope
+from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.client.writer import Transaction, Writer, open_writer
+from stream_lr.kafka.service.checkpoint import Checkpoint, blank_head, load_checkpoint
+from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.feed import Feed
+from stream_lr.kafka.service.positions import start_offsets
+from stream_lr.kafka.service.rejected import FULL_BYTES
+from stream_lr.kafka.service.trainer import Trainer
+from stream_lr.settings.kafka import ServiceSettings
+from stream_lr.state.format import HEAD_KEY, Head, Ledger
+
+log = logging.getLogger(__name__)
+
+COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
+BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
+QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
+REPORT_SECONDS = 0.5
+
+
+@contextlib.asynccontextmanager
+async def open_session(
+    context: Context, shard: int, on_progress: Callable[[], None]
+) -> AsyncIterator["Session"]:
+    connection, service = context.connection, context.service
+    async with (
+        task_scope(),
+        open_writer(connection, service, shard) as writer,
+        open_reader(connection, service.topic) as reader,
+    ):
+        checkpoint = await load_checkpoint(connection, service, context.model, shard, on_progress)
+        if not checkpoint or not (checkpoint.records or _keeps_start(checkpoint.head, service)):
+            checkpoint = await _begin(context, shard, reader, writer, checkpoint)
+        trainer = await context.work(
+            Trainer, context.model, service, shard, checkpoint, context.proven.is_set
+        )
+        head = checkpoint.head
+        del checkpoint  # As large as the state.
+        context.monitor.update_shard(shard, **await context.work(trainer.report))
+        feed = Feed(reader, head, service, keyed=bool(context.model.model_per))
+        yield Session(context, shard, trainer, feed, writer)
+
+
+def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
+    """Until something is learned, a saved start holds unless another topic or --start-offset is given."""
+    if not blank.start_offset or blank.topic != service.topic:
+        return False
+    if service.start_offset is None:
+        log.info(
+            "Starting where --start-offset %s did; give the flag to start elsewhere.", blank.start_offset
+        )
+    return service.start_offset in (None, blank.start_offset)
+
+
+async def _begin(
+    context: Context, shard: int, reader: Reader, writer: Writer, blank: Checkpoint | None
+) -> Checkpoint:
+    service = context.service
+    partitions = [shard] if service.shards == "partition" else sorted(reader.leaders)
+    offsets = await start_offsets(reader, partitions, service.start_offset)
+    head = blank_head(service, offsets, blank.head.first_version if blank else 1)
+    # Saved at once where a restart could not find it again: "latest" moves, and a shard may stay idle
+    # while others learn.
+    if service.start_offset == "latest" or (service.start_offset and service.shards == "partition"):
+        place = Names.of(service.name).state, shard
+        await writer.commit(Transaction({place: [(HEAD_KEY, head.encode(), ())]}, head.offsets))
+    return Checkpoint(head, {}, Ledger({}))
+
+
+class Session:
+    """Fetching, learning and committing overlap. The worker thread orders steps and snapshots."""
+
+    def __init__(self, context: Context, shard: int, trainer: Trainer, feed: Feed, writer: Writer) -> None:
+        self.trainer = trainer
+        self.feed = feed
+        self.sound_at = 0.0  # When all that had been read was last known to be committed.
+        self._context, self._shard, self._writer = context, shard, writer
+        self._committed = trainer.offsets
+        # A restored model may have changed since its last publication.
+        self._unpublished = self._stale = trainer.models.samples > 0
+        self._published_at = self._committed_at = self._learned_at = -float("inf")
+        self._finishing = False
+        self._wake, self._drained = asyncio.Event(), asyncio.Event()
+
+    async def run(self) -> None:
+        """Return after a last commit, when the service stops or the goal is reached."""
+        await first_to_end(self.feed.run(), self._commit_on_time(), self._learn_to_end(), self._report())
+
+    async def _learn_to_end(self) -> None:
+        await first_to_end(self._learn(), self._context.stopping.wait())
+        self._finishing = True
+        self._wake.set()
+        await asyncio.Future()  # The last commit ends the session.
+
+    async def _learn(self) -> None:
+        trainer = self.trainer
+        await self.feed.checked.wait()
+        while not self._reached_goal():
+            await self._context.work(trainer.learn, await self.feed.next_step(trainer.step_limit))
+            self._unpublished = self._stale = True
+            self._learned_at = time.monotonic()
+            self._wake.set()
+            if self._full():
+                self._drained.clear()
+                await self._drained.wait()
+        await self._context.work(trainer.check_trial)
+
+    def _reached_goal(self) -> bool:
+        goal, offsets = self._context.goal, self.trainer.offsets
+        return goal is not None and all(
+            offsets.get(part, 0) >= goal.get(part, 0) for part in self.feed.partitions
+        )
+
+    def _full(self) -> bool:
+        return self.trainer.rejected.size > FULL_BYTES and not self.trainer.on_trial
+
+    async def _commit_on_time(self) -> None:
+        while not self._finishing:
+            self._wake.clear()
+            now = time.monotonic()
+            publish_at, commit_at = self._due()
+            if min(publish_at, commit_at) <= now or self._full():
+                await self._commit(publish=publish_at <= now, fresh=self._idle(now))
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(publish_at - now, commit_at - now, 1.0)):
+                    await self._wake.wait()
+        await self._context.work(self.trainer.report_absent_fields)  # Also waits for the step in hand.
+        if not self.trainer.on_trial:
+            await self._commit(publish=True, fresh=True)
+
+    def _due(self) -> tuple[float, float]:
+        """When to publish next, and when to commit even without publishing."""
+        publish_at = commit_at = float("inf")
+        if not self.trainer.on_trial:
+            if self._unpublished or (self._stale and self.feed.caught_up):
+                publish_at = self._published_at + self._publish_interval()
+                if not self._unpublished:
+                    publish_at = max(publish_at, self._learned_at + QUIET_SECONDS)
+            if self.trainer.offsets != self._committed:
+                commit_at = self._committed_at + COMMIT_SECONDS
+        return publish_at, commit_at
+
+    def _publish_interval(self) -> float:
+        """Behind a backlog, coefficients are old anyway, and readers gain most from its end coming soon."""
+        affordable = min(self.trainer.snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
+        return max(self._context.service.publish_interval, affordable if self.feed.behind else 0.0)
+
+    def _idle(self, now: float) -> bool:
+        return self.feed.caught_up and now >= self._learned_at + QUIET_SECONDS
+
+    async def _commit(self, *, publish: bool, fresh: bool) -> None:
+        self._committed_at = time.monotonic()
+        if publish:
+            self._published_at, self._unpublished, self._stale = self._committed_at, False, not fresh
+        transaction, report = await self._context.work(self.trainer.snapshot, publish=publish, fresh=fresh)
+        self._drained.set()
+        started = time.monotonic()
+        await self._writer.commit(transaction)
+        self.sound_at = time.monotonic()
+        self._context.monitor.observe_commit(self.sound_at - started)
+        self._committed = dict(transaction.offsets)
+        self._context.monitor.update_shard(self._shard, **report)
+
+    async def _report(self) -> None:
+        trainer, monitor = self.trainer, self._context.monitor
+        while True:
+            offsets, ends = trainer.offsets, self.feed.ends
+            monitor.set_lag(
+                self._shard, {part: max(0, end - offsets.get(part, 0)) for part, end in ends.items()}
+            )
+            if trainer.on_trial:  # No commit reports these rejections.
+                monitor.update_shard(self._shard, **await self._context.work(trainer.report, []))
+            if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._committed):
+                self.sound_at = max(self.sound_at, self.feed.heard_at)
+            await asyncio.sleep(REPORT_SECONDS)

@@ -1,0 +1,83 @@
+"""Costs on rows that had not been seen yet: the recent ones of each predictor, and a history of one."""
+
+import math
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.layout import PREDICTORS, Record
+
+# `recent` is a ring of blocks; for each predictor it holds a sum of squared errors and their weight.
+BLOCKS = 9
+SQUARES, WEIGHTS = range(2)
+RECENT_SHAPE = (BLOCKS, 2, PREDICTORS)
+LONGEST_BLOCK = 128
+LARGEST_SQUARE = 1e300
+
+# `history` holds the served fit's cost, outliers apart, for blocks of rows that lengthen with age.
+HISTORY = 256
+SHORTEST_REMEMBERED = 32
+END, COST = range(2)
+
+
+@inlined
+def weighted_square(error: float, weight: float) -> float:
+    square = weight * error * error
+    return square if square < LARGEST_SQUARE else LARGEST_SQUARE
+
+
+@inlined
+def add(recent: Floats, block: int, predictor: int, error: float, weight: float) -> None:
+    recent[block, SQUARES, predictor] += weighted_square(error, weight)
+    recent[block, WEIGHTS, predictor] += weight
+
+
+@inlined
+def block_is_full(progress: Record) -> bool:
+    # Early blocks are short, so that the first poor guesses soon leave the recent cost.
+    return bool(progress.block_rows >= min(LONGEST_BLOCK, progress.samples / 16))
+
+
+@inlined
+def close_block(progress: Record, recent: Floats, history: Floats) -> None:
+    if progress.block_rows >= SHORTEST_REMEMBERED and progress.block_weight:
+        _remember(progress, history, progress.block_cost / progress.block_weight / 2)
+    progress.block_rows = progress.block_cost = progress.block_weight = 0.0
+    progress.blocks += 1
+    block = int(progress.blocks) % BLOCKS
+    for predictor in range(PREDICTORS):
+        recent[block, SQUARES, predictor] = recent[block, WEIGHTS, predictor] = 0.0
+
+
+@inlined
+def _remember(progress: Record, history: Floats, cost: float) -> None:
+    length = int(progress.history_length)
+    if length == HISTORY:
+        _merge_a_pair(history, progress.samples)
+        length -= 1
+    history[length, END], history[length, COST] = progress.samples, cost
+    progress.history_length = length + 1
+
+
+@inlined
+def _merge_a_pair(history: Floats, now: float) -> None:
+    """Make room by merging the two neighbours that are shortest for their age."""
+    merged, shortest = 1, 1e300
+    for index in range(1, HISTORY - 1):
+        span = (history[index + 1, END] - history[index - 1, END]) / (now - history[index + 1, END])
+        if span < shortest:
+            merged, shortest = index, span
+    start, middle, end = history[merged - 1, END], history[merged, END], history[merged + 1, END]
+    older_part = (middle - start) / (end - start)
+    history[merged + 1, COST] += older_part * (history[merged, COST] - history[merged + 1, COST])
+    for index in range(merged, HISTORY - 1):
+        history[index, END], history[index, COST] = history[index + 1, END], history[index + 1, COST]
+
+
+@inlined
+def recent_cost(recent: Floats, predictor: int) -> float:
+    """S = Σ w·e² / (2 Σ w), or NaN before the predictor's first prediction."""
+    squares = weight = 0.0
+    for block in range(BLOCKS):
+        squares += recent[block, SQUARES, predictor]
+        weight += recent[block, WEIGHTS, predictor]
+    return min(squares / weight / 2, LARGEST_SQUARE) if weight else math.nan

@@ -1,0 +1,1 @@
+"""The cheap half of the drift test."""

@@ -1,0 +1,70 @@
+"""Takes many models through their rows in one call."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.typed import List
+
+from stream_lr.arrays import Flags, Floats, Ints
+from stream_lr.kernels import encoding as k
+from stream_lr.kernels.advancing import SAMPLES, Core, advance, needs_attention, rows_to_next_stop
+from stream_lr.kernels.declare import compiled, variable
+from stream_lr.kernels.layout import MINIBATCH, SGD
+from stream_lr.kernels.vectors import WIDTH, prefetch
+
+
+class Seat(NamedTuple):
+    core: Core
+    tables: k.Tables
+
+
+# The list's own methods would be compiled anew in each process.
+@compiled
+def first_seat(seat: Seat) -> Any:
+    seats = List()
+    seats.append(seat)
+    return seats
+
+
+@compiled
+def put_seat(seats: Any, place: int, seat: Seat) -> None:
+    if place < len(seats):
+        seats[place] = seat
+    else:
+        seats.append(seat)
+
+
+@compiled
+def learn_groups(
+    seats: Any,
+    places: Ints,
+    numbers: Floats,
+    hashes: Ints,
+    order: Ints,
+    reached: Ints,
+    ends: Ints,
+    stopped: Flags,
+    predictions: Floats,
+    targets: Floats,
+) -> None:
+    """Group g's rows are `order[reached[g]:ends[g]]`. Move `reached` on, and mark those that need Python."""
+    for group in range(len(places)):
+        core, tables = seats[places[group]]
+        held, fits, at = core.blocks.held, core.memory.fits, reached[group]
+        rollbacks = fits[SGD].rollbacks + fits[MINIBATCH].rollbacks
+        stop = False
+        while at < ends[group] and not stop:
+            # No further than to the next solve, so that no row is encoded and then not learned.
+            wanted = min(ends[group] - at, rows_to_next_stop(core.tally[SAMPLES], core.solve_rows))
+            x, y, weight = np.zeros((wanted, held.x.shape[1])), targets[at:], np.empty(wanted)
+            for place in range(at, at + wanted):  # A key's rows lie far apart.
+                for column in range(0, numbers.shape[1] + WIDTH - 1, WIDTH):
+                    prefetch(numbers, order[place], column)
+            tables.tally[k.WRITTEN] = 0
+            count = k.encode_rows(
+                numbers, hashes, order[at : at + wanted], variable(0), variable(k.ASK), tables, x, y, weight
+            )
+            at += advance(core, x[:count], y[:count], weight[:count], predictions[at : at + count])
+            stop = count < wanted or needs_attention(core)
+        reached[group] = at
+        stopped[group] = stop or fits[SGD].rollbacks + fits[MINIBATCH].rollbacks > rollbacks

@@ -1,0 +1,1 @@
+"""The window's rows, and least squares on them."""

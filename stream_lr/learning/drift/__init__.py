@@ -1,0 +1,1 @@
+"""Whether the relationship or the cost has changed."""

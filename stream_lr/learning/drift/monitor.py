@@ -1,0 +1,150 @@
+"""Decides whether the relationship has changed, and names the terms that moved."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels.drift import screening as s
+from stream_lr.kernels.drift.comparing import ALIAS, INTERCEPT, Threshold, keep_slopes
+from stream_lr.kernels.drift.screening import CHANGE, EXAMINATION, NO_ESTIMATE, PATIENCE, Watch
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.drift.attribution import moved_alone, moved_slopes
+from stream_lr.learning.drift.evidence import Evidence, robust_evidence
+from stream_lr.learning.window.window import Window, drift_lag, drift_stride
+from stream_lr.settings.model import ModelSettings
+
+# Once there is a change, less evidence is needed to say that a term takes part in it.
+PART_OF_CHANGE = Threshold(errors=4.5, deviations=0.2)
+
+
+class DriftMonitor:
+    """Examines the rows of a window that screening.py suspects, and keeps the verdict."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.changes = 0
+        self.last_change: tuple[int, list[int]] | None = None  # Samples and terms; -1 is the intercept.
+        self._size = settings.window_rows
+        self._stride = drift_stride(settings)
+        self._lag = drift_lag(settings)
+        self._status = np.zeros(s.STATUS_SIZE, np.int64)
+        self._status[s.RESERVE] = PATIENCE * EXAMINATION
+        self._anchor = NO_ESTIMATE
+        self.forget_estimates(0)
+
+    @property
+    def warm(self) -> bool:
+        return bool(self._status.item(s.WARM))
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._status.item(s.CHANGED))
+
+    @property
+    def suspects(self) -> bool:
+        """Whether `examine` must be called before the next row."""
+        return bool(self._status.item(s.SUSPICION))
+
+    @property
+    def terms(self) -> list[int]:
+        return self.last_change[1] if self.changed and self.last_change else []
+
+    @property
+    def watch(self) -> Watch:
+        return Watch(
+            self._size, self._stride, self._lag, self._status, self._anchor, self._estimates, self._ends
+        )
+
+    def forget_estimates(self, terms: int) -> None:
+        """Call when rows that the window holds have changed."""
+        tests = self._lag // self._stride + 1
+        self._estimates, self._ends = np.empty((tests, ALIAS + 1, terms + 1)), np.zeros(tests, np.int64)
+
+    def examine(self, window: Window) -> None:
+        suspicion, end = self._status.item(s.SUSPICION), window.samples
+        rows = window.excerpt(end - self._size, end)
+        if now := robust_evidence(rows):
+            before = s.place_of(end - self._lag, self._stride, self._ends)
+            latest = self._estimates[before] if self._ends[before] else self._anchor
+            start = max(self._status.item(s.SINCE), end - self._lag - self._size)
+            earlier = window.excerpt(start, end - self._lag)
+            if found := self._find_change(now, rows, earlier, latest, step=bool(suspicion & s.STEP)):
+                self._record(window.excerpt(end - self._size // 2, end), earlier, *found, end)
+            elif suspicion & s.OUTDONE:
+                self._set_anchor(now.estimate, self._status.item(s.TESTED_RANK))
+        s.conclude(self._status, self._size, end, True)
+
+    def state(self) -> dict[str, Any]:
+        status = self._status.tolist()
+        return {
+            "warm": bool(status[s.WARM]),
+            "changed": bool(status[s.CHANGED]),
+            "changes": self.changes,
+            "last_change": self.last_change,
+            "tested": status[s.TESTED],
+            "since": status[s.SINCE],
+            "patience": status[s.RESERVE],
+            "anchor": self._anchor if self._anchor.size else None,
+            "anchor_rank": status[s.ANCHOR_RANK],
+        }
+
+    @classmethod
+    def restore(cls, settings: ModelSettings, state: dict[str, Any], terms: int) -> "DriftMonitor":
+        monitor = cls(settings)
+        status = monitor._status
+        status[s.WARM], status[s.CHANGED], status[s.RESERVE] = (
+            state["warm"],
+            state["changed"],
+            state["patience"],
+        )
+        status[s.TESTED], status[s.SINCE], monitor.changes = state["tested"], state["since"], state["changes"]
+        if state["last_change"]:
+            monitor.last_change = tuple(state["last_change"])
+            status[s.CHANGED_AT] = state["last_change"][0]
+        if state["anchor"] is not None:
+            monitor._set_anchor(state["anchor"], state["anchor_rank"])
+        monitor.forget_estimates(terms)
+        return monitor
+
+    def _find_change(
+        self, now: Evidence, rows: Samples, earlier: Samples, latest: Floats, *, step: bool
+    ) -> tuple[Floats, list[int]] | None:
+        """An earlier estimate that the window surely differs from, and in which terms."""
+        if self._anchor.size and (terms := now.moved_since(self._anchor, CHANGE)):
+            return self._anchor, terms
+        before = robust_evidence(earlier) if step else None
+        if before is not None and (terms := now.moved_since(before.estimate, CHANGE)):
+            return before.estimate, terms
+        if latest.size and (terms := now.suspects_since(latest, CHANGE)):
+            return (latest, sorted(terms)) if moved_alone(earlier, rows, terms[0], CHANGE) else None
+        return None
+
+    def _record(self, half: Samples, earlier: Samples, reference: Floats, terms: list[int], end: int) -> None:
+        """Count a change, if the newer half of the window bears it out.
+
+        A step inside the window widens its clustered errors, so the step is not confirmed until about two
+        thirds of the window follow it. The newer half is then free of it: that names the terms, and is
+        the next anchor.
+        """
+        newer = robust_evidence(half)
+        if newer is None:
+            self._status[s.SINCE] = end
+            self._set_anchor(NO_ESTIMATE, 0)
+        else:
+            slopes = moved_slopes(earlier, half, reference, PART_OF_CHANGE)
+            if not slopes and [INTERCEPT] not in (terms, newer.moved_since(reference, PART_OF_CHANGE)):
+                return
+            terms = slopes or [INTERCEPT]
+            if not slopes and self._anchor.size:
+                keep_slopes(newer.estimate, self._anchor)
+            self._status[s.SINCE] = end - self._size // 2
+            self._set_anchor(newer.estimate, newer.solution.rank)
+        self._status[s.RESERVE] = PATIENCE * EXAMINATION
+        # A huge step is confirmed early, leaves an anchor that is part old rows, and so shows again.
+        if not (self.changed and set(terms) <= {*self.terms, INTERCEPT}):
+            self.changes += 1
+            self.last_change = (end, terms)
+            self._status[s.CHANGED_AT] = end
+
+    def _set_anchor(self, estimate: Floats, rank: int) -> None:
+        self._anchor, self._status[s.ANCHOR_RANK] = estimate, rank

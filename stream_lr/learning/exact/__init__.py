@@ -1,1 +1,0 @@
-"""The window of recent rows, its least-squares fit, and the drift tests on it."""

@@ -1,0 +1,1 @@
+"""The fits that step row by row."""

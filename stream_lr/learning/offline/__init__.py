@@ -1,0 +1,1 @@
+"""One fit of a whole file: `stream-lr fit`."""

@@ -1,0 +1,64 @@
+"""Gathers the rows of a file as one matrix of terms."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.errors import StreamLRError
+from stream_lr.features.diagnosis import Survey
+from stream_lr.features.encoder import Encoder, Segment
+from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.settings.model import ModelSettings
+
+
+class Account(Protocol):
+    """Is told what became of each batch, as soon as it has been read."""
+
+    def __call__(self, batch: Batch, rejections: Sequence[Rejection], *, used: int) -> None: ...
+
+
+class Design(NamedTuple):
+    x: Floats
+    y: Floats
+    weight: Floats
+
+
+class Intake:
+    """Encodes batches, and keeps count of what they held besides usable rows."""
+
+    def __init__(self, encoder: Encoder, settings: ModelSettings, account: Account | None) -> None:
+        self.rejections: list[Rejection] = []
+        self.skipped = 0
+        self.survey = Survey(settings)
+        self._encoder = encoder
+        self._account = account
+
+    def segments(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Segment]]:
+        for batch in batches:
+            segments, refused = self._encoder.encode(batch.rows, np.arange(len(batch.rows)))
+            late = [Rejection(int(batch.origins[row]), reason, detail) for row, reason, detail in refused]
+            rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
+            self.rejections += rejections
+            self.skipped += len(batch.skipped)
+            self.survey.add(batch, rejections)
+            if self._account:
+                self._account(batch, rejections, used=len(batch.rows) - len(refused))
+            yield from ((batch, segment) for segment in segments)
+
+    def design(self, batches: Iterable[Batch]) -> Design:
+        parts: list[Design] = []
+        for _, segment in self.segments(batches):
+            if segment.extend and parts:
+                x, y, weight = _joined(parts)
+                parts = [Design(segment.extend(x), y, weight)]
+            parts.append(Design(segment.x, segment.y, segment.weight))
+        if not parts:
+            raise StreamLRError(self.survey.nothing_learned())
+        return _joined(parts)
+
+
+def _joined(parts: list[Design]) -> Design:
+    return Design(*map(np.concatenate, zip(*parts, strict=True)))

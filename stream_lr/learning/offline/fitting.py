@@ -1,0 +1,114 @@
+"""Fits a whole file at once, and scores the fit on another."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.features.encoder import Encoder
+from stream_lr.learning.offline.design import Account, Intake
+from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
+from stream_lr.learning.serving.describing import about_origin
+from stream_lr.learning.window.solution import r_squared
+from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.scoring.message import FORMAT, Message, Scores
+from stream_lr.settings.model import ModelSettings
+
+
+@dataclass
+class BatchFit:
+    message: Message
+    rejections: list[Rejection]
+    costs: Floats  # Gradient descent's, at the start and after each step; empty for the normal equation.
+    predictions: Floats  # On the training rows.
+    targets: Floats
+    advice: str | None  # What to do about a descent that did not arrive.
+    _settings: ModelSettings
+    _encoder: Encoder
+    _inner: Floats
+
+    def score(self, batches: Iterable[Batch], account: Account | None = None) -> tuple[Floats, Floats]:
+        """Set `message.test` from these rows, which count equally; return their predictions and targets."""
+        unweighted = self._settings
+        if unweighted.weight:
+            unweighted = replace(unweighted, weight=None, ignore=(*unweighted.ignore, unweighted.weight))
+        # A copy of the encoder rejects rows as in training; the terms that it admits are not the model's.
+        intake = Intake(Encoder.restore(unweighted, self._encoder.state()), unweighted, account)
+        pairs = [
+            (self._inner[0] + self._encoder.peek(batch.rows, segment.index) @ self._inner[1:], segment.y)
+            for batch, segment in intake.segments(batches)
+        ]
+        if not pairs:
+            cause = intake.survey.nothing_learned().partition(": ")[2]
+            raise StreamLRError(f"No row of the --test file could be scored: {cause}")
+        predictions, targets = map(np.concatenate, zip(*pairs, strict=True))
+        errors = predictions - targets
+        rmse = float(np.hypot.reduce(errors, initial=0.0)) / math.sqrt(len(errors))
+        r2 = r_squared(rmse, float(targets.mean()), float(targets.std()))
+        self.message.test = Scores(r2, rmse, float(np.abs(errors).mean()))
+        return predictions, targets
+
+
+def fit_batch(
+    batches: Iterable[Batch],
+    settings: ModelSettings,
+    *,
+    name: str = "model",
+    solver: Literal["normal", "gd"] = "normal",
+    intercept: bool = True,
+    max_iterations: int = 100_000,
+    tolerance: float = 1e-12,
+    account: Account | None = None,
+) -> BatchFit:
+    """Raises StreamLRError, with the cause, if no row can be used."""
+    if settings.model_per:
+        raise SettingsError("fit makes one model; leave out --model-per, or use learn.")
+    encoder = Encoder(settings)
+    intake = Intake(encoder, settings, account)
+    design = intake.design(batches)
+    to_raw = encoder.to_raw()
+    # Powers about an origin hide an intercept: their values where every field is 0.
+    hidden = np.zeros(len(encoder.terms)) if intercept or to_raw is None else to_raw[0, 1:]
+    design.x[...] -= hidden
+    if solver == "normal":
+        served, solved = "exact", by_normal_equation(design, encoder, settings, intercept)
+    else:
+        served, solved = "gd", by_descent(design, encoder, settings, intercept, max_iterations, tolerance)
+    inner = np.append(solved.intercept - hidden @ solved.coefficients, solved.coefficients)
+    message = Message(
+        format=FORMAT,
+        name=name,
+        key=None,
+        version=1,
+        target=settings.target,
+        samples=len(design.y),
+        rejected=len(intake.rejections),
+        skipped=intake.skipped,
+        served=served,
+        intercept=solved.fit.intercept,
+        coefficients=solved.fit.coefficients,
+        fits={served: solved.fit},
+        drift=None,
+        fields=encoder.fields,
+        terms=encoder.terms,
+        about_origin=None if to_raw is None else about_origin(encoder, inner),
+        cost=solved.fit.cost,
+        filled=encoder.filled,
+        overflowed=encoder.overflowed,
+    )
+    predictions = solved.intercept + design.x @ solved.coefficients
+    return BatchFit(
+        message,
+        intake.rejections,
+        solved.costs,
+        predictions,
+        design.y,
+        solved.advice,
+        settings,
+        encoder,
+        inner,
+    )

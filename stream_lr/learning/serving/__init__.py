@@ -1,0 +1,1 @@
+"""A model as readers get it."""

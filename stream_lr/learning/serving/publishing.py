@@ -1,0 +1,107 @@
+"""Reads a learner as a message. Nothing here changes what it learns."""
+
+from collections.abc import Sequence
+from operator import sub
+
+import numpy as np
+
+from stream_lr.features.encoder import Encoder
+from stream_lr.kernels import costs
+from stream_lr.kernels.layout import EXACT, FITS, LAST, MEAN, MINIBATCH, PUBLISHED, SERVED, SGD
+from stream_lr.learning.drift.cost_rise import last_cost_rise
+from stream_lr.learning.gradient.fits import OnlineFits, Reading
+from stream_lr.learning.regression import Regression
+from stream_lr.learning.serving.describing import about_origin, describe
+from stream_lr.scoring.message import FORMAT, Change, CostRise, Drift, Fit, Message, References, Verdict
+from stream_lr.settings.model import ModelSettings
+
+
+class Publisher:
+    def __init__(self, settings: ModelSettings, name: str, key: str | None) -> None:
+        self._settings, self._name, self._key = settings, name, key
+        self._cost_rise: CostRise | None = None
+        self._history_end = 0.0
+
+    def message(self, encoder: Encoder, regression: Regression, reading: Reading, *, fresh: bool) -> Message:
+        inner, served, cost, names = reading.fits, reading.served, reading.costs, encoder.names
+        to_raw = encoder.to_raw()
+        raw = (inner if to_raw is None else inner @ to_raw.T).tolist()
+        solution = regression.window.solve_all(regression.samples if fresh else regression.solved_at)
+        exact = describe(solution, encoder, cost[EXACT]) if solution else None
+        fits: dict[str, Fit | None] = {}
+        for number in (SGD, MINIBATCH):
+            fit = fits[FITS[number]] = Fit(
+                intercept=raw[number][0],
+                coefficients=dict(zip(names, raw[number][1:], strict=True)),
+                cost=cost[number],
+                learning_rate=reading.rates[number],
+                rollbacks=reading.rollbacks[number],
+            )
+            if exact:
+                _compare(fit, exact)
+        fits[FITS[EXACT]] = exact
+        return Message(
+            format=FORMAT,
+            name=self._name,
+            key=self._key,
+            version=0,
+            target=self._settings.target,
+            model_per=self._settings.model_per,
+            samples=regression.samples,
+            rejected=0,
+            skipped=0,
+            served=FITS[served],
+            intercept=raw[served][0],
+            coefficients=dict(zip(names, raw[served][1:], strict=True)),
+            fits=fits,
+            drift=self._drift(encoder, regression, reading),
+            fields=encoder.fields,
+            terms=list(encoder.terms),
+            about_origin=None if to_raw is None else about_origin(encoder, inner[served]),
+            references=References(cost[MEAN], cost[LAST], cost[PUBLISHED]),
+            cost=cost[SERVED],
+            outliers=reading.outliers,
+            filled=encoder.filled,
+            overflowed=encoder.overflowed,
+        )
+
+    @staticmethod
+    def term_names(encoder: Encoder, terms: Sequence[int]) -> list[str]:
+        return ["intercept" if term < 0 else encoder.names[term] for term in terms]
+
+    def _drift(self, encoder: Encoder, regression: Regression, reading: Reading) -> Drift:
+        monitor = regression.drift
+        verdict: Verdict = "steady"
+        if monitor.changed:
+            verdict = "changed"
+        elif not monitor.warm:
+            verdict = "warming_up"
+        elif reading.lags:
+            verdict = "lagging"
+        last = monitor.last_change
+        return Drift(
+            verdict=verdict,
+            terms=self.term_names(encoder, monitor.terms),
+            changes=monitor.changes,
+            last_change=last and Change(last[0], self.term_names(encoder, last[1])),
+            last_cost_rise=self._last_cost_rise(regression.online, reading.history_end),
+        )
+
+    def _last_cost_rise(self, online: OnlineFits, history_end: float) -> CostRise | None:
+        if history_end != self._history_end:
+            history, self._history_end = online.cost_history(), history_end
+            ends = history[:, costs.END].astype(np.int64)
+            known = self._cost_rise
+            rise = last_cost_rise(ends, np.maximum(history[:, costs.COST], online.rounding_cost))
+            # Blocks merge as they age, which would move a known rise and make it look new.
+            if rise and (not known or np.diff(np.searchsorted(ends, [known.samples, rise.samples]))[0] > 2):
+                self._cost_rise = rise
+        return self._cost_rise
+
+
+def _compare(fit: Fit, exact: Fit) -> None:
+    fit.gap = dict(
+        zip(fit.coefficients, map(sub, fit.coefficients.values(), exact.coefficients.values()), strict=True)
+    )
+    if fit.cost is not None and exact.cost is not None:
+        fit.excess_cost = fit.cost - exact.cost

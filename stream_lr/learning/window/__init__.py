@@ -1,0 +1,1 @@
+"""The window of recent rows, and its least-squares fit."""

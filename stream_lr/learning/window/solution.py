@@ -1,0 +1,150 @@
+"""A least-squares fit and its statistics, in the encoder's inner terms."""
+
+import math
+
+import numpy as np
+
+from stream_lr.arrays import Flags, Floats
+from stream_lr.kernels.window.qr import (
+    CONSTANT,
+    ERROR,
+    IDENTIFIED,
+    MEAN,
+    REDUNDANT,
+    ROUNDING,
+    SPREAD,
+    VALUE,
+    solve_factor,
+    solve_ridge,
+)
+from stream_lr.learning.window.factors import Factor
+
+
+def r_squared(rmse: float, target_mean: float, target_spread: float) -> float | None:
+    """None if the target is constant."""
+    if target_spread <= ROUNDING * abs(target_mean):
+        return None
+    return 1 - min(rmse / target_spread, 1e150) ** 2
+
+
+class Solution:
+    """The weighted least-squares fit of `rows` rows, the last of which is sample number `samples`.
+
+    Of terms that depend on each other the earliest are kept; the others, and constants, get 0.
+    """
+
+    def __init__(self, factor: Factor, samples: int, *, intercept: bool = True) -> None:
+        self.samples = samples
+        self.rows = factor.rows
+        self.has_intercept = intercept
+        self.table, self.kinds, self.inverse, identified, self.intercept = solve_factor(
+            factor.matrix, factor.rows - intercept
+        )
+        self.rank = identified + intercept
+        self.freedom: float = self.rows - self.rank
+        self.coefficients: Floats = self.table[VALUE, :-1]
+        self.residual = float(self.table[VALUE, -1])  # The root of the weighted mean squared residual.
+
+    @property
+    def identified(self) -> Flags:
+        """The terms whose coefficients this fit sets."""
+        return np.equal(self.kinds, IDENTIFIED)
+
+    @property
+    def redundant(self) -> Flags:
+        return np.equal(self.kinds, REDUNDANT)
+
+    @property
+    def constant(self) -> Flags:
+        return np.equal(self.kinds, CONSTANT)
+
+    @property
+    def means(self) -> Floats:
+        return self.table[MEAN, :-1]
+
+    @property
+    def spreads(self) -> Floats:
+        return self.table[SPREAD, :-1]
+
+    @property
+    def target_mean(self) -> float:
+        return float(self.table[MEAN, -1])
+
+    @property
+    def target_spread(self) -> float:
+        return float(self.table[SPREAD, -1])
+
+    @property
+    def r2(self) -> float | None:
+        """Without an intercept it is measured from 0, not from the mean."""
+        return r_squared(self.residual, self.target_mean, self.target_spread)
+
+    @property
+    def noise(self) -> float:
+        """The deviation of the noise in a row of mean weight; 0 if the fit has used up every row."""
+        return self.residual * math.sqrt(self.rows / self.freedom) if self.freedom > 0 else 0.0
+
+    def covariance_root(self) -> Floats:
+        """L such that LLᵀ is the covariance of [intercept, coefficients]. It is in their own units."""
+        slopes = self.slope_root()
+        root = np.zeros((len(slopes) + 1, slopes.shape[1] + 1))
+        root[0, 0] = self.has_intercept
+        root[0, 1:] = -self.means @ slopes
+        root[1:, 1:] = slopes
+        root *= self.noise / math.sqrt(self.rows)
+        return root
+
+    def covariance(self) -> Floats:
+        root = self.covariance_root()
+        return root @ root.T
+
+    def std_errors(self) -> tuple[float, Floats]:
+        """Of the intercept, and of the coefficients."""
+        unit = self.noise / math.sqrt(self.rows)
+        leverage, errors = self._unit_errors()
+        return unit * math.hypot(self.has_intercept, leverage), unit * errors
+
+    def _unit_errors(self) -> tuple[float, Floats]:
+        return self.table[ERROR, -1], self.table[ERROR, :-1]
+
+    def slope_root(self) -> Floats:
+        if self.rank - self.has_intercept == len(self.kinds):
+            return self.inverse / self.spreads[:, None]
+        kept = self.identified
+        return self.inverse[:, kept] / np.where(kept, self.spreads, 1.0)[:, None]
+
+
+class RidgeSolution(Solution):
+    """Minimizes the cost plus l2 · ‖w‖² / 2 on standardized terms. Redundant terms share their effect."""
+
+    def __init__(self, factor: Factor, samples: int, l2: float, *, intercept: bool = True) -> None:
+        super().__init__(factor, samples, intercept=intercept)
+        table, kinds, inverse, _, self.intercept = solve_ridge(factor.matrix, self.table, self.kinds, l2)
+        self.coefficients = table[VALUE, :-1]
+        self._fitted = kept = np.equal(kinds, IDENTIFIED)
+        centred = factor.centred()
+        self.residual = math.hypot(*(centred[:, :-1] @ self.coefficients - centred[:, -1]).tolist())
+        # With G the covariance of x and P its penalized form, the slopes vary as P⁻¹ G P⁻¹.
+        root = inverse[:, kept] / np.where(kept, table[SPREAD, :-1], 1.0)[:, None]
+        shrunk = centred[:, :-1] @ root
+        self._root: Floats = root @ shrunk.T
+        hat = shrunk.T @ shrunk
+        self.freedom = self.rows - intercept - float(2 * np.trace(hat) - np.sum(hat**2))
+
+    @property
+    def identified(self) -> Flags:
+        return self._fitted
+
+    def _unit_errors(self) -> tuple[float, Floats]:
+        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(self._root, axis=1)
+
+    def slope_root(self) -> Floats:
+        return self._root
+
+
+def solve(factor: Factor, samples: int, l2: float = 0.0, *, intercept: bool = True) -> Solution:
+    if not intercept:
+        factor = factor.through_origin()
+    if l2:
+        return RidgeSolution(factor, samples, l2, intercept=intercept)
+    return Solution(factor, samples, intercept=intercept)

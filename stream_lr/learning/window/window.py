@@ -1,0 +1,117 @@
+"""The window of recent rows and its exact fit."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from stream_lr.arrays import Flags, Floats
+from stream_lr.kernels.window.blocks import Blocks, blank_blocks, factor_range
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.window.factors import Factor
+from stream_lr.learning.window.ring import Ring
+from stream_lr.learning.window.solution import Solution, solve
+from stream_lr.settings.model import ModelSettings
+
+SMALLEST_BLOCK = 32
+MOST_BLOCKS = 256
+EXCERPT_ROWS = 16_384  # Enough to see any change that matters, so a drift test's cost has a ceiling.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
+
+
+def drift_stride(settings: ModelSettings) -> int:
+    """The rows between drift tests."""
+    return max(1, settings.window_rows // 4)
+
+
+def drift_lag(settings: ModelSettings) -> int:
+    """How far back the window before ends. With a stride between the two, a change falls in the gap once."""
+    stride = drift_stride(settings)
+    return (-(-settings.window_rows // stride) + 1) * stride
+
+
+def rows_kept(settings: ModelSettings) -> int:
+    """Enough for the window before, and for the last scheduled solve's window until the next solve."""
+    return settings.window_rows + max(drift_lag(settings), settings.solve_rows)
+
+
+def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
+    """An upper estimate of the memory of full windows, and of what one of them needs in passing."""
+    size, row, factor = settings.window_rows, 8 * (terms + 3), 8 * (terms + 3) ** 2 + 300
+    rows = rows_kept(settings) * 101 // 100 + 64
+    blocks = size // _block_rows(size, settings.solve_rows, terms)
+    passing = (2 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
+    return models * (rows * row + (4 * blocks + 1) * factor) + passing
+
+
+def _block_rows(size: int, solve_rows: int, terms: int) -> int:
+    """A whole number of solves, and enough rows that the factors take little more room than the rows."""
+    least = max(SMALLEST_BLOCK, size // MOST_BLOCKS, terms // 2)
+    return -(-least // solve_rows) * solve_rows
+
+
+class Window:
+    """Owns the rows and the cache of their factors. The kernels add to both, through `blocks`."""
+
+    def __init__(self, settings: ModelSettings, ring: Ring | None = None) -> None:
+        self._size = settings.window_rows
+        self._solve_rows = settings.solve_rows
+        self._l2 = settings.l2
+        self._ring = ring or Ring(rows_kept(settings))
+        self.blocks = self._blank_blocks()  # Replaced whenever rows that are already held move or change.
+
+    @property
+    def samples(self) -> int:
+        return self._ring.end
+
+    @property
+    def oldest(self) -> int:
+        """The index of the oldest sample that is still held."""
+        return self._ring.start
+
+    def make_room(self, count: int, terms: int) -> bool:
+        """Whether `blocks` had to be replaced, to take `count` more rows."""
+        if grown := self._ring.make_room(count, terms):
+            self.blocks = self._blank_blocks()
+        return grown
+
+    def widen(self, extend: Callable[[Floats], Floats]) -> None:
+        """Add terms; `extend` gives the rows so far in the new terms."""
+        self._ring.widen(extend)
+        self.blocks = self._blank_blocks()
+
+    def flag(self, outlier: Flags) -> None:
+        """Set the outlier flags of the newest rows anew."""
+        self._ring.flag(outlier)
+        self.blocks = self._blank_blocks()
+
+    def recent(self, count: int) -> Samples:
+        """A copy of the newest rows, oldest first; fewer than `count` if no more are held."""
+        return self._ring.read(np.arange(max(self.samples - count, self.oldest), self.samples))
+
+    def excerpt(self, start: int, end: int) -> Samples:
+        """A copy of those of these rows that are held, or of EXCERPT_ROWS spread evenly over them."""
+        start = max(start, self.oldest)
+        if end - start <= EXCERPT_ROWS:
+            return self._ring.read(np.arange(start, end))
+        bounds = start + np.arange(EXCERPT_ROWS + 1) * (end - start) // EXCERPT_ROWS
+        # A fixed step could fall in with a cycle in the data, and see only one hour of each day.
+        jitter = np.arange(EXCERPT_ROWS) ** 2 * GOLDEN_RATIO % 1
+        return self._ring.read(bounds[:-1] + (jitter * np.diff(bounds)).astype(np.int64))
+
+    def solve_all(self, end: int) -> Solution | None:
+        """The fit of every row, outliers too, of the window that ends there."""
+        factor = Factor(*factor_range(self.blocks, end - self._size, end, False))
+        return solve(factor, end, self._l2) if factor.rows else None
+
+    def changed_parts(self) -> dict[str, bytes | None]:
+        """The slots of rows that changed since the last call; None deletes one."""
+        return self._ring.changed_parts()
+
+    @classmethod
+    def restore(cls, settings: ModelSettings, parts: Mapping[str, bytes]) -> "Window":
+        return cls(settings, Ring.restore(rows_kept(settings), parts))
+
+    def _blank_blocks(self) -> Blocks:
+        held = self._ring.arrays
+        block = _block_rows(self._size, self._solve_rows, held.x.shape[1])
+        return blank_blocks(held, self._ring.marks, block, self._size)

@@ -1,0 +1,1 @@
+"""Cells, labels and columns: the one form that rows have in memory."""

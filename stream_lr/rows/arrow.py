@@ -1,0 +1,169 @@
+"""Rows from Arrow data. pyarrow is large, so this module is imported only when such data turns up."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from stream_lr.arrays import Floats
+from stream_lr.rows.cells import (
+    DECIMAL,
+    FLOAT_MAX,
+    MAX_DEPTH,
+    MAX_FIELDS,
+    MAX_TEXT,
+    MISSING,
+    TEXT,
+    LimitError,
+    clean,
+    read_label,
+    read_number,
+)
+from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells
+
+_MAX_LIST_CELLS = 10_000_000
+_PLAIN_TYPES = frozenset([pa.float64(), pa.float32(), pa.int64(), pa.int32()])
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def rows_from_arrow(frame: Any) -> Rows:
+    table = frame if isinstance(frame, pa.Table | pa.RecordBatch) else pa.table(frame)
+    if (plain := _plain_numbers(table)) is not None:
+        return plain
+    names: list[str] = []
+    columns: list[Cells] = []
+    for name, column in zip(table.schema.names, table.columns, strict=True):
+        array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        for path, leaf in _leaves(clean(name), array, MAX_DEPTH):
+            if len(names) == MAX_FIELDS:
+                raise LimitError(f"it has more than {MAX_FIELDS:,} fields")
+            if len(path) > MAX_TEXT:
+                raise LimitError(f"a field's name is longer than {MAX_TEXT} characters")
+            names.append(path)
+            columns.append(cells_of(leaf))
+    return rows_from_cells(names, columns, table.num_rows)
+
+
+def _plain_numbers(table: Any) -> Rows | None:
+    """The fast lane, for one batch of floats and integers: a single call makes the matrix."""
+    kinds = set(table.schema.types)
+    if not isinstance(table, pa.RecordBatch) or pa.float64() not in kinds or not kinds <= _PLAIN_TYPES:
+        return None
+    names = [clean(name) for name in table.schema.names]
+    if len(names) > MAX_FIELDS or max(map(len, names)) > MAX_TEXT:
+        return None
+    numbers = np.array(table.to_tensor(null_to_nan=True), order="C")
+    if (infinite := np.isinf(numbers)).any():
+        numbers[infinite] = MISSING
+    return Rows(names, numbers, lambda column: _spell(table.column(column)))
+
+
+def _leaves(name: str, array: Any, depth: int) -> Iterator[tuple[str, Any]]:
+    """The flat columns in a nested one, named as `flatten` names them."""
+    if not depth:
+        raise LimitError(f"it is nested more than {MAX_DEPTH} levels deep")
+    if types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _leaves(f"{name}.{clean(field.name)}", child, depth - 1)
+    elif isinstance(array.type, _LISTS):
+        lengths = to_numpy(pc.list_value_length(array).cast(pa.int64()), np.int64, 0)
+        if lengths.max(initial=0) * len(array) > _MAX_LIST_CELLS:
+            raise LimitError(f"the lists in {name!r} are too long")
+        items, starts = array.flatten(), np.cumsum(lengths) - lengths
+        for place in range(lengths.max(initial=0)):
+            picks = from_numpy(starts + place, lengths > place)
+            yield from _leaves(f"{name}.{place}", items.take(picks), depth - 1)
+    else:
+        yield name, array
+
+
+def to_numpy(array: Any, dtype: Any, null: float) -> Any:
+    """pyarrow's own conversions import pandas where it is installed, which costs 50 MB and a second."""
+    validity, data = array.buffers()
+    if not len(array):
+        return np.empty(0, dtype)
+    values = np.frombuffer(data, dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+    if not array.null_count:
+        return values
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+    return np.where(valid[array.offset : array.offset + len(array)], values, null)
+
+
+def from_numpy(values: Any, valid: Any) -> Any:
+    buffers = [
+        pa.py_buffer(np.packbits(valid, bitorder="little")),
+        pa.py_buffer(np.ascontiguousarray(values)),
+    ]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def cells_of(array: Any) -> Cells:
+    kind = array.type
+    if types.is_nested(kind):  # A map or a union. As constant text it is reported as unused.
+        return Cells(np.full(len(array), TEXT), lambda: Labels(np.zeros(len(array), np.int64), ["(nested)"]))
+    if types.is_dictionary(kind):
+        return _dictionary_cells(array)
+    if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
+        numbers = to_numpy(
+            array if kind == pa.float64() else array.cast(pa.float64(), safe=False), np.float64, MISSING
+        )
+        infinite = np.isinf(numbers)
+        return Cells(
+            np.where(infinite, MISSING, numbers) if infinite.any() else numbers, lambda: _spell(array)
+        )
+    text = _as_text(array)
+    return Cells(_read_numbers(text), lambda: _spell(text))
+
+
+def _as_text(array: Any) -> Any:
+    if isinstance(array.type, pa.BaseExtensionType):
+        array = array.storage
+    try:
+        return array.cast(pa.large_string())
+    except pa.ArrowInvalid:  # Bytes that are no text, such as a UUID.
+        return pa.array(
+            [None if cell is None else cell.hex() for cell in array.to_pylist()], pa.large_string()
+        )
+
+
+def _dictionary_cells(array: Any) -> Cells:
+    inner = cells_of(array.dictionary)
+    codes = to_numpy(array.indices.cast(pa.int64()), np.int64, -1)
+
+    def spell() -> Labels:
+        labels = inner.spell()
+        return Labels(np.append(labels.codes, len(labels.texts))[codes], [*labels.texts, ""])
+
+    return Cells(np.append(inner.numbers, MISSING)[codes], spell)
+
+
+def _read_numbers(text: Any) -> Floats:
+    """Arrow parses the plain numbers, to the same bits as Python; `read_number` reads the rest."""
+    plain = pc.match_substring_regex(text, f"^{DECIMAL}$")
+    is_plain = to_numpy(plain.cast(pa.int8()), np.int8, 0).astype(bool)
+    numbers = np.empty(len(text))
+    parsed = to_numpy(text.filter(plain).cast(pa.float64()), np.float64, MISSING)
+    numbers[is_plain] = parsed.clip(-FLOAT_MAX, FLOAT_MAX)
+    if not is_plain.all():
+        others = text.take(from_numpy(np.flatnonzero(~is_plain), np.ones(len(text), bool)))
+        codes, cells = distinct(others)
+        numbers[~is_plain] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
+    return numbers
+
+
+def distinct(array: Any) -> tuple[Any, list[Any]]:
+    """Each cell's place among the distinct cells, and those; the last is None."""
+    encoded = pc.dictionary_encode(array)
+    cells = [*encoded.dictionary.to_pylist(), None]
+    return to_numpy(encoded.indices.cast(pa.int64()), np.int64, len(cells) - 1), cells
+
+
+def _spell(array: Any) -> Labels:
+    widened = (
+        array.cast(pa.float64()) if types.is_floating(array.type) or types.is_null(array.type) else array
+    )
+    codes, cells = distinct(widened)
+    return Labels(codes, [read_label(cell) for cell in cells])

@@ -1,0 +1,108 @@
+"""What every reader hands to the learner: rows, and an account of the input that gave none."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_lr.arrays import Ints
+from stream_lr.rows.cells import LimitError, ShapeError, flatten
+from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
+
+__all__ = ["Batch", "Reason", "Rejection", "Rows", "batch_from_columns", "batch_from_dicts"]
+
+BATCH_CELLS = 1_000_000  # Readers cut their batches at about this many rows × fields.
+
+
+class Reason(StrEnum):
+    """Why a record or a row was rejected. These are metric labels, so the set is small and fixed."""
+
+    MALFORMED = "malformed"
+    UNSUPPORTED_FORMAT = "unsupported_format"
+    OVER_LIMIT = "over_limit"
+    NO_TARGET = "no_target"
+    BAD_TARGET = "bad_target"
+    BAD_WEIGHT = "bad_weight"
+    NUMBER_FORMAT = "number_format"
+    VALUE_TOO_LARGE = "value_too_large"
+    NO_KEY = "no_key"
+    TOO_MANY_KEYS = "too_many_keys"
+
+
+class Rejection(NamedTuple):
+    origin: int
+    reason: Reason
+    detail: str
+
+
+class Unusable(Exception):
+    """A record, or a row in one, is to be rejected."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+    @classmethod
+    def of_shape(cls, error: ShapeError) -> "Unusable":
+        return cls(Reason.OVER_LIMIT if isinstance(error, LimitError) else Reason.MALFORMED, str(error))
+
+    def at(self, origin: int) -> Rejection:
+        return Rejection(origin, self.reason, str(self))
+
+
+@dataclass
+class Batch:
+    rows: Rows
+    origins: Ints  # For each row, the index of its message, or its row number in the file.
+    rejections: list[Rejection] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)  # Origins of tombstones and deletes.
+
+
+class Chunk(NamedTuple):
+    """A batch from a file."""
+
+    batch: Batch
+    cells: Callable[[], list[dict[str, object]]]  # Its rows as they were written.
+    blank: Sequence[int] = ()  # The origins of rows whose cells are all empty, which are not in the batch.
+
+
+@dataclass
+class BatchBuilder:
+    """Gathers a batch row by row."""
+
+    flat: list[dict[str, object]] = field(default_factory=list)
+    origins: list[int] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)
+
+    def add(self, origin: int, row: Mapping[Any, object]) -> None:
+        try:
+            cells = flatten(row)
+        except ShapeError as error:
+            self.rejections.append(Unusable.of_shape(error).at(origin))
+        else:
+            self.flat.append(cells)
+            self.origins.append(origin)
+            self.names.update(cells)
+
+    def build(self) -> Batch:
+        return Batch(
+            rows_from_flat(self.flat), np.array(self.origins, np.int64), self.rejections, self.skipped
+        )
+
+
+def batch_from_dicts(rows: Sequence[Mapping[Any, object]]) -> Batch:
+    """Origins are the indexes of the dicts."""
+    builder = BatchBuilder()
+    for origin, row in enumerate(rows):
+        builder.add(origin, row)
+    return builder.build()
+
+
+def batch_from_columns(columns: Any) -> Batch:
+    """From a pandas frame, or a mapping of names to arrays. Origins are the indexes of the rows."""
+    rows = rows_from_columns(columns)
+    return Batch(rows, np.arange(len(rows)))

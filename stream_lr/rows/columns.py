@@ -1,0 +1,188 @@
+"""Rows held by column: the one form in which records, files and frames reach learning and scoring."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.rows.cells import MISSING, ShapeError, clean, read_label, read_number
+
+_CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
+_decode_numbers = msgspec.json.Decoder(list[float | None]).decode
+
+
+class Labels(NamedTuple):
+    """A column as text: row i holds `texts[codes[i]]`. Texts may repeat."""
+
+    codes: Ints
+    texts: list[str]
+
+
+class Cells(NamedTuple):
+    """A column. Its labels are worked out only on demand, since few fields are categories."""
+
+    numbers: Floats
+    spell: Callable[[], Labels]
+
+
+class Rows:
+    """`numbers[i, j]` is `read_number`, and `labels(j)` is `read_label`, of the cells of field `names[j]`."""
+
+    def __init__(self, names: Iterable[str], numbers: Floats, spell: Callable[[int], Labels]) -> None:
+        self.names, self.position = _layout(tuple(names))
+        self.numbers = numbers
+        self._spell = spell
+        self._labels: dict[int, Labels] = {}
+        self._hashed: set[int] = set()
+        self._hashes = np.empty(numbers.shape[::-1], np.int64)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def labels(self, column: int) -> Labels:
+        if column not in self._labels:
+            self._labels[column] = self._spell(column)
+        return self._labels[column]
+
+    def label(self, row: int, column: int) -> str:
+        codes, texts = self.labels(column)
+        return texts[int(codes[row])]
+
+    def hashes(self, columns: frozenset[int]) -> Ints:
+        """Fields × rows: `hash(label)`, filled in for these columns. Compiled code finds levels by it."""
+        if not columns <= self._hashed:
+            for column in columns - self._hashed:
+                codes, texts = self.labels(column)
+                self._hashes[column] = np.fromiter(map(hash, texts), np.int64, len(texts))[codes]
+            self._hashed |= columns
+        return self._hashes
+
+
+@lru_cache(maxsize=16)
+def _layout(names: tuple[str, ...]) -> tuple[tuple[str, ...], dict[str, int]]:
+    """Equal names become the same tuple, so that an encoder knows a schema again by identity."""
+    position = {name: column for column, name in enumerate(names)}
+    if len(position) < len(names):
+        twice = next(name for column, name in enumerate(names) if position[name] != column)
+        raise ShapeError(f"two fields are named {twice!r}")
+    return names, position
+
+
+def rows_from_cells(names: Sequence[str], columns: Sequence[Cells], count: int) -> Rows:
+    numbers = np.empty((count, len(columns)))
+    for start in range(0, count, _CACHED_ROWS):
+        part = slice(start, start + _CACHED_ROWS)
+        for position, column in enumerate(columns):
+            numbers[part, position] = column.numbers[part]
+    return Rows(names, numbers, lambda position: columns[position].spell())
+
+
+def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
+    """Rows from dicts that `flatten` has made."""
+    names = tuple(dict.fromkeys(chain.from_iterable(flat)))
+    position = _layout(names)[1]
+    values = [
+        cell
+        if type(cell) is float and cell - cell == 0
+        else read_number(cell)  # Spares finite floats a call.
+        for row in flat
+        for cell in row.values()
+    ]
+    if all(tuple(row) == names for row in flat):
+        numbers = np.array(values, np.float64).reshape(len(flat), len(names))
+    else:
+        numbers = np.full((len(flat), len(names)), MISSING)
+        down = np.repeat(np.arange(len(flat)), [len(row) for row in flat])
+        numbers[down, [position[name] for row in flat for name in row]] = values
+    return Rows(names, numbers, lambda column: labels_of([row.get(names[column]) for row in flat]))
+
+
+def rows_from_columns(frame: Any) -> Rows:
+    """Rows from a pandas frame, or from a mapping of names to arrays or lists."""
+    named = [(clean(str(name)), _cells_of(column)) for name, column in frame.items()]
+    lengths = {len(cells.numbers) for _, cells in named} or {len(frame)}
+    if len(lengths) > 1:
+        raise ShapeError(f"the columns have different lengths: {sorted(lengths)}")
+    return rows_from_cells([name for name, _ in named], [cells for _, cells in named], lengths.pop())
+
+
+def _cells_of(column: Any) -> Cells:
+    # A list keeps its cells as they are: numpy would turn [1, "a", nan] into text.
+    array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+    if array.ndim != 1:
+        raise ShapeError(f"a column must have one dimension, not {array.ndim}")
+    if array.dtype.kind in "fiub":
+        return numeric_cells(array)
+    cells = (array.astype(str) if array.dtype.kind in "mM" else array).tolist()
+    if set(map(type, cells)) == {str}:
+        return text_cells(cells)
+    return Cells(np.fromiter(map(read_number, cells), np.float64, len(cells)), lambda: labels_of(cells))
+
+
+def numeric_cells(array: Any) -> Cells:
+    def spell() -> Labels:
+        distinct, codes = np.unique(array, return_inverse=True)
+        return Labels(codes, [read_label(value) for value in distinct.tolist()])
+
+    numbers = array.astype(np.float64, copy=False)
+    infinite = np.isinf(numbers)
+    return Cells(np.where(infinite, MISSING, numbers) if infinite.any() else numbers, spell)
+
+
+def text_cells(cells: Sequence[str]) -> Cells:
+    return Cells(_read_texts(cells), lambda: labels_of(cells))
+
+
+def _read_texts(cells: Sequence[str]) -> Floats:
+    # Most columns are JSON numbers throughout, which msgspec reads several times faster than `float`.
+    with suppress(msgspec.DecodeError, UnicodeError):
+        filled = cells if all(cells) else [cell or "null" for cell in cells]
+        numbers = _decode_numbers(f"[{','.join(filled)}]")
+        if len(numbers) == len(cells):
+            return np.array(numbers, np.float64)
+    number_of = {cell: read_number(cell) for cell in set(cells)}
+    return np.fromiter(map(number_of.__getitem__, cells), np.float64, len(cells))
+
+
+def labels_of(cells: Sequence[object]) -> Labels:
+    # Only texts can be grouped before they are read: 1 == True, but their labels differ.
+    texts = [cell if type(cell) is str else read_label(cell) for cell in cells]
+    code_of = {text: code for code, text in enumerate(dict.fromkeys(texts))}
+    codes = np.fromiter(map(code_of.__getitem__, texts), np.int64, len(texts))
+    return Labels(codes, [read_label(text) for text in code_of])
+
+
+def slice_rows(rows: Rows, start: int, stop: int) -> Rows:
+    def spell(column: int) -> Labels:
+        codes, texts = rows.labels(column)
+        used, codes = np.unique(codes[start:stop], return_inverse=True)
+        return Labels(codes, [texts[code] for code in used.tolist()])
+
+    return rows if stop - start == len(rows) else Rows(rows.names, rows.numbers[start:stop], spell)
+
+
+def merge_rows(parts: Sequence[Rows], order: Ints) -> Rows:
+    """The rows of all parts, one after another and then taken in this order."""
+    names, position = _layout(tuple(dict.fromkeys(chain.from_iterable(part.names for part in parts))))
+    numbers, start = np.full((len(order), len(names)), MISSING), 0
+    for part in parts:
+        numbers[start : start + len(part), [position[name] for name in part.names]] = part.numbers
+        start += len(part)
+
+    def spell(column: int) -> Labels:
+        all_codes, all_texts = [], [""]
+        for part in parts:
+            if names[column] in part.position:
+                codes, texts = part.labels(part.position[names[column]])
+                all_codes.append(codes + len(all_texts))
+                all_texts += texts
+            else:
+                all_codes.append(np.zeros(len(part), np.int64))
+        return Labels(np.concatenate(all_codes)[order], all_texts)
+
+    return Rows(names, numbers[order], spell)

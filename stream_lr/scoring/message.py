@@ -1,0 +1,109 @@
+"""The message on `NAME.coefficients`. Every number in it is finite and in raw units."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from stream_lr.scoring.terms import Field, Term
+
+FORMAT = 1
+
+Verdict = Literal["warming_up", "steady", "lagging", "changed"]
+
+
+class Linear(Struct, kw_only=True):
+    intercept: float
+    coefficients: dict[str, float]
+
+
+class Fit(Linear, kw_only=True, omit_defaults=True):
+    """One of the fits. Those of its fields that do not apply to its kind are left out."""
+
+    cost: float | None  # Half the mean squared error; null until a row has been predicted.
+
+    # Gradient fits.
+    learning_rate: float | None = None
+    rollbacks: int | None = None
+    excess_cost: float | None = None  # Cost above the exact fit's.
+    gap: dict[str, float] | None = None  # Each coefficient minus the exact fit's.
+
+    # Least-squares fits.
+    samples: int | None = None
+    rows: int | None = None
+    rank: int | None = None
+    r2: float | None = None
+    std_errors: dict[str, float] | None = None  # Only of the terms that the rows identify.
+    intercept_std_error: float | None = None
+    redundant: list[str] | None = None
+    constant: list[str] | None = None
+
+    # Full-batch gradient descent.
+    iterations: int | None = None
+    stopped: Literal["tolerance", "iteration limit", "rate too large", "rate too small"] | None = None
+
+
+class Change(Struct):
+    samples: int
+    terms: list[str]
+
+
+class CostRise(Struct):
+    samples: int
+    before: float
+    after: float
+
+
+class Drift(Struct):
+    verdict: Verdict
+    terms: list[str]
+    changes: int
+    last_change: Change | None
+    last_cost_rise: CostRise | None
+
+
+class References(Struct):
+    """Costs to hold the served fit's against, on the same recent rows."""
+
+    mean: float | None  # Predicting the running mean.
+    last: float | None  # Repeating the last target.
+    published: float | None  # Scoring with the last published coefficients, as readers do.
+
+
+class Scores(Struct):
+    r2: float | None
+    rmse: float
+    mae: float
+
+
+class Message(Struct, kw_only=True, omit_defaults=True):
+    format: int
+    name: str
+    key: str | None
+    version: int
+    target: str
+    model_per: str | None = None  # The field that holds the key.
+    samples: int
+    rejected: int
+    skipped: int
+    served: str
+    intercept: float
+    coefficients: dict[str, float]
+    fits: dict[str, Fit | None]
+    drift: Drift | None  # Null for a batch fit.
+    fields: list[Field]
+    terms: list[Term]
+    # With --degree: the served fit on (field − origin), which keeps the digits that raw powers cancel.
+    about_origin: Linear | None = None
+    cost: float | None = None  # Of what was served on the recent rows, whichever fit that was.
+    references: References | None = None
+    outliers: int | None = None
+    filled: int | None = None  # Cells that were missing, or unusable as their field's kind.
+    overflowed: int | None = None  # Cells left out by the caps on fields, levels and terms.
+    test: Scores | None = None
+    shard: int | None = None
+    offsets: dict[str, int] | None = None  # For each input partition, the next offset to read.
+    timestamp: float | None = None  # Seconds since the epoch.
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)

@@ -1,0 +1,117 @@
+"""Scores rows with a published message. It loads neither the compiler nor a Kafka client."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.errors import StreamLRError
+from stream_lr.rows.cells import flatten, read_label, read_number
+from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
+from stream_lr.scoring.message import FORMAT, Message
+from stream_lr.scoring.terms import Factor, Field
+
+
+class _Format(msgspec.Struct):
+    format: int
+
+
+class Model:
+    """The served fit of one message. A prediction is the one that the service itself would have made.
+
+    >>> model = Model.from_json(record.value)  # doctest: +SKIP
+    >>> model.predict({"area": 71.5, "city": "Oslo"})  # doctest: +SKIP
+    """
+
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        fit = message.about_origin or message
+        self._intercept = fit.intercept
+        self._origins = {
+            field.name: (field.origin or 0.0) if message.about_origin else 0.0 for field in message.fields
+        }
+        self._products: list[tuple[float, tuple[Factor, ...]]] = []
+        # For each field, what a level adds; under None, what a missing cell adds.
+        self._effects: dict[str, dict[str | None, float]] = {field.name: {} for field in message.fields}
+        for term in message.terms:
+            if term.field is None:
+                self._products.append((fit.coefficients[term.name], term.factors))
+            else:
+                self._effects[term.field][term.level] = fit.coefficients[term.name]
+
+    @classmethod
+    def from_json(cls, data: bytes | str | Mapping[str, Any]) -> Self:
+        """From a message as it was published, or as `json.loads` returns it."""
+        text = data if isinstance(data, bytes | str) else msgspec.json.encode(data)
+        try:
+            found = msgspec.json.decode(text, type=_Format).format
+            if found > FORMAT:
+                raise StreamLRError(
+                    f"The model is in format {found}, newer than {FORMAT}; upgrade stream-lr."
+                )
+            return cls(msgspec.json.decode(text, type=Message))
+        except (msgspec.DecodeError, UnicodeDecodeError, KeyError) as error:
+            raise StreamLRError(
+                f"This is not a model's message ({error}); `stream-lr learn --json` prints one."
+            ) from None
+
+    def predict(self, row: Mapping[Any, object]) -> float:
+        """Score one row. Absent fields count as missing, and fields that the model lacks are ignored."""
+        cells = flatten(row)
+        total = self._intercept
+        values = {}
+        for field in self.message.fields:
+            cell, effects = cells.get(field.name), self._effects[field.name]
+            value = _rank(field, read_label(cell)) if field.kind == "ordinal" else read_number(cell)
+            if field.kind == "category":
+                total += effects.get(None if math.isnan(value) else read_label(cell), 0.0)
+                continue
+            if not math.isfinite(value):
+                value = field.fill or 0.0
+                total += effects.get(None, 0.0)
+            values[field.name] = value - self._origins[field.name]
+        for coefficient, factors in self._products:
+            total += coefficient * math.prod(values[f.field] for f in factors for _ in range(f.power))
+        return total
+
+    def predict_many(self, frame: Any) -> Floats:
+        """Score a pandas or Arrow frame, a dict of columns, a list of rows, or a reader's batch."""
+        rows = _rows_of(frame, self._effects.keys())
+        total = np.full(len(rows), self._intercept)
+        values = {}
+        for field in self.message.fields:
+            column, effects = rows.position.get(field.name), self._effects[field.name]
+            numbers = np.full(len(rows), math.nan) if column is None else rows.numbers[:, column]
+            if column is not None and field.kind != "number":
+                codes, texts = rows.labels(column)
+                if field.kind == "ordinal":
+                    numbers = np.array([_rank(field, text) for text in texts])[codes]
+                else:
+                    total += np.array([effects.get(text, 0.0) for text in texts])[codes] * ~np.isnan(numbers)
+            missing = np.isnan(numbers) if field.kind == "category" else ~np.isfinite(numbers)
+            total += effects.get(None, 0.0) * missing
+            values[field.name] = np.where(missing, field.fill or 0.0, numbers) - self._origins[field.name]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for coefficient, factors in self._products:
+                total += coefficient * math.prod(values[f.field] for f in factors for _ in range(f.power))
+        return total
+
+
+def _rank(field: Field, label: str) -> float:
+    return float(field.levels.index(label)) if label in field.levels else math.nan
+
+
+def _rows_of(frame: Any, fields: Collection[str]) -> Rows:
+    if isinstance(frame, list | tuple):
+        return rows_from_flat([{name: row.get(name) for name in fields} for row in map(flatten, frame)])
+    if hasattr(frame, "items"):
+        return rows_from_columns(frame)
+    if hasattr(frame, "__arrow_c_stream__"):
+        from stream_lr.rows.arrow import rows_from_arrow
+
+        return rows_from_arrow(frame)
+    rows: Rows = frame if isinstance(frame, Rows) else frame.rows
+    return rows
