@@ -11,12 +11,17 @@ from river import base
 from stream_lr.arrays import Floats
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models
-from stream_lr.rows.batch import Batch, batch_from_columns, batch_from_dicts
+from stream_lr.rows.batch import Batch, batch_from_dicts
+from stream_lr.rows.columns import Rows, columns_of, rows_from_named, rows_of, take_rows
+from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
+from stream_lr.scoring.spelling import Expected
+from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import ModelSettings, Ordinal, Scaling, Serve
 
 # river passes these beside the row, and a row may well have a field called y.
 TARGET, WEIGHT = "(target)", "(weight)"
+_TELLING_ROWS = 10  # With fewer, a new name is as likely to be a new field as a misspelling.
 _PATIENCE_ROWS = 100  # Single rows may be sparse, so a named field has this long to appear.
 
 
@@ -27,6 +32,7 @@ class StreamRegressor(base.MiniBatchRegressor):
     levels in order. `learn_many` gives the same model, bit for bit, as `learn_one` on each row. A row that
     cannot be learned, such as one with no target, is counted and left out with a warning. So that a
     misspelling is noticed, a named field that the first frame or the first 100 rows lack gets one too.
+    To score a row that misspells a field, or has only unknown ones, raises a ValueError.
 
     >>> model = StreamRegressor()
     >>> for area in range(100):
@@ -83,22 +89,24 @@ class StreamRegressor(base.MiniBatchRegressor):
             self._report_absent_fields()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        columns = _columns(X) | {self.target: np.asarray(y)}
-        if self._takes(w):
-            columns[WEIGHT] = np.broadcast_to(w, len(y))
-        self._learn(batch_from_columns(columns))
+        given = {self.target: y} | ({WEIGHT: np.broadcast_to(w, len(y))} if self._takes(w) else {})
+        columns = [(name, cells) for name, cells in columns_of(rows_of(X)) if name not in given]
+        rows = rows_from_named([*columns, *columns_of(rows_of(given))], y)
+        self._learn(Batch(rows, np.arange(len(rows))))
         self._report_absent_fields()
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
         batch = batch_from_dicts([x])
         if batch.rejections:
             raise ValueError(f"The row cannot be scored: {batch.rejections[0].detail}.")
-        return float(self._models.predict(batch.rows)[0])
+        return float(self._predict(batch.rows)[0])
 
     def predict_many(self, X: Any) -> Any:
-        """A series of the frame's own library, with its index if it has one."""
+        """A series of the frame's own library, with its index if it has one; for a dict, an array."""
+        predictions = self._predict(rows_of(X))
+        if isinstance(X, Mapping):
+            return predictions
         frame = narwhals.from_native(X, eager_only=True)
-        predictions: Floats = self._models.predict(batch_from_columns(_columns(X)).rows)
         series = narwhals.new_series("prediction", predictions, backend=frame.implementation)
         return frame.with_columns(series)["prediction"].to_native()
 
@@ -106,6 +114,21 @@ class StreamRegressor(base.MiniBatchRegressor):
         """What the service would publish now, for each model: coefficients, costs and the drift verdict."""
         self._report_absent_fields()
         return self._models.messages(fresh=True)
+
+    def _predict(self, rows: Rows) -> Floats:
+        models, seen = self._models, self._models.seen.names
+        # river's rows may keep any part of the fields that were learned, used or not.
+        if models.samples >= _TELLING_ROWS and not rows.position.keys() <= seen.keys():
+            groups, keyless = split_by_key(rows, self.model_per)
+            if len(keyless):
+                Expected([Field(str(self.model_per), "category")], [], seen, 0).insist(
+                    take_rows(rows, keyless)
+                )
+            for key in groups.keys() & models.learners.keys():
+                encoder, samples = models.learners[key].encoder, models.learners[key].regression.samples
+                expected = Expected(encoder.fields, encoder.terms, seen, encoder.filled / max(1, samples))
+                expected.insist(take_rows(rows, groups[key]))
+        return models.predict(rows)
 
     def _takes(self, w: Any) -> bool:
         if self.weight and np.any(np.not_equal(w, 1)):
@@ -127,10 +150,3 @@ class StreamRegressor(base.MiniBatchRegressor):
 
 def _names(names: Sequence[str] | None) -> tuple[str, ...]:
     return tuple(names.split(",") if isinstance(names, str) else map(str, names or ()))
-
-
-def _columns(frame: Any) -> dict[str, Any]:
-    return {
-        series.name: series.to_numpy()
-        for series in narwhals.from_native(frame, eager_only=True).iter_columns()
-    }

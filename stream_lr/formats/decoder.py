@@ -9,7 +9,7 @@ from stream_lr.formats.envelopes import unwrap
 from stream_lr.formats.json.objects import ObjectReader
 from stream_lr.formats.json.values import json_values
 from stream_lr.rows.batch import BATCH_CELLS, Batch, BatchBuilder, Unusable
-from stream_lr.rows.columns import Rows, merge_rows, slice_rows
+from stream_lr.rows.columns import Rows, merge_rows, take_rows
 
 ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")
 
@@ -95,7 +95,7 @@ class _Mixer:
         self._builder, self._taken = BatchBuilder(), before
         batch = builder.build()
         if before > taken:
-            scanned, origins = slice_rows(self._rows, taken, before), self._origins[taken:before]
+            scanned, origins = take_rows(self._rows, np.arange(taken, before)), self._origins[taken:before]
             if len(batch.rows):
                 origins = np.concatenate([origins, batch.origins])
                 order = np.argsort(origins, kind="stable")

@@ -6,6 +6,7 @@ UNREAD is decoded by msgspec; so it decides how fast a record is read, and never
 Records are joined by zero bytes, which no JSON holds, so every loop ends without a test of its position.
 """
 
+from base64 import b64encode
 from fractions import Fraction
 
 import numpy as np
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import compiled, inlined, row_loop, variable
 from stream_lr.rows.cells import MISWRITTEN, TEXT, WORDS
-from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX
+from stream_lr.rows.columns import ABSENT
+from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX, UNAVAILABLE
 
 Bytes = NDArray[np.uint8]
 
@@ -32,6 +34,8 @@ _MAX_DIGITS = 19  # What 64 bits hold.
 _MAX_POWER = 100
 _SURELY_TEXT = 10  # "+Infinity" and base64 decimals are shorter.
 _EQUALS = ord("=")  # A base64 decimal ends in it.
+_PLACEHOLDER_LENGTH = len(UNAVAILABLE)
+_PLACEHOLDER_STARTS = (UNAVAILABLE[0], b64encode(UNAVAILABLE)[0])
 _NO_WORD_HAS = np.array([chr(byte).lower() not in " ".join(WORDS) for byte in range(256)])
 
 # Each power of ten as the sum of two floats.
@@ -153,7 +157,8 @@ def _string(data: Bytes, start: int) -> tuple[int, float]:
         solid += byte != 32
         position += 1
     is_text = plain and worded and (solid >= _SURELY_TEXT or (wordless and not padded))
-    return position + 1, TEXT if is_text else UNREAD
+    stands_in = (position - start > _PLACEHOLDER_LENGTH) & (_at(data, start + 1) in _PLACEHOLDER_STARTS)
+    return position + 1, TEXT if is_text and not stands_in else UNREAD
 
 
 @inlined
@@ -251,11 +256,13 @@ def scan(
         if end - start <= REGISTRY_PREFIX or end - start > MAX_JSON_BYTES:
             continue
         for column in range(len(keys)):
-            numbers[row, column], spans[row, column] = np.nan, 0
+            numbers[row, column], spans[row, column] = ABSENT, 0
         start = _skip_spaces(data, start + REGISTRY_PREFIX if _at(data, start) == 0 else start)
         position, now_known = _object(data, start, keys, known, numbers, spans, row)
         if position == _TOO_WIDE and may_widen:
             return -1, known
+        while 0 < position < end and _at(data, position) == 0:  # C clients send the end of their string too.
+            position += 1
         if position == end:
             origins[row] = record
             row, known = row + 1, now_known

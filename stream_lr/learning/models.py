@@ -18,9 +18,10 @@ from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Rejection, Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
+from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
-TOTALS = "totals"
+TOTALS, SEEN = "totals", "seen"
 BYTES_PER_MODEL, BYTES_PER_TERM = 24_000, 1200  # Beside the window: the kernel's memory and the encoder.
 
 
@@ -58,6 +59,8 @@ class Models:
         self.samples = self.skipped = 0
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
+        self.seen = Seen()
+        self._seen_unsaved = False
         self._on_solve = on_solve
         self._fleet = Fleet() if settings.model_per and not on_solve else None
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
@@ -88,6 +91,7 @@ class Models:
         self._maybe_due |= touched
         self._unsaved |= touched
         self.samples += sum(len(run.rows) for run in runs)
+        self._seen_unsaved |= self.seen.add(batch.rows, (run.rows for run in runs))
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
             self.learners[None].skipped += len(batch.skipped)
@@ -99,10 +103,8 @@ class Models:
 
     def predict(self, rows: Rows) -> Floats:
         """The served predictions; 0 where there is no model yet."""
-        field = self.settings.model_per
-        groups = split_by_key(rows, field)[0].items() if field else [(None, np.arange(len(rows)))]
         predictions = np.zeros(len(rows))
-        for key, index in groups:
+        for key, index in split_by_key(rows, self.settings.model_per)[0].items():
             if key in self.learners:
                 predictions[index] = self.learners[key].predict(rows, index)
         return predictions
@@ -146,13 +148,12 @@ class Models:
         messages = [learner.publish(fresh=fresh, first_version=first_version) for learner in due]
         self._unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
-        return messages
+        return self.seen.mark(messages)
 
     def messages(self, *, fresh: bool) -> list[Message]:
         """Every model that has learned a row, as it stands."""
-        return [
-            learner.message(fresh=fresh) for learner in self.learners.values() if learner.regression.samples
-        ]
+        learners = [learner for learner in self.learners.values() if learner.regression.samples]
+        return self.seen.mark([learner.message(fresh=fresh) for learner in learners])
 
     def changed_parts(self) -> dict[str, bytes | None]:
         """The state that changed since the last call; None deletes a part."""
@@ -162,6 +163,8 @@ class Models:
             "rejected": dict(sorted(self.rejected.items())),
         }
         parts: dict[str, bytes | None] = {TOTALS: pack(totals)}
+        if self._seen_unsaved:
+            parts[SEEN], self._seen_unsaved = pack(list(self.seen.names)), False
         for number, (key, learner) in enumerate(self.learners.items()):
             if key in self._unsaved:
                 parts |= {f"{number}/{name}": part for name, part in learner.changed_parts().items()}
@@ -186,6 +189,8 @@ class Models:
                 models.rejected.update(
                     {Reason(reason): count for reason, count in totals["rejected"].items()}
                 )
+            elif path == SEEN:
+                models.seen = Seen(unpack(part))
             else:
                 number, _, part_name = path.partition("/")
                 by_learner[int(number)][part_name] = part

@@ -26,7 +26,7 @@ from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells
 
 _MAX_LIST_CELLS = 10_000_000
 _PLAIN_TYPES = frozenset([pa.float64(), pa.float32(), pa.int64(), pa.int32()])
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
 
 def rows_from_arrow(frame: Any) -> Rows:
@@ -68,16 +68,47 @@ def _leaves(name: str, array: Any, depth: int) -> Iterator[tuple[str, Any]]:
     if types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
             yield from _leaves(f"{name}.{clean(field.name)}", child, depth - 1)
+    elif types.is_map(array.type):
+        for key, items in _entries(name, array):
+            yield from _leaves(f"{name}.{clean(str(key))}", items, depth - 1)
     elif isinstance(array.type, _LISTS):
         lengths = to_numpy(pc.list_value_length(array).cast(pa.int64()), np.int64, 0)
         if lengths.max(initial=0) * len(array) > _MAX_LIST_CELLS:
             raise LimitError(f"the lists in {name!r} are too long")
-        items, starts = array.flatten(), np.cumsum(lengths) - lengths
+        items, starts = _takeable(array.flatten()), np.cumsum(lengths) - lengths
         for place in range(lengths.max(initial=0)):
             picks = from_numpy(starts + place, lengths > place)
             yield from _leaves(f"{name}.{place}", items.take(picks), depth - 1)
     else:
         yield name, array
+
+
+def _entries(name: str, array: Any) -> Iterator[tuple[object, Any]]:
+    """Each key in a column of maps, and its items."""
+    pairs = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
+    keys, items = pairs.flatten().flatten()
+    lengths = to_numpy(pc.list_value_length(pairs).cast(pa.int64()), np.int64, 0)
+    owners, (codes, names) = np.repeat(np.arange(len(array)), lengths), distinct(_as_text(keys))
+    if len(names) > MAX_FIELDS or len(names) * len(array) > _MAX_LIST_CELLS:
+        raise LimitError(f"the maps in {name!r} have too many keys")
+    picks = np.full((len(names), len(array)), -1)
+    picks[codes, owners] = np.arange(len(codes))
+    items = _takeable(items)
+    for key, own in zip(names[:-1], picks, strict=False):
+        yield key, items.take(from_numpy(own, own >= 0))
+
+
+def _takeable(array: Any) -> Any:
+    """pyarrow cannot pick from views of text, which Polars makes."""
+    return array.cast(_without_views(array.type)) if "_view" in str(array.type) else array
+
+
+def _without_views(kind: Any) -> Any:
+    if types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if isinstance(kind, _LISTS):
+        return pa.large_list(_without_views(kind.value_type))
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(kind, kind)
 
 
 def to_numpy(array: Any, dtype: Any, null: float) -> Any:
@@ -102,7 +133,7 @@ def from_numpy(values: Any, valid: Any) -> Any:
 
 def cells_of(array: Any) -> Cells:
     kind = array.type
-    if types.is_nested(kind):  # A map or a union. As constant text it is reported as unused.
+    if types.is_nested(kind):  # A union. As constant text it is reported as unused.
         return Cells(np.full(len(array), TEXT), lambda: Labels(np.zeros(len(array), np.int64), ["(nested)"]))
     if types.is_dictionary(kind):
         return _dictionary_cells(array)
@@ -121,6 +152,8 @@ def cells_of(array: Any) -> Cells:
 def _as_text(array: Any) -> Any:
     if isinstance(array.type, pa.BaseExtensionType):
         array = array.storage
+    if types.is_timestamp(array.type) and array.type.tz:  # Arrow knows only some of the names of zones.
+        array = array.view(pa.timestamp(array.type.unit, "+00:00"))
     try:
         return array.cast(pa.large_string())
     except pa.ArrowInvalid:  # Bytes that are no text, such as a UUID.

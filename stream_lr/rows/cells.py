@@ -4,9 +4,9 @@ import math
 import re
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -130,6 +130,10 @@ def _are_plain_names(keys: tuple[object, ...]) -> bool:
     )
 
 
+def is_nested(cell: object) -> TypeGuard[Iterable[Any]]:
+    return isinstance(cell, Mapping | list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim > 0)
+
+
 def _flatten(items: Any, prefix: str, cells: dict[str, object], depth: int) -> None:
     if not depth:
         raise LimitError(f"it is nested more than {MAX_DEPTH} levels deep")
@@ -137,7 +141,7 @@ def _flatten(items: Any, prefix: str, cells: dict[str, object], depth: int) -> N
         name = prefix + clean(str(key))
         if len(name) > MAX_TEXT:
             raise LimitError(f"a field's name is longer than {MAX_TEXT} characters")
-        if type(cell) not in _SCALARS and isinstance(cell, Mapping | list | tuple):
+        if type(cell) not in _SCALARS and is_nested(cell):
             inner = cell.items() if isinstance(cell, Mapping) else enumerate(cell)
             _flatten(inner, name + ".", cells, depth - 1)
         elif name in cells:

@@ -1,16 +1,21 @@
 """Rows held by column: the one form in which records, files and frames reach learning and scoring."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.rows.cells import MISSING, ShapeError, clean, read_label, read_number
+from stream_lr.rows.cells import MISSING, ShapeError, clean, flatten, is_nested, read_label, read_number
+
+# MISSING like any NaN, but its bits tell a field that a row does not have from one that is null.
+_ABSENT_BITS = np.uint64(0x7FF8_0000_0000_0001)
+ABSENT = float(_ABSENT_BITS.view(np.float64))
 
 _CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
 _decode_numbers = msgspec.json.Decoder(list[float | None]).decode
@@ -43,6 +48,14 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def lack(self, names: Iterable[str]) -> NDArray[np.bool_]:
+        """Which rows have none of these fields, not even as null."""
+        lacking = np.ones(len(self), bool)
+        for name in names:
+            if name in self.position and lacking.any():
+                lacking &= self.numbers[:, self.position[name]].view(np.uint64) == _ABSENT_BITS
+        return lacking
 
     def labels(self, column: int) -> Labels:
         if column not in self._labels:
@@ -96,32 +109,70 @@ def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
     if all(tuple(row) == names for row in flat):
         numbers = np.array(values, np.float64).reshape(len(flat), len(names))
     else:
-        numbers = np.full((len(flat), len(names)), MISSING)
+        numbers = np.full((len(flat), len(names)), ABSENT)
         down = np.repeat(np.arange(len(flat)), [len(row) for row in flat])
         numbers[down, [position[name] for row in flat for name in row]] = values
     return Rows(names, numbers, lambda column: labels_of([row.get(names[column]) for row in flat]))
 
 
+def rows_of(frame: Any) -> Rows:
+    """Rows from a pandas, Polars or Arrow frame, a mapping of names to columns, or a reader's batch."""
+    if hasattr(frame, "items"):
+        return rows_from_columns(frame)
+    if hasattr(frame, "__arrow_c_stream__"):
+        from stream_lr.rows.arrow import rows_from_arrow  # pyarrow is slow to import.
+
+        return rows_from_arrow(frame)
+    if not isinstance(rows := getattr(frame, "rows", frame), Rows):
+        raise TypeError(f"Expected a frame or a dict of columns, not a {type(frame).__name__}.")
+    return rows
+
+
 def rows_from_columns(frame: Any) -> Rows:
     """Rows from a pandas frame, or from a mapping of names to arrays or lists."""
-    named = [(clean(str(name)), _cells_of(column)) for name, column in frame.items()]
+    return rows_from_named([pair for name, column in frame.items() for pair in _leaves(name, column)], frame)
+
+
+def rows_from_named(named: Sequence[tuple[str, Cells]], frame: Sized) -> Rows:
     lengths = {len(cells.numbers) for _, cells in named} or {len(frame)}
     if len(lengths) > 1:
         raise ShapeError(f"the columns have different lengths: {sorted(lengths)}")
     return rows_from_cells([name for name, _ in named], [cells for _, cells in named], lengths.pop())
 
 
-def _cells_of(column: Any) -> Cells:
-    # A list keeps its cells as they are: numpy would turn [1, "a", nan] into text.
-    array = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
-    if array.ndim != 1:
-        raise ShapeError(f"a column must have one dimension, not {array.ndim}")
-    if array.dtype.kind in "fiub":
-        return numeric_cells(array)
+def columns_of(rows: Rows) -> list[tuple[str, Cells]]:
+    return [
+        (name, Cells(rows.numbers[:, at], partial(rows.labels, at))) for at, name in enumerate(rows.names)
+    ]
+
+
+def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
+    """The flat columns in one that may hold dicts or lists, named as `flatten` names them."""
+    name, array = clean(str(key)), _as_array(column)
+    if array.ndim == 0:
+        raise ShapeError(f"the column {name!r} is no list or array")
+    if array.ndim == 1 and array.dtype.kind in "fiub":
+        return [(name, numeric_cells(array))]
     cells = (array.astype(str) if array.dtype.kind in "mM" else array).tolist()
-    if set(map(type, cells)) == {str}:
-        return text_cells(cells)
-    return Cells(np.fromiter(map(read_number, cells), np.float64, len(cells)), lambda: labels_of(cells))
+    examples = dict(zip(map(type, cells), cells, strict=True))
+    if examples.keys() == {str}:
+        return [(name, text_cells(cells))]
+    if any(map(is_nested, examples.values())):
+        return columns_of(rows_from_flat([flatten({name: cell}) for cell in cells]))
+    numbers = np.fromiter(map(read_number, cells), np.float64, len(cells))
+    return [(name, Cells(numbers, lambda: labels_of(cells)))]
+
+
+def _as_array(column: Any) -> Any:
+    """numpy alone would turn [1, "a", nan] into text, and long whole numbers among nulls into floats."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        return np.asarray(column)
+    if hasattr(column, "to_pylist") or hasattr(column, "to_list"):  # Arrow's, Polars' and pandas' own types.
+        column = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
+    return (
+        np.fromiter(column, object, len(column)) if isinstance(column, list | tuple) else np.asarray(column)
+    )
 
 
 def numeric_cells(array: Any) -> Cells:
@@ -157,19 +208,21 @@ def labels_of(cells: Sequence[object]) -> Labels:
     return Labels(codes, [read_label(text) for text in code_of])
 
 
-def slice_rows(rows: Rows, start: int, stop: int) -> Rows:
+def take_rows(rows: Rows, index: Ints) -> Rows:
+    """The rows at these places, which rise."""
+
     def spell(column: int) -> Labels:
         codes, texts = rows.labels(column)
-        used, codes = np.unique(codes[start:stop], return_inverse=True)
+        used, codes = np.unique(codes[index], return_inverse=True)
         return Labels(codes, [texts[code] for code in used.tolist()])
 
-    return rows if stop - start == len(rows) else Rows(rows.names, rows.numbers[start:stop], spell)
+    return rows if len(index) == len(rows) else Rows(rows.names, rows.numbers[index], spell)
 
 
 def merge_rows(parts: Sequence[Rows], order: Ints) -> Rows:
     """The rows of all parts, one after another and then taken in this order."""
     names, position = _layout(tuple(dict.fromkeys(chain.from_iterable(part.names for part in parts))))
-    numbers, start = np.full((len(order), len(names)), MISSING), 0
+    numbers, start = np.full((len(order), len(names)), ABSENT), 0
     for part in parts:
         numbers[start : start + len(part), [position[name] for name in part.names]] = part.numbers
         start += len(part)

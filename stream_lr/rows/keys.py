@@ -1,5 +1,7 @@
 """Which model a row belongs to, with --model-per."""
 
+from typing import Any
+
 import numpy as np
 
 from stream_lr.arrays import Ints
@@ -7,8 +9,13 @@ from stream_lr.rows.cells import MAX_TEXT
 from stream_lr.rows.columns import Rows
 
 
-def split_by_key(rows: Rows, field: str) -> tuple[dict[str, Ints], Ints]:
-    """Row indexes by key, in the order of each key's first row; and the rows that have no usable key."""
+def split_by_key(rows: Rows, field: str | None) -> tuple[dict[Any, Ints], Ints]:
+    """Row indexes by key, in the order of each key's first row; and the rows that have no usable key.
+
+    Without a field, all rows have the key None.
+    """
+    if field is None:
+        return {None: np.arange(len(rows))}, np.arange(0)
     if field not in rows.position or not len(rows):
         return {}, np.arange(len(rows))
     codes, texts = rows.labels(rows.position[field])

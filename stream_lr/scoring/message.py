@@ -100,6 +100,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     outliers: int | None = None
     filled: int | None = None  # Cells that were missing, or unusable as their field's kind.
     overflowed: int | None = None  # Cells left out by the caps on fields, levels and terms.
+    lookalikes: list[str] | None = None  # Unused fields of the rows, named nearly like one of `fields`.
     test: Scores | None = None
     shard: int | None = None
     offsets: dict[str, int] | None = None  # For each input partition, the next offset to read.

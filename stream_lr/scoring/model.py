@@ -1,7 +1,8 @@
 """Scores rows with a published message. It loads neither the compiler nor a Kafka client."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Self
 
 import msgspec
@@ -10,8 +11,9 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.cells import flatten, read_label, read_number
-from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
+from stream_lr.rows.columns import Rows, rows_from_flat, rows_of
 from stream_lr.scoring.message import FORMAT, Message
+from stream_lr.scoring.spelling import Expected
 from stream_lr.scoring.terms import Factor, Field
 
 
@@ -58,9 +60,19 @@ class Model:
                 f"This is not a model's message ({error}); `stream-lr learn --json` prints one."
             ) from None
 
+    @cached_property
+    def expected(self) -> Expected:
+        message = self.message
+        known = {message.target, message.model_per or "", *(message.lookalikes or ())}
+        return Expected(message.fields, message.terms, known, (message.filled or 0) / max(1, message.samples))
+
     def predict(self, row: Mapping[Any, object]) -> float:
-        """Score one row. Absent fields count as missing, and fields that the model lacks are ignored."""
+        """Score one row. Absent fields count as missing, and fields that the model lacks are ignored.
+
+        Raises FieldError, a ValueError, if the row misspells one of the model's fields or has none of them.
+        """
         cells = flatten(row)
+        self.expected.check(cells)
         total = self._intercept
         values = {}
         for field in self.message.fields:
@@ -78,8 +90,18 @@ class Model:
         return total
 
     def predict_many(self, frame: Any) -> Floats:
-        """Score a pandas or Arrow frame, a dict of columns, a list of rows, or a reader's batch."""
-        rows = _rows_of(frame, self._effects.keys())
+        """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
+        if isinstance(frame, list | tuple):
+            return self.score(rows_from_flat([self._own_cells(row) for row in frame]))
+        self.expected.insist(rows := rows_of(frame))
+        return self.score(rows)
+
+    def _own_cells(self, row: Mapping[Any, object]) -> dict[str, object]:
+        self.expected.check(cells := flatten(row))
+        return {name: cells.get(name) for name in self._effects}
+
+    def score(self, rows: Rows) -> Floats:
+        """The predictions, whatever fields the rows have."""
         total = np.full(len(rows), self._intercept)
         values = {}
         for field in self.message.fields:
@@ -102,16 +124,3 @@ class Model:
 
 def _rank(field: Field, label: str) -> float:
     return float(field.levels.index(label)) if label in field.levels else math.nan
-
-
-def _rows_of(frame: Any, fields: Collection[str]) -> Rows:
-    if isinstance(frame, list | tuple):
-        return rows_from_flat([{name: row.get(name) for name in fields} for row in map(flatten, frame)])
-    if hasattr(frame, "items"):
-        return rows_from_columns(frame)
-    if hasattr(frame, "__arrow_c_stream__"):
-        from stream_lr.rows.arrow import rows_from_arrow
-
-        return rows_from_arrow(frame)
-    rows: Rows = frame if isinstance(frame, Rows) else frame.rows
-    return rows

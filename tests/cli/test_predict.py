@@ -70,10 +70,9 @@ def test_an_earlier_prediction_column_is_kept_apart(model, score):
 
 
 def test_absent_fields_are_named(cli, model, score):
-    assert (
-        "no field 'zone', so it was scored as missing in every row. Is it 'Zone'?"
-        in score("a,b,Zone\n1,2,x\n")[1]
-    )
+    assert "no field 'zone', so it was scored as missing in every row" in score("a,b\n1,2\n")[1]
+    Path("other.csv").write_text("a,b,Zone\n1,2,\n1,2,x\n")
+    assert "field 'zone', and has 'Zone'" in cli("predict", "model.json", "other.csv").error(1)
     Path("other.csv").write_text("p,q\n1,2\n")
     assert "none of the model's fields" in cli("predict", "model.json", "other.csv").error(1)
 
@@ -86,7 +85,27 @@ def test_each_row_is_scored_by_its_keys_model(cli, write_csv, shops, score):
     assert [float(row["prediction"] or "nan") for row in rows] == pytest.approx(
         [13, float("nan"), 3], abs=0.2, nan_ok=True
     )
-    assert "no model for zone 'east'" in err
+    assert "no model for the key 'east'" in err
+
+
+def test_a_misnamed_row_among_good_ones_gets_no_prediction(model, score):
+    rows, err = score('{"a": 1, "zone": "north"}\n{"a": 1, "zoen": "south"}\n{"p": 1}\n{"a": null, "p": 1}\n')
+    assert [bool(row["prediction"]) for row in rows] == [True, False, False, True]
+    assert "rows 2, 3): it lacks the model's field 'zone', and has 'zoen'" in err
+
+
+@pytest.mark.parametrize("flag", ["--model-per", "--categorical"])
+@pytest.mark.parametrize("as_json", [False, True])
+def test_labels_that_look_like_numbers_stay_apart(cli, write_csv, score, flag, as_json):
+    labels = ["3.1", "3.10", "7", "007", "1000", "1e3", str(2**70), str(2**70 + 1)]
+    rows = [{"k": k, "x": n % 7, "y": n % 7 + 100 * at} for n in range(40) for at, k in enumerate(labels)]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    flags = (flag, "k", "--features", "x", "--serve", "exact", "--json")
+    Path("model.json").write_text(cli("learn", write_csv("in.csv", columns), *flags).out)
+    for at, k in list(enumerate(labels))[1::2]:
+        cell = int(k) if len(k) > 9 else k
+        (row,), _ = score(json.dumps({"k": cell, "x": 5}) if as_json else f"k,x\n{k},5\n")
+        assert (row["k"], float(row["prediction"])) == (k, pytest.approx(5 + 100 * at, abs=0.1))
 
 
 def test_a_model_that_was_indented_and_saved_by_powershell(model, score):

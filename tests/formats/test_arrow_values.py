@@ -66,7 +66,18 @@ def test_each_type_reads_as_its_python_values_do(column):
 def test_columns_of_other_types_do_not_stop_the_rest():
     tags = pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int8()))
     table = pa.table({"tags": tags, "id": [b"\xff", b"\xfe"], "x": [1, 2], "y": [3, 4]})
-    assert Encoded().records([as_arrow(table)]).x.tolist() == [[1], [2]]
+    assert Encoded().records([as_arrow(table)]).names == ["tags.a", "x", "tags.a=(missing)"]
+
+
+@pytest.mark.parametrize("zone", ["Z", "GMT+01:00", "+01", "UTC", "Europe/Oslo", "Mars/Olympus"])
+def test_a_time_is_left_out_whatever_its_zone(zone):
+    times = pa.array([1_700_000_000_000 + 977 * n for n in range(9)], pa.timestamp("ms", zone))
+    nested = pa.StructArray.from_arrays([times], ["at"])
+    table = pa.table(
+        {"at": times, "in": nested, "coded": times.dictionary_encode(), "x": range(9), "y": range(9)}
+    )
+    encoded = Encoded().records([as_arrow(table)])
+    assert (encoded.names, encoded.y) == (["x"], list(range(9)))
 
 
 def test_frames_and_columns_give_the_same_terms():

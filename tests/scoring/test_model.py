@@ -38,7 +38,7 @@ def test_a_reader_gets_the_learners_prediction_whatever_the_cells(degree):
 
     ordinal = (Ordinal("size", ("NA", "S", "M", "L")),)
     models, data = learn([row() for _ in range(400)], degree=degree, categorical=("zone",), ordinal=ordinal)
-    rows = [row() for _ in range(100)] + [{}, {"city": "Rome", "other": 1}]
+    rows = [row() for _ in range(100)] + [{"a": None}, {"city": "Rome", "other": 1}]
     batch, model = batch_from_dicts(rows), Model.from_json(data)
     expected = pytest.approx(models.predict(batch.rows), rel=1e-7, abs=1e-9)
 

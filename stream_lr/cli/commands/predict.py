@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -16,23 +16,23 @@ from stream_lr.cli.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.export import plain_rows
 from stream_lr.rows.batch import Batch, Reason, Rejection
-from stream_lr.rows.cells import MISWRITTEN, TEXT, read_label
+from stream_lr.rows.cells import MISWRITTEN, TEXT
+from stream_lr.scoring.keyed import Scorer
 from stream_lr.scoring.model import Model
+from stream_lr.scoring.spelling import FieldError
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
 
 def predict(model_path: str, path: str, file: FileSettings) -> None:
-    scorer = _Scorer(_load_models(Path(model_path)))
+    scorer = _Account(_load_models(Path(model_path)))
     reader = open_file(path, scorer.reading_settings(), file)
     sheet, rows = Sheet(), 0
     # On one terminal, a bar would draw over the rows.
     with progress_bar(label(path), shown=not sys.stdout.isatty()) as advance:
         for chunk in reader.chunks():
-            scorer.check_fields(chunk.batch, path)
-            sheet.write(chunk, scorer.score(chunk.batch))
+            sheet.write(chunk, scorer.score(chunk.batch, path))
             rows += len(chunk.batch.rows)
             advance(rows, reader.progress())
     sentences = scorer.sentences(path)
@@ -47,8 +47,8 @@ def predict(model_path: str, path: str, file: FileSettings) -> None:
     warn_all(sentences)
 
 
-def _load_models(path: Path) -> dict[str | None, Model]:
-    """The last message of each model. Of a key's models in two shards, the one with more rows."""
+def _load_models(path: Path) -> list[Model]:
+    """The last message of each model."""
     data = path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))
@@ -61,10 +61,7 @@ def _load_models(path: Path) -> dict[str | None, Model]:
         )
     if len({(model.message.name, model.message.target, model.message.model_per) for model in models}) > 1:
         raise StreamLRError(f"{path} holds the messages of different models; keep those of one.")
-    latest = {(model.message.key, model.message.shard): model for model in models}
-    return {
-        model.message.key: model for model in sorted(latest.values(), key=lambda model: model.message.samples)
-    }
+    return list({(model.message.key, model.message.shard): model for model in models}.values())
 
 
 def _documents(text: str) -> Iterator[str]:
@@ -75,15 +72,16 @@ def _documents(text: str) -> Iterator[str]:
         yield text[start.start() : end]
 
 
-class _Scorer:
+class _Account:
     """Predicts, and keeps an account of the rows and cells that were not as the model expects."""
 
-    def __init__(self, models: Mapping[str | None, Model]) -> None:
+    def __init__(self, models: list[Model]) -> None:
         self.scored = 0
         self.tally = RejectionTally()
-        self._models = models
-        self._key_field = next(iter(models.values())).message.model_per
-        fields = [field for model in models.values() for field in model.message.fields]
+        self._scorer = Scorer(models[0].message.name)
+        for model in models:
+            self._scorer.replace(None, model)
+        fields = [field for model in models for field in model.message.fields]
         self._fields = dict.fromkeys(field.name for field in fields)
         self._levels: dict[str, set[str]] = {}
         for field in fields:
@@ -94,28 +92,21 @@ class _Scorer:
 
     def reading_settings(self) -> ModelSettings:
         fields, categories = tuple(self._fields), tuple(self._levels)
-        return ModelSettings(target="", features=fields, categorical=categories, model_per=self._key_field)
+        return ModelSettings(
+            target="", features=fields, categorical=categories, model_per=self._scorer.model_per
+        )
 
-    def check_fields(self, batch: Batch, path: str) -> None:
-        self._seen |= dict.fromkeys(batch.rows.names)
-        if len(batch.rows) and self._fields and self._seen.keys().isdisjoint(self._fields):
-            raise StreamLRError(
-                f"{label(path)} has none of the model's fields ({listing(list(self._fields))}); "
-                f"it has {listing(list(self._seen))}."
-            )
-
-    def score(self, batch: Batch) -> Floats:
+    def score(self, batch: Batch, path: str) -> Floats:
         """NaN for a row that cannot be scored."""
+        self._seen |= dict.fromkeys(batch.rows.names)
         refused = self._inspect(batch)
-        if self._key_field is None:
-            predictions = self._models[None].predict_many(batch)
-        else:
-            predictions = np.full(len(batch.rows), math.nan)
-            for row, cells in enumerate(plain_rows(batch.rows)):
-                if model := self._models.get(key := read_label(cells.get(self._key_field))):
-                    predictions[row] = model.predict(cells)
-                else:
-                    refused[row] = (Reason.NO_KEY, f"there is no model for {self._key_field} {key!r}")
+        predictions, faults = self._scorer.score(batch.rows)
+        for row, fault in sorted(faults.items()):
+            # If no row so far has had the field, it is the file that is wrong.
+            if isinstance(fault, FieldError) and self._seen.keys().isdisjoint(fault.lacking):
+                raise StreamLRError(f"Cannot score row {batch.origins[row]} of {label(path)}. {fault}")
+            reason = Reason.MALFORMED if isinstance(fault, FieldError) else Reason.NO_KEY
+            refused[row] = (reason, str(fault).replace("The row", "it", 1).removesuffix("."))
         for row in np.flatnonzero(~np.isfinite(predictions)).tolist():
             refused.setdefault(row, (Reason.VALUE_TOO_LARGE, "its prediction overflows"))
         predictions[list(refused)] = math.nan

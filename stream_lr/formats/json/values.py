@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from stream_lr.formats.json.repair import repair
 from stream_lr.rows.batch import Reason, Unusable
 from stream_lr.rows.cells import MAX_DEPTH, read_number
 from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX
@@ -16,7 +17,7 @@ _MAX_CONTAINERS = 4 * MAX_JSON_ROWS  # An empty object is two bytes on the wire 
 _GUID_PREFIX = 17
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _OPENING = re.compile(rb"\s*[{\[]")
-_STRING_OR_CONSTANT = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|-?Infinity|NaN', re.DOTALL)
+_AFTER_END = re.compile(rb"(?<=[}\]])\s*+\0(?:[\s\0]*+(?=\{)|.*)", re.DOTALL)
 
 _decode = msgspec.json.Decoder().decode
 # msgspec refuses 1e999. This keeps it, so that it costs only its own row, and nothing if its field is unused.
@@ -26,7 +27,7 @@ decode_huge = msgspec.json.Decoder(float_hook=read_number).decode
 def json_values(value: bytes) -> Iterator[Any]:
     """Each row's JSON value, or the `Unusable` that stands for it."""
     try:
-        yield from _split(_unframe(value))
+        yield from split(_unframe(value))
     except Unusable as error:
         yield error
 
@@ -38,7 +39,7 @@ def _unframe(value: bytes) -> bytes:
         raise Unusable(Reason.OVER_LIMIT, f"it is larger than {MAX_JSON_BYTES >> 20} MiB")
     if value[0] <= 1:
         payload = value[REGISTRY_PREFIX if value[0] == 0 else _GUID_PREFIX :]
-        if not (_OPENING.match(payload) and payload.rstrip().endswith((b"}", b"]"))):
+        if not (_OPENING.match(payload) and payload.rstrip(b"\0 \t\r\n").endswith((b"}", b"]"))):
             raise _unsupported("Avro or Protobuf in Schema Registry's framing")
         return payload
     if value.startswith((b"Obj\x01", b"\xc3\x01")):
@@ -52,27 +53,59 @@ def _unsupported(what: str) -> Unusable:
     )
 
 
-def _split(text: bytes) -> Iterator[Any]:
+def split(text: bytes) -> list[Any]:
     if len(text) > _MAX_CONTAINERS and text.count(b"{") + text.count(b"[") > _MAX_CONTAINERS:
         raise Unusable(Reason.OVER_LIMIT, f"it holds more than {_MAX_CONTAINERS:,} objects and arrays")
     whole = _parse(text)
-    if isinstance(whole, list):
-        _check_rows(len(whole))
-        if not any(isinstance(item, dict) for item in whole):
-            raise Unusable(Reason.MALFORMED, "it is a JSON array, but holds no objects with named fields")
-        yield from whole
-    elif isinstance(whole, Unusable) and b"\n" in text and not text.lstrip().startswith(b"["):
-        _check_rows(text.count(b"\n", 0, -1) + 1)
-        lines = [line for line in text.split(b"\n") if line.strip()]
-        # Otherwise it is one broken document on several lines, which is one rejection.
-        if not any(line[0] == ord("{") and isinstance(_parse(line), dict) for line in lines[:100]):
-            raise whole
-        yield from map(_parse, lines)
-    else:
-        yield whole
+    if isinstance(whole, Unusable) and whole.reason is Reason.MALFORMED and _OPENING.match(text):
+        return _split_broken(text, whole)
+    if isinstance(whole, Unusable) and b"\n" in text:
+        return _split_lines(text, whole)
+    return _items(whole)
 
 
-def _check_rows(count: int) -> None:
+def _split_broken(text: bytes, fault: Unusable) -> list[Any]:
+    # After the zero byte that ends a C string comes the next object, or what was left in the buffer.
+    text = _AFTER_END.sub(b"\n", text) if b"\0" in text else text
+    first, _, rest = text.partition(b"\n")
+    if rest.strip() and isinstance(_parse(first), dict):  # Spares sound lines the repair.
+        return _split_lines(text, fault)
+    whole = _parse(mended := repair(text))
+    if not isinstance(whole, Unusable):
+        return _items(whole)
+    return _split_lines(text if rest.strip() else mended, fault)
+
+
+def _items(whole: Any) -> list[Any]:
+    if not isinstance(whole, list):
+        return [whole]
+    check_rows(len(whole))
+    if not any(isinstance(item, dict) or holds_json(item) for item in whole):
+        raise Unusable(Reason.MALFORMED, "it is a JSON array, but holds no objects with named fields")
+    return whole
+
+
+def _split_lines(text: bytes, fault: Unusable) -> list[Any]:
+    """Raises `fault` if this is rather one broken document, which is one rejection."""
+    if b"\n" not in text.strip() or text.lstrip().startswith(b"["):
+        raise fault
+    check_rows(text.count(b"\n", 0, -1) + 1)
+    lines = [line for line in text.split(b"\n") if line.strip()]
+    if not any(line.startswith(b"{") and isinstance(_parse_line(line), dict) for line in lines[:100]):
+        raise fault
+    return list(map(_parse_line, lines))
+
+
+def _parse_line(line: bytes) -> Any:
+    value = _parse(line)
+    return _parse(repair(line)) if isinstance(value, Unusable) and _OPENING.match(line) else value
+
+
+def holds_json(cell: object) -> bool:
+    return isinstance(cell, str) and cell.startswith(("{", "["))
+
+
+def check_rows(count: int) -> None:
     if count > MAX_JSON_ROWS:
         raise Unusable(Reason.OVER_LIMIT, f"it holds more than {MAX_JSON_ROWS:,} rows")
 
@@ -81,9 +114,7 @@ def _parse(text: bytes) -> Any:
     try:
         try:
             return _decode(text)
-        except msgspec.DecodeError:
-            if b"NaN" in text or b"Infinity" in text:  # Not JSON, but what Python's json.dumps writes.
-                text = _STRING_OR_CONSTANT.sub(lambda match: match[1] or b"null", text)
+        except msgspec.ValidationError:
             return decode_huge(text)
     except RecursionError:
         return Unusable(Reason.OVER_LIMIT, f"it is nested more than {MAX_DEPTH} levels deep")

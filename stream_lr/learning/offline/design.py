@@ -11,6 +11,7 @@ from stream_lr.errors import StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
 
@@ -33,6 +34,7 @@ class Intake:
         self.rejections: list[Rejection] = []
         self.skipped = 0
         self.survey = Survey(settings)
+        self.seen = Seen()
         self._encoder = encoder
         self._account = account
 
@@ -43,6 +45,7 @@ class Intake:
             rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
             self.rejections += rejections
             self.skipped += len(batch.skipped)
+            self.seen.add(batch.rows, (segment.index for segment in segments))
             self.survey.add(batch, rejections)
             if self._account:
                 self._account(batch, rejections, used=len(batch.rows) - len(refused))

@@ -100,6 +100,7 @@ def fit_batch(
         filled=encoder.filled,
         overflowed=encoder.overflowed,
     )
+    intake.seen.mark([message])
     predictions = solved.intercept + design.x @ solved.coefficients
     return BatchFit(
         message,

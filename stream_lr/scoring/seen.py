@@ -1,0 +1,34 @@
+"""The names of the fields that learned rows have had, whether or not a model uses them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream_lr.arrays import Ints
+from stream_lr.rows.cells import MAX_FIELDS
+from stream_lr.rows.columns import Rows
+from stream_lr.scoring.message import Message
+from stream_lr.scoring.spelling import lookalikes
+
+
+class Seen:
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = dict.fromkeys(names)  # By first row and then by name, so that batches play no part.
+
+    def add(self, rows: Rows, learned: Iterable[Ints]) -> bool:
+        """Whether these rows brought a new name."""
+        if len(self.names) == MAX_FIELDS or not (new := sorted(rows.position.keys() - self.names.keys())):
+            return False
+        index = np.sort(np.concatenate([np.empty(0, np.int64), *learned]))
+        filled = ~np.isnan(rows.numbers[index[:, None], [rows.position[name] for name in new]])
+        firsts = sorted((filled[:, at].argmax(), new[at]) for at in np.flatnonzero(filled.any(axis=0)))
+        self.names |= {name: None for _, name in firsts[: MAX_FIELDS - len(self.names)]}
+        return bool(firsts)
+
+    def mark(self, messages: list[Message]) -> list[Message]:
+        """Tell readers which of the names they could take for misspellings."""
+        names = tuple(self.names)
+        for message in messages:
+            pairs = lookalikes(names, tuple(field.name for field in message.fields))
+            message.lookalikes = sorted({name for name, _ in pairs}) or None
+        return messages
