@@ -2,22 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
-from typing import Any, Self
+from collections.abc import AsyncIterator
+from typing import Self
 
-import numpy as np
 from aiokafka.errors import KafkaError
 
-from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.compacted import Place, Table, open_table
 from stream_lr.kafka.client.connection import check_connection, refusal
 from stream_lr.kafka.client.topics import Names
-from stream_lr.rows.cells import flatten, read_label
-from stream_lr.rows.columns import Labels, Rows, rows_from_columns
+from stream_lr.scoring.keyed import NoModelError, Scorer
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.model import Model
 from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
+
+__all__ = ["Follower", "NoModelError"]
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +24,7 @@ _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 5.0
 
 
-class NoModelError(StreamLRError, LookupError):
-    """Nothing has been published for this key, or for this name."""
-
-
-class Follower:
+class Follower(Scorer):
     """The latest committed coefficients of the model `name`, kept current in the background.
 
         async with Follower("localhost:9092", "prices") as prices:
@@ -44,13 +39,11 @@ class Follower:
         check_topic_name("The model's name", name)
         if isinstance(connection, str):
             connection = ConnectionSettings(bootstrap_servers=connection)
-        self.name = name
+        super().__init__(name)
         self.connected = False
         self._connection = connection
         self._topic = Names.of(name).coefficients
         self._models: dict[Place, Model] = {}
-        self._by_key: dict[str | None, tuple[Model, ...]] = {}  # More than one if the key is in two shards.
-        self._model_per: str | None = None
         self._listeners: dict[asyncio.Event, dict[Place, Message]] = {}
         self._task: asyncio.Task[None] | None = None
 
@@ -91,45 +84,6 @@ class Follower:
     def messages(self) -> list[Message]:
         """The latest message of each model. A key that is in two shards has two."""
         return [model.message for model in list(self._models.values())]
-
-    def model(self, key: object = None, *, shard: int | None = None) -> Model:
-        """The model of a --model-per value. Of a key's models in two shards, the one with more rows."""
-        label = None if key is None else read_label(key)
-        models = [model for model in self._by_key.get(label, ()) if shard in (None, model.message.shard)]
-        if not models:
-            raise NoModelError(self._why_none(label, shard))
-        return max(models, key=lambda model: (model.message.samples, model.message.shard or 0))
-
-    def predict(self, row: Mapping[Any, object]) -> float:
-        """Score a row; with --model-per, by the model of the row's own key."""
-        field = self._model_per
-        return self.model(field and flatten(row).get(field)).predict(row)
-
-    def predict_many(self, frame: Any) -> Floats:
-        """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
-        if self._model_per is None:
-            return self.model().predict_many(frame)
-        if isinstance(frame, list | tuple):
-            return np.array([self.predict(row) for row in frame])
-        return self._predict_by_key(_rows_of(frame), self._model_per)
-
-    def _predict_by_key(self, rows: Rows, field: str) -> Floats:
-        if field not in rows.position:
-            raise NoModelError(self._why_none(None, None))
-        codes, keys = rows.labels(rows.position[field])
-        predictions = np.empty(len(rows))
-        order = np.argsort(codes, kind="stable")
-        for index in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) else ():
-            predictions[index] = self.model(keys[codes[index[0]]]).predict_many(_take(rows, index))
-        return predictions
-
-    def _why_none(self, key: str | None, shard: int | None) -> str:
-        if not self._models:
-            return f"{self.name} has published nothing yet; wait for its first message with `async for`."
-        if self._model_per and not key:
-            return f"{self.name} has a model for each {self._model_per}; give that field's value."
-        where = "" if shard is None else f" in shard {shard}"
-        return f"{self.name} has no model for the key {key!r}{where}; messages() lists those it has."
 
     async def _follow(self, caught_up: asyncio.Future[None]) -> None:
         delay, logged = _FIRST_RETRY_SECONDS, None
@@ -191,46 +145,26 @@ class Follower:
 
     def _put(self, place: Place, model: Model | None) -> None:
         old = self._models.get(place)
-        if (either := model or old) is None or (model and old and model.message == old.message):
+        if model is old or (model and old and model.message == old.message):
             return
-        key = either.message.key
-        others = tuple(other for other in self._by_key.get(key, ()) if other is not old)
-        self._by_key[key] = (*others, model) if model else others
+        shards = self.replace(old, model)
         if model is None:
             del self._models[place]
             for unread in self._listeners.values():
                 unread.pop(place, None)
             return
         self._models[place] = model
-        self._model_per = model.message.model_per
         for unread in self._listeners.values():
             unread[place] = model.message
         self._wake_listeners()
-        if others and not old:
+        if shards > 1 and not old:
             log.warning(
                 "The key %r of %s is learned in more than one shard, and the model with more rows scores it; "
                 "make every producer use the same partitioner.",
-                key,
+                model.message.key,
                 self.name,
             )
 
     def _wake_listeners(self) -> None:
         for woken in self._listeners:
             woken.set()
-
-
-def _rows_of(frame: Any) -> Rows:
-    if hasattr(frame, "items"):
-        return rows_from_columns(frame)
-    from stream_lr.rows.arrow import rows_from_arrow  # pyarrow is slow to import.
-
-    return rows_from_arrow(frame)
-
-
-def _take(rows: Rows, index: Ints) -> Rows:
-    def spell(column: int) -> Labels:
-        codes, texts = rows.labels(column)
-        used, renumbered = np.unique(codes[index], return_inverse=True)
-        return Labels(renumbered, [texts[code] for code in used])
-
-    return Rows(rows.names, rows.numbers[index], spell)
