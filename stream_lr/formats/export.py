@@ -1,7 +1,7 @@
 """Writes rows as record values that decode to the same cells."""
 
 import io
-import math
+import re
 from collections.abc import Iterator
 
 import msgspec
@@ -11,6 +11,7 @@ from stream_lr.arrays import Ints
 from stream_lr.rows.cells import read_label, read_number
 from stream_lr.rows.columns import Rows
 
+_WHOLE = re.compile(r"-?[0-9]{1,19}")
 _ARROW_BYTES = 500_000  # Half of what a broker takes by default.
 
 
@@ -50,24 +51,18 @@ def arrow_records(rows: Rows, index: Ints, most_rows: int) -> Iterator[tuple[int
 def _plain_column(rows: Rows, column: int, index: Ints | slice = slice(None)) -> list[object]:
     codes, texts = rows.labels(column)
     used, codes = np.unique(codes[index], return_inverse=True)
-    labels = [texts[code] for code in used.tolist()]
-    cells = [_plain_cell(label) for label in labels]
-    if len(set(map(read_label, cells))) < len(
-        set(labels)
-    ):  # As numbers, "3.1" and "3.10" would be one level.
-        cells = [label or None for label in labels]
+    cells = [_plain_cell(texts[code]) for code in used.tolist()]
     return [cells[code] for code in codes.tolist()]
 
 
 def _plain_cell(label: str) -> object:
-    """A number, a boolean or null where the label is one. "007" and "NA" stay text: they may be keys."""
+    """A number, a boolean or null that has this label. "007" and "3.10" may be keys, so they stay text."""
     if label in ("true", "false"):
         return label == "true"
     number = read_number(label)
-    digits = label.removeprefix("-")
-    if not math.isfinite(number) or label[0] == "+" or (digits[0] == "0" and digits[1:2].isdigit()):
-        return label or None
-    return (int(label) if abs(number) < 2**63 else label) if digits.isdigit() else number
+    whole = abs(number) < 2**63 and _WHOLE.fullmatch(label)
+    cell = int(label) if whole else number
+    return cell if label and read_label(cell) == label else label or None
 
 
 def _of_one_type(cells: list[object]) -> list[object]:

@@ -101,7 +101,8 @@ class Sources:
 def read_toml(path: Path, known: Collection[str]) -> dict[str, object]:
     """One file can serve every command, so `known` has the names of all their settings."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        # As text, since 3.10 may be a level or a key.
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=str)
     except OSError as error:
         raise SettingsError(f"Cannot read {path} ({error.strerror}); check --config.") from None
     except UnicodeDecodeError:

@@ -1,7 +1,9 @@
 import json
 
 import numpy as np
+import pytest
 
+from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.export import arrow_records, json_records
 from stream_lr.rows.batch import batch_from_dicts
 from tests.support.encoding import Encoded
@@ -26,9 +28,37 @@ def test_exported_rows_give_the_same_terms():
     )
 
 
-def test_numbers_are_sent_as_numbers():
+def test_numbers_are_sent_as_numbers_where_that_keeps_their_spelling():
     first = json.loads(json_records(batch_from_dicts(ROWS).rows)[0])
-    assert first == {"x": 1.5, "stray": 1, "zip": "007", "version": "3.1", "y": 1}
+    assert first == {"x": "1.50", "stray": 1, "zip": "007", "version": 3.1, "y": 1}
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        "3.10",
+        "3.1",
+        "007",
+        "1e3",
+        "1E5",
+        "+5",
+        "-0",
+        ".5",
+        "5.",
+        "1e+16",
+        "NA",
+        "9007199254740993",
+        "9" * 19,
+        "0" * 5000,
+    ],
+    ids=lambda label: label[:20],
+)
+@pytest.mark.parametrize("other", ["", "2", "2.5", "true"])
+def test_a_label_keeps_its_spelling(label, other):
+    rows = batch_from_dicts([{"k": label}, {"k": other}]).rows
+    for values in (json_records(rows), [value for _, value in arrow_records(rows, np.arange(2), 9)]):
+        [batch] = Decoder().decode(values)
+        assert [batch.rows.label(row, 0) for row in range(2)] == [label, other]
 
 
 def test_arrow_records_fit_a_brokers_default_limit():

@@ -81,7 +81,7 @@ def test_switches_and_paths(toml):
         ("zzz = 5", "'zzz' in .* is not a setting"),
         ("[model]\nwindow = 5", "top level"),
         ("batch-size = 1\nbatch_size = 2", "twice"),
-        ("window = 2.5", "window in .* must be a whole number, not 2.5"),
+        ("window = 2.5", "window in .* must be a whole number, not '2.5'"),
         ("window = true", "must be a whole number"),
         ("window = 'inf'", "must be a whole number"),
         ("target = ['a']", "must be text"),

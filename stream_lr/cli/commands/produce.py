@@ -55,7 +55,7 @@ def produce(
             lambda: feed.rows / settings.samples if settings.samples else None,
         )
     else:
-        reader = open_file(path, ModelSettings(target=""), file)
+        reader = open_file(path, ModelSettings(target="", model_per=settings.key), file)
         batches, share = iter(reader), reader.progress
     # Before connecting, so that a file that cannot be read creates no topic.
     batches = chain([feed.first_batch(batches, path or "the demo")], batches)

@@ -14,6 +14,7 @@ from stream_lr.cli.terminal.tables import print_models, table
 from stream_lr.cli.text import count, listing, number, printable
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.follower import Follower
+from stream_lr.rows.cells import read_label
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import WatchSettings
 from stream_lr.settings.kafka import ConnectionSettings
@@ -38,12 +39,16 @@ async def _watch(settings: WatchSettings, connection: ConnectionSettings) -> Non
             await _show_live(screen, follower, settings)
         else:
             async for message in follower:
-                if settings.only in (None, message.key):
+                if _is_chosen(message, settings):
                     print_json([message]) if settings.json else screen.print(_line(message))
 
 
+def _is_chosen(message: Message, settings: WatchSettings) -> bool:
+    return settings.only is None or read_label(settings.only) == message.key
+
+
 def _chosen(follower: Follower, settings: WatchSettings) -> list[Message]:
-    return [message for message in follower.messages() if settings.only in (None, message.key)]
+    return [message for message in follower.messages() if _is_chosen(message, settings)]
 
 
 def _print_latest(follower: Follower, settings: WatchSettings) -> None:
