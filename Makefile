@@ -11,7 +11,7 @@ install: .venv/installed
 
 # Once, so that the tests' processes do not each compile the kernels.
 compile: .venv/installed-test
-	$(BIN)/python -c "from stream_lr.learning.models import warm_up; warm_up()"
+	$(BIN)/python -m stream_lr.cli.warming
 
 test: compile
 	$(BIN)/pytest -n 2 --dist worksteal

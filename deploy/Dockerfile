@@ -12,14 +12,14 @@ RUN /opt/stream-lr/bin/pip uninstall --yes pip setuptools && rm -rf pyarrow/incl
 FROM python:3.11.14-slim-bookworm
 RUN useradd --uid 10001 --create-home stream-lr
 COPY --from=build /opt/stream-lr /opt/stream-lr
+
+# The kernels are compiled now, for every kind of processor, so that no container has to.
+ENV PATH=/opt/stream-lr/bin:$PATH NUMBA_CACHE_DIR=/opt/kernels
+RUN ["python", "-m", "stream_lr.cli.warming", "--portable"]
+
 # A number, so that Kubernetes can check runAsNonRoot.
 USER 10001
 WORKDIR /home/stream-lr
-
-# The kernels are compiled now, so that a start is quick. Their cache stays writable, because
-# another kind of processor compiles them once more.
-ENV PATH=/opt/stream-lr/bin:$PATH NUMBA_CACHE_DIR=/home/stream-lr/kernels
-RUN ["python", "-c", "from stream_lr.learning import models; from stream_lr.kafka.client import batches; models.warm_up(); batches.warm_up()"]
 
 # Inside a container, 127.0.0.1 would hide the metrics and the probes from everyone else.
 ENV STREAM_LR_METRICS_HOST=0.0.0.0

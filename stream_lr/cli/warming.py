@@ -1,17 +1,25 @@
-"""Loads the compiled kernels, and says so when they have to be compiled first."""
+"""Loads the compiled kernels, and says so when they have to be compiled first.
+
+`python -m stream_lr.cli.warming` compiles them all; with `--portable`, for other processors than this one.
+"""
 
 import logging
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from numba.core import event
 
 from stream_lr.cli.terminal.screen import console
+from stream_lr.formats.decoder import Decoder
+from stream_lr.kernels.cache import portable_processors
 from stream_lr.learning.models import warm_up
 
 log = logging.getLogger(__name__)
 
-NOTICE = "Compiling the learner, which can take a minute; only the first run has to."
+NOTICE = "Compiling the learner, which can take half a minute; only the first run has to."
 
 
 class _OnFirstCompile(event.Listener):  # type: ignore[misc]
@@ -41,6 +49,21 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
         status.stop()
 
 
-def load_kernels() -> None:
+def load_kernels(*, keyed: bool, records: bool) -> None:
+    """Ahead of work that must not pause. `records` adds the kernels that read from Kafka."""
     with announcing_compiles():
-        warm_up()
+        warm_up(keyed=keyed)
+        if records:
+            from stream_lr.kafka.client import batches
+
+            batches.warm_up()
+            next(Decoder().decode([b'{"text": "a"}'])).rows.labels(0)
+
+
+if __name__ == "__main__":
+    if "--portable" in sys.argv:
+        for processor in portable_processors():
+            variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
+            subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
+    else:
+        load_kernels(keyed=True, records=True)

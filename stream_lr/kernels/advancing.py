@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import compiled, inlined, nanoseconds, row_loop, spliced, variable
+from stream_lr.kernels.clock import nanoseconds
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.drift.screening import SUSPICION, Watch, screen
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
 from stream_lr.kernels.layout import Memory
@@ -34,14 +35,14 @@ class Core(NamedTuple):
     tally: Ints
 
 
-@row_loop
+@kernel()
 def rows_to_next_stop(samples: int, solve_rows: int) -> int:
     """Work between rows happens at row counts alone."""
     stop = _next_solve(samples, solve_rows)
     return (min(stop, FIRST_ROWS) if samples < FIRST_ROWS else stop) - samples
 
 
-@inlined
+@kernel(inline=True)
 def _next_solve(samples: int, solve_rows: int) -> int:
     doubling = 2
     while doubling <= min(samples, solve_rows):
@@ -49,12 +50,12 @@ def _next_solve(samples: int, solve_rows: int) -> int:
     return doubling if doubling < solve_rows else max(2, (samples // solve_rows + 1) * solve_rows)
 
 
-@inlined
+@kernel(inline=True)
 def needs_attention(core: Core) -> bool:
     return bool(core.tally[WILD_START] or core.watch.status[SUSPICION])
 
 
-@compiled
+@kernel(allocates=True)
 def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> int:
     """Learn rows until the core `needs_attention`, and return how many. The ring must have room for them."""
     tally, held, marks = core.tally, core.blocks.held, core.blocks.marks
@@ -78,15 +79,15 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
             return done
 
 
-@spliced
+@kernel(inline=True, allocates=True)
 def _solve(core: Core) -> None:
     """Serve the fit of the window without its outliers, and screen it for drift."""
     started, memory, blocks, tally = nanoseconds(), core.memory, core.blocks, core.tally
     end = tally[SAMPLES]
     start = max(end - core.watch.size, oldest_held(blocks.marks))
-    factor, rows = factor_range(blocks, start, end, variable(True))
+    factor, rows = factor_range(blocks, start, end, True)
     if rows:
-        remember(blocks, variable(LAST_SOLVE), start, end, factor, rows)
+        remember(blocks, LAST_SOLVE, start, end, factor, rows)
         table, kinds, inverse, identified, intercept = solve_factor(factor, rows - 1)
         coefficients = np.empty(len(kinds))
         for term in range(len(kinds)):

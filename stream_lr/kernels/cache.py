@@ -12,10 +12,12 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core.caching import NullCache
@@ -29,6 +31,14 @@ def _folders() -> list[Path]:
     users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "stream-lr", "kernels")
     chosen = [Path(numba.config.CACHE_DIR)] if numba.config.CACHE_DIR else []
     return chosen or [beside_source, *[users] * users.is_absolute()]
+
+
+@cache
+def portable_processors() -> list[str]:
+    """Families of processors whose code runs on this one, fastest first. An image has kernels for each."""
+    features = llvmlite.binding.get_host_cpu_features()
+    is_level_3 = all(map(features.get, ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")))
+    return ["x86-64-v3"] * is_level_3 + ["generic"]
 
 
 def _ingredients(value: object, seen: set[str]) -> Iterator[bytes]:
@@ -66,10 +76,18 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: Any) -> Any:
         context.refresh()
-        file = self._file(signature, context.codegen().magic_tuple())
-        for folder in _folders():
+        own = context.codegen().magic_tuple()
+        processors = [
+            own,
+            *((own[0], name, "") for name in portable_processors() if not numba.config.CPU_NAME),
+        ]
+        for processor, folder in product(processors, _folders()):
+            file = self._file(signature, processor)
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                return CompileResult._rebuild(context, *pickle.loads((folder / file).read_bytes()))
+                callees, stored = pickle.loads((folder / file).read_bytes())
+                for module, name, arguments in callees:
+                    getattr(sys.modules[module], name).compile(arguments)
+                return CompileResult._rebuild(context, *stored)
         return None
 
     def save_overload(self, signature: object, result: Any) -> None:
@@ -80,6 +98,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
                 scratch = folder / f"{uuid.uuid4().hex}.tmp"
-                scratch.write_bytes(dumps(result._reduce()))
+                scratch.write_bytes(dumps((result.library.callees, result._reduce())))
                 scratch.replace(folder / file)
                 return

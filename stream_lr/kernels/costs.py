@@ -3,7 +3,7 @@
 import math
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import PREDICTORS, Record
 
 # `recent` is a ring of blocks; for each predictor it holds a sum of squared errors and their weight.
@@ -19,25 +19,25 @@ SHORTEST_REMEMBERED = 32
 END, COST = range(2)
 
 
-@inlined
+@kernel(inline=True)
 def weighted_square(error: float, weight: float) -> float:
     square = weight * error * error
     return square if square < LARGEST_SQUARE else LARGEST_SQUARE
 
 
-@inlined
+@kernel(inline=True)
 def add(recent: Floats, block: int, predictor: int, error: float, weight: float) -> None:
     recent[block, SQUARES, predictor] += weighted_square(error, weight)
     recent[block, WEIGHTS, predictor] += weight
 
 
-@inlined
+@kernel(inline=True)
 def block_is_full(progress: Record) -> bool:
     # Early blocks are short, so that the first poor guesses soon leave the recent cost.
     return bool(progress.block_rows >= min(LONGEST_BLOCK, progress.samples / 16))
 
 
-@inlined
+@kernel(inline=True)
 def close_block(progress: Record, recent: Floats, history: Floats) -> None:
     if progress.block_rows >= SHORTEST_REMEMBERED and progress.block_weight:
         _remember(progress, history, progress.block_cost / progress.block_weight / 2)
@@ -48,7 +48,7 @@ def close_block(progress: Record, recent: Floats, history: Floats) -> None:
         recent[block, SQUARES, predictor] = recent[block, WEIGHTS, predictor] = 0.0
 
 
-@inlined
+@kernel(inline=True)
 def _remember(progress: Record, history: Floats, cost: float) -> None:
     length = int(progress.history_length)
     if length == HISTORY:
@@ -58,7 +58,7 @@ def _remember(progress: Record, history: Floats, cost: float) -> None:
     progress.history_length = length + 1
 
 
-@inlined
+@kernel(inline=True)
 def _merge_a_pair(history: Floats, now: float) -> None:
     """Make room by merging the two neighbours that are shortest for their age."""
     merged, shortest = 1, 1e300
@@ -73,7 +73,7 @@ def _merge_a_pair(history: Floats, now: float) -> None:
         history[index, END], history[index, COST] = history[index + 1, END], history[index + 1, COST]
 
 
-@inlined
+@kernel(inline=True)
 def recent_cost(recent: Floats, predictor: int) -> float:
     """S = Σ w·e² / (2 Σ w), or NaN before the predictor's first prediction."""
     squares = weight = 0.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import inlined, row_loop
+from stream_lr.kernels.declare import kernel
 from stream_lr.rows.cells import LARGEST, MISWRITTEN, TEXT
 
 # A plan has a slot, a row of these columns, for each field that matters.
@@ -41,7 +41,7 @@ class Tables(NamedTuple):
     tally: Ints
 
 
-@inlined
+@kernel(inline=True)
 def _find_level(levels: Ints, first: int, last: int, label: int) -> int:
     """The place of a label's hash among the sorted `levels[first:last, 0]`, or -1."""
     low, count = first, last - first
@@ -52,7 +52,7 @@ def _find_level(levels: Ints, first: int, last: int, label: int) -> int:
     return low if count and levels[low, 0] == label else -1
 
 
-@row_loop
+@kernel()
 def encode_rows(
     numbers: Floats,
     hashes: Ints,
@@ -146,7 +146,7 @@ def encode_rows(
     return len(index)
 
 
-@inlined
+@kernel(inline=True)
 def _multiply(x: Floats, row: int, slots: Ints, origins: Floats, products: Ints) -> None:
     """Each row of `products` is a term and the slot of one of its factors; a term's rows are adjacent."""
     for factor in range(len(products)):

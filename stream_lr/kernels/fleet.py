@@ -8,7 +8,7 @@ from numba.typed import List
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels import encoding as k
 from stream_lr.kernels.advancing import SAMPLES, Core, advance, needs_attention, rows_to_next_stop
-from stream_lr.kernels.declare import compiled, variable
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import MINIBATCH, SGD
 from stream_lr.kernels.vectors import WIDTH, prefetch
 
@@ -19,14 +19,14 @@ class Seat(NamedTuple):
 
 
 # The list's own methods would be compiled anew in each process.
-@compiled
+@kernel(allocates=True)
 def first_seat(seat: Seat) -> Any:
     seats = List()
     seats.append(seat)
     return seats
 
 
-@compiled
+@kernel(allocates=True)
 def put_seat(seats: Any, place: int, seat: Seat) -> None:
     if place < len(seats):
         seats[place] = seat
@@ -34,7 +34,7 @@ def put_seat(seats: Any, place: int, seat: Seat) -> None:
         seats.append(seat)
 
 
-@compiled
+@kernel(allocates=True)
 def learn_groups(
     seats: Any,
     places: Ints,
@@ -61,9 +61,7 @@ def learn_groups(
                 for column in range(0, numbers.shape[1] + WIDTH - 1, WIDTH):
                     prefetch(numbers, order[place], column)
             tables.tally[k.WRITTEN] = 0
-            count = k.encode_rows(
-                numbers, hashes, order[at : at + wanted], variable(0), variable(k.ASK), tables, x, y, weight
-            )
+            count = k.encode_rows(numbers, hashes, order[at : at + wanted], 0, k.ASK, tables, x, y, weight)
             at += advance(core, x[:count], y[:count], weight[:count], predictions[at : at + count])
             stop = count < wanted or needs_attention(core)
         reached[group] = at

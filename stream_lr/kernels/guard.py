@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
-from stream_lr.kernels.declare import compiled, inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Record, Records
 from stream_lr.kernels.scaler import ROUNDING, is_missing
 
@@ -20,23 +20,23 @@ REACH_DECAY = 0.96  # For each block of rows.
 LEAST_NOISE = 1e-4  # As a part of the target's variance, so that noise-free data has a usable limit.
 
 
-@inlined
+@kernel(inline=True)
 def noise_variance(progress: Record, target: Record) -> float:
     return float(max(progress.noise, LEAST_NOISE * target.variance))
 
 
-@inlined
+@kernel(inline=True)
 def _within(deviation: float, variance: float, reach: float, surge: float) -> bool:
     return deviation <= reach * surge or deviation * deviation <= DEVIATIONS**2 * variance * surge * surge
 
 
-@inlined
+@kernel(inline=True)
 def _stretched(deviation: float, variance: float, reach: float) -> float:
     limit = max(reach, DEVIATIONS * math.sqrt(variance))
     return 2 * limit if limit < deviation <= NEAR * limit else reach
 
 
-@inlined
+@kernel(inline=True)
 def judge(progress: Record, columns: Records, target: Record, row: Floats, error: float) -> int:
     """Judge a row by its terms and by the best fit's error on it, and move the limits."""
     if progress.samples >= FIRST_ROWS:
@@ -70,7 +70,7 @@ def judge(progress: Record, columns: Records, target: Record, row: Floats, error
     return ACCEPTED
 
 
-@inlined
+@kernel(inline=True)
 def _judge_a_constant(progress: Record, column: Record, deviation: float) -> int:
     """A constant has no scale. If the target does not move with it, its next move says how far is usual."""
     if deviation > NEAR * column.last_move:
@@ -82,7 +82,7 @@ def _judge_a_constant(progress: Record, column: Record, deviation: float) -> int
     return ACCEPTED
 
 
-@inlined
+@kernel(inline=True)
 def _blames_a_level(columns: Records, row: Floats, accepted: float) -> bool:
     """Whether most rows of one of this row's levels have looked wild: then the level has a large effect."""
     blamed = False
@@ -94,19 +94,19 @@ def _blames_a_level(columns: Records, row: Floats, accepted: float) -> bool:
     return blamed
 
 
-@inlined
+@kernel(inline=True)
 def note_accepted(column: Record, value: float) -> None:
     column.reach = max(column.reach, HEADROOM * abs(value - column.mean))
 
 
-@inlined
+@kernel(inline=True)
 def tighten(progress: Record, columns: Records) -> None:
     progress.error_reach *= REACH_DECAY
     for j in range(columns.size):
         columns[j].reach *= REACH_DECAY
 
 
-@compiled
+@kernel(allocates=True)
 def wild_first_rows(x: Floats, y: Floats, wild: Flags) -> bool:
     """Flag the first rows with a value that is ten times as far from its median as the third farthest.
 
@@ -131,7 +131,7 @@ def wild_first_rows(x: Floats, y: Floats, wild: Flags) -> bool:
     return 0 < flagged < FIRST_ROWS
 
 
-@inlined
+@kernel(inline=True)
 def _sort(values: Floats, ranked: Floats) -> None:
     """By insertion, since numba's own sort takes seconds to compile."""
     for count in range(len(values)):

@@ -14,7 +14,7 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import compiled, inlined, row_loop, variable
+from stream_lr.kernels.declare import kernel
 from stream_lr.rows.cells import MISWRITTEN, TEXT, WORDS
 from stream_lr.rows.columns import ABSENT
 from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX, UNAVAILABLE
@@ -43,26 +43,26 @@ _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
 _POWERS = np.array([(float(power), float(power - Fraction(float(power)))) for power in _EXACT])
 
 
-@inlined
+@kernel(inline=True)
 def _at(data: Bytes, position: int) -> int:
     return data[uint64(position)]  # type: ignore[no-any-return]  # Unsigned, to spare the test for negatives.
 
 
-@inlined
+@kernel(inline=True)
 def _skip_spaces(data: Bytes, position: int) -> int:
     while _at(data, position) == 32 or (_at(data, position) < 32 and _at(data, position) in (9, 10, 13)):
         position += 1
     return position
 
 
-@inlined
+@kernel(inline=True)
 def _halves(value: float) -> tuple[float, float]:
     spread = value * (2.0**27 + 1)
     high = spread - (spread - value)
     return high, value - high
 
 
-@inlined
+@kernel(inline=True)
 def _nearest_float(digits: uint64, power: int) -> float:
     """digits × 10^power, correctly rounded; or UNREAD if that is too close to call.
 
@@ -85,7 +85,7 @@ def _nearest_float(digits: uint64, power: int) -> float:
     return rounded if rounded + error * (1 + 2.0**-30) == rounded else UNREAD
 
 
-@inlined
+@kernel(inline=True)
 def _take_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, uint64]:
     while _ZERO <= _at(data, position) <= _NINE:
         digits = digits * uint64(10) + uint64(_at(data, position) - _ZERO)
@@ -93,7 +93,7 @@ def _take_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, uint6
     return position, digits
 
 
-@inlined
+@kernel(inline=True)
 def _take_many_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, uint64]:
     """Eight digits at a time, by arithmetic on all the bytes of a word at once."""
     while True:
@@ -109,7 +109,7 @@ def _take_many_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, 
         digits, position = digits * uint64(10**8) + eight, position + 8
 
 
-@inlined
+@kernel(inline=True)
 def _number(data: Bytes, position: int) -> tuple[int, float]:
     """The end and the value of a JSON number."""
     negative = _at(data, position) == _MINUS
@@ -140,7 +140,7 @@ def _number(data: Bytes, position: int) -> tuple[int, float]:
     return position, UNREAD if value == UNREAD else value * (1 - 2 * negative)
 
 
-@inlined
+@kernel(inline=True)
 def _string(data: Bytes, start: int) -> tuple[int, float]:
     """The end of a string, and TEXT if it is plain ASCII that cannot be a number in any form, else UNREAD."""
     position, solid, plain, worded, wordless, padded = start + 1, 0, True, False, False, False
@@ -161,7 +161,7 @@ def _string(data: Bytes, start: int) -> tuple[int, float]:
     return position + 1, TEXT if is_text and not stands_in else UNREAD
 
 
-@inlined
+@kernel(inline=True)
 def _word(data: Bytes, position: int, word: Bytes) -> int:
     for offset in range(len(word)):
         if _at(data, position + offset) != word[offset]:
@@ -169,7 +169,7 @@ def _word(data: Bytes, position: int, word: Bytes) -> int:
     return position + len(word)
 
 
-@inlined
+@kernel(inline=True)
 def _other_value(data: Bytes, start: int) -> tuple[int, float]:
     first = _at(data, start)
     if first == _QUOTE:
@@ -182,7 +182,7 @@ def _other_value(data: Bytes, start: int) -> tuple[int, float]:
     return max(_word(data, start, _NULL), _word(data, start, _NAN)), np.nan
 
 
-@inlined
+@kernel(inline=True)
 def _holds(data: Bytes, position: int, span: int) -> bool:
     start, offset, length = span >> LENGTH_BITS, 0, span & LENGTH_MASK
     while offset < length and _at(data, position + offset) == _at(data, start + offset):
@@ -190,7 +190,7 @@ def _holds(data: Bytes, position: int, span: int) -> bool:
     return bool(offset == length)
 
 
-@inlined
+@kernel(inline=True)
 def _find_key(data: Bytes, position: int, keys: Ints, known: int, column: int, parent: int) -> int:
     """The column of the key at this position; `known` if it is new. Producers keep to one order, so the
     search starts after the last `column`."""
@@ -201,7 +201,7 @@ def _find_key(data: Bytes, position: int, keys: Ints, known: int, column: int, p
     return known
 
 
-@inlined
+@kernel(inline=True)
 def _object(
     data: Bytes, position: int, keys: Ints, known: int, numbers: Floats, spans: Ints, row: int
 ) -> tuple[int, int]:
@@ -242,7 +242,7 @@ def _object(
             parent = keys[parent, PARENT]
 
 
-@row_loop
+@kernel()
 def scan(
     data: Bytes, starts: Ints, may_widen: bool, keys: Ints, numbers: Floats, spans: Ints, origins: Ints
 ) -> tuple[int, int]:
@@ -250,7 +250,7 @@ def scan(
 
     Returns the counts of rows and of keys; or, if it `may_widen`, -1 rows when the keys need more room.
     """
-    row = known = variable(0)
+    row = known = 0
     for record in range(len(starts) - 1):
         start, end = starts[record], starts[record + 1] - 1
         if end - start <= REGISTRY_PREFIX or end - start > MAX_JSON_BYTES:
@@ -269,7 +269,7 @@ def scan(
     return row, known
 
 
-@compiled
+@kernel(allocates=True)
 def gather(data: Bytes, spans: Ints) -> tuple[Ints, Bytes]:
     """A JSON array of null and the distinct tokens, and each span's place in that array."""
     size = 16

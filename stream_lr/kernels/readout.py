@@ -4,7 +4,7 @@ import math
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
-from stream_lr.kernels.declare import inlined, row_loop
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient import lanes, textbook
 from stream_lr.kernels.gradient.blending import blend
 from stream_lr.kernels.layout import EXACT, MINIBATCH, PREDICTORS, SGD, Memory, Record
@@ -23,7 +23,7 @@ RATE, ROLLBACKS = PREDICTORS, PREDICTORS + 2
 LAGS, OUTLIERS, HISTORY_END, FIGURES = range(PREDICTORS + 4, PREDICTORS + 8)
 
 
-@inlined
+@kernel(inline=True)
 def take_exact(
     memory: Memory,
     intercept: float,
@@ -53,7 +53,7 @@ def take_exact(
         progress.best = SGD
 
 
-@inlined
+@kernel(inline=True)
 def _forget_stale_spread(column: Record, mean: float, variance: float, part_of_rows: float) -> None:
     """Long after a jump, its spread would still hide all of the term's movement from the steps."""
     if 0 < STALE_VARIANCE * variance < column.variance:
@@ -62,19 +62,19 @@ def _forget_stale_spread(column: Record, mean: float, variance: float, part_of_r
         column.weight *= min(1.0, part_of_rows)
 
 
-@inlined
+@kernel(inline=True)
 def _anchor(column: Record, rules: Record) -> float:
     """The value at which a term adds nothing to a gradient fit's stored intercept."""
     return textbook.centre(column, rules.scaling) if rules.fixed_rate else float(column.origin)
 
 
-@inlined
+@kernel(inline=True)
 def _stand_in(column: Record, rules: Record) -> float:
     """The value that gradient fits take for a missing one, where readers take the fill."""
     return textbook.centre(column, rules.scaling) if rules.fixed_rate else float(column.mean)
 
 
-@row_loop
+@kernel()
 def read_out(memory: Memory, fits: Floats, figures: Floats) -> int:
     """Fill the zeroed `fits` and `figures`, and return the number of the served fit."""
     served, progress, records = _write_fits(memory, fits), memory.progress[0], memory.fits
@@ -92,7 +92,7 @@ def read_out(memory: Memory, fits: Floats, figures: Floats) -> int:
     return served
 
 
-@inlined
+@kernel(inline=True)
 def _write_fits(memory: Memory, fits: Floats) -> int:
     """Write each fit's intercept and coefficients into its zeroed row of `fits`; return the served one."""
     rules, columns, weights = memory.rules[0], memory.columns, memory.weights
@@ -116,7 +116,7 @@ def _write_fits(memory: Memory, fits: Floats) -> int:
     return served_fit(memory)
 
 
-@row_loop
+@kernel()
 def read_fit(memory: Memory, fit: int, values: Floats) -> None:
     """Set a gradient fit's weights from its intercept and coefficients, which are used up."""
     rules, columns, weights = memory.rules[0], memory.columns, memory.weights
@@ -137,7 +137,7 @@ def read_fit(memory: Memory, fit: int, values: Floats) -> None:
                 weights[j, fit * WIDTH + lane] = values[j]
 
 
-@inlined
+@kernel(inline=True)
 def _rate(memory: Memory, fit: int) -> float:
     """A gradient fit's rate on scaled terms; with auto, the mean of its lanes' by their shares."""
     rules = memory.rules[0]

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
-from stream_lr.kernels.declare import inlined, row_loop
+from stream_lr.kernels.declare import kernel
 
 
-@inlined
+@kernel(inline=True)
 def _varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     """A zigzag number and the position after it, which is past `end` if it is cut short."""
     bits = np.uint64(0)
@@ -22,7 +22,7 @@ def _varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@row_loop
+@kernel()
 def scan_records(data: NDArray[np.uint8], batches: Ints, found: Ints) -> bool:
     """Fill in each record's offset and timestamp, and the start and size of its key and of its value."""
     at = row = 0

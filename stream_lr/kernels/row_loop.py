@@ -4,7 +4,7 @@ import math
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.kernels import costs, guard
-from stream_lr.kernels.declare import inlined, row_loop
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient import blending, lanes, textbook
 from stream_lr.kernels.layout import AUTO, EXACT, LAST, MEAN, PUBLISHED, SERVED, SGD, Memory, Record
 from stream_lr.kernels.scaler import is_missing, observe
@@ -20,7 +20,7 @@ UNPROVEN = 1.25  # An exact fit starts this far behind.
 BLEND_EVERY, HELP_EVERY, EARLY_ROWS = 8, 64, 256
 
 
-@row_loop
+@kernel()
 def learn_rows(
     memory: Memory, x: Floats, y: Floats, weights: Floats, outliers: Flags, served: Floats
 ) -> None:
@@ -48,14 +48,14 @@ def learn_rows(
             guard.tighten(progress, columns)
 
 
-@inlined
+@kernel(inline=True)
 def served_fit(memory: Memory) -> int:
     serve, progress = memory.rules[0].serve, memory.progress[0]
     wanted = int(progress.best if serve == AUTO else serve)
     return SGD if wanted == EXACT and not progress.solved else wanted
 
 
-@inlined
+@kernel(inline=True)
 def _predict(memory: Memory, row: Floats, predictions: Floats) -> None:
     rules, progress, columns = memory.rules[0], memory.progress[0], memory.columns[1:]
     if rules.fixed_rate:
@@ -78,7 +78,7 @@ def _predict(memory: Memory, row: Floats, predictions: Floats) -> None:
     predictions[SERVED] = predictions[served_fit(memory)]
 
 
-@inlined
+@kernel(inline=True)
 def _add_costs(memory: Memory, predictions: Floats, y: float, weight: float) -> None:
     progress = memory.progress[0]
     block = int(progress.blocks) % costs.BLOCKS
@@ -89,7 +89,7 @@ def _add_costs(memory: Memory, predictions: Floats, y: float, weight: float) -> 
         costs.add(memory.recent, block, PUBLISHED, predictions[PUBLISHED] - y, weight)
 
 
-@inlined
+@kernel(inline=True)
 def _score(memory: Memory, predictions: Floats, y: float, weight: float) -> None:
     """Update the noise, the bounded losses and the choice of the best fit."""
     progress, target, fits = memory.progress[0], memory.columns[0], memory.fits
@@ -111,7 +111,7 @@ def _score(memory: Memory, predictions: Floats, y: float, weight: float) -> None
             blending.score(memory.lanes, fit, predictions[fit], y, noise, bound, pace)
 
 
-@inlined
+@kernel(inline=True)
 def _update_noise(progress: Record, target: Record, error: float, part: float) -> float:
     square = costs.weighted_square(error, 1.0)
     square = min(square, NOISE_BOUND * guard.noise_variance(progress, target) or square)
@@ -122,7 +122,7 @@ def _update_noise(progress: Record, target: Record, error: float, part: float) -
     return float(progress.noise)
 
 
-@inlined
+@kernel(inline=True)
 def _observe(memory: Memory, row: Floats, y: float, weight: float) -> None:
     progress = memory.progress[0]
     progress.accepted += 1
@@ -135,7 +135,7 @@ def _observe(memory: Memory, row: Floats, y: float, weight: float) -> None:
             guard.note_accepted(column, row[j])
 
 
-@inlined
+@kernel(inline=True)
 def _step(memory: Memory, row: Floats, y: float, weight: float) -> None:
     rules, progress = memory.rules[0], memory.progress[0]
     progress.batch_rows += 1

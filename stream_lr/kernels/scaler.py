@@ -1,7 +1,7 @@
 """Running statistics of a column, by West's weighted form of Welford's update."""
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import RANGE, STANDARD, Record
 
 # Values that differ by less than this part of their size differ by rounding alone.
@@ -10,12 +10,12 @@ ROUNDING = 1e-14
 SMALLEST_VARIANCE = 1e-280
 
 
-@inlined
+@kernel(inline=True)
 def is_missing(column: Record, row: Floats) -> bool:
     return bool(column.indicator >= 0 and row[int(column.indicator)] != 0)
 
 
-@inlined
+@kernel(inline=True)
 def observe(column: Record, value: float, weight: float) -> None:
     if column.weight == 0:
         column.mean = column.low = column.high = value
@@ -31,7 +31,7 @@ def observe(column: Record, value: float, weight: float) -> None:
     column.high = max(column.high, value)
 
 
-@inlined
+@kernel(inline=True)
 def precision(column: Record, scaling: float) -> float:
     """One over the square of the column's scale; 0 for a constant, which cannot be scaled."""
     if column.binary or (scaling != STANDARD and scaling != RANGE):

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 
 WIDTH = 8
 Vector = Any
@@ -114,7 +114,7 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 
-@inlined
+@kernel(inline=True)
 def total(vector: Vector) -> float:
     """The sum over the lanes."""
     first = (lane(vector, 0) + lane(vector, 1)) + (lane(vector, 2) + lane(vector, 3))

@@ -10,12 +10,11 @@ from operator import attrgetter
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.formats.decoder import Decoder
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
 from stream_lr.learning.packing import pack, unpack
 from stream_lr.learning.window.window import window_bytes
-from stream_lr.rows.batch import Batch, Reason, Rejection, Rows
+from stream_lr.rows.batch import Batch, Reason, Rejection, Rows, batch_from_columns
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
@@ -206,10 +205,11 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
     return window_bytes(settings, terms, models) + models * (BYTES_PER_MODEL + BYTES_PER_TERM * terms)
 
 
-def warm_up() -> None:
-    """Load or compile the kernels, by taking a small stream through each of them."""
-    models = Models(ModelSettings(window=128, model_per="k"), "warm-up")
-    values = [b'{"k":1,"x":%d,"c":"%c","y":%f}' % (n % 7, 97 + n % 2, n % 7 + n % 3 / 9) for n in range(200)]
-    for batch in Decoder().decode(values):
-        models.learn(batch)
+def warm_up(*, keyed: bool = True) -> None:
+    """Load or compile the learner's kernels, by taking a small stream through each of them."""
+    models, row = (
+        Models(ModelSettings(window=128, model_per="k" if keyed else None), "warm-up"),
+        np.arange(200),
+    )
+    models.learn(batch_from_columns({"k": row * 0, "x": row % 7, "y": row % 7 + row % 3 / 9}))
     models.messages(fresh=True)

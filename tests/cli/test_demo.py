@@ -67,9 +67,9 @@ def test_a_taken_port_is_named(cli):
 def test_compiling_is_announced_only_when_it_happens(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "stream_lr")
     kernels = [numba.njit(lambda: 1), numba.njit(lambda: 2)]
-    monkeypatch.setattr(warming, "warm_up", lambda: [kernel() for kernel in kernels])
-    warming.load_kernels()
-    warming.load_kernels()
+    monkeypatch.setattr(warming, "warm_up", lambda keyed: [kernel() for kernel in kernels])
+    warming.load_kernels(keyed=False, records=False)
+    warming.load_kernels(keyed=False, records=False)
     assert caplog.messages == [warming.NOTICE]
 
 

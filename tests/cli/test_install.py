@@ -1,6 +1,5 @@
 """The package as a user gets it: built, and installed away from the checkout."""
 
-import json
 import os
 import shutil
 import site
@@ -10,8 +9,6 @@ import venv
 from pathlib import Path
 
 import pytest
-
-from tests.support.learning import messy_rows
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,14 +67,8 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url_and_compiles_only_once(cl
     environment.run("python", "-m", "pip", "uninstall", "--yes", "stream-lr")
     assert not (environment.folder / "bin/stream-lr").exists()
     environment.install(f"git+{clone.as_uri()}")
-    second = environment.run("stream-lr", "demo", NUMBA_DEBUG_CACHE="1")
+    compiled = set(environment.folder.glob("kernels/*"))
+    second = environment.run("stream-lr", "demo")
     assert "changed (area)" in second.stdout
-    assert "data loaded" in second.stdout
-    assert ("data saved" in second.stdout, second.stderr) == (False, "")
-
-    rows = messy_rows(3000, seed=0)
-    rows[1]["a"] = 1e12
-    (environment.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    for flags in ("--model-per store --l2 0.1 --degree 2", "--learning-rate 5 --window 200"):
-        other = environment.run("stream-lr", "learn", "rows.jsonl", *flags.split(), NUMBA_DEBUG_CACHE="1")
-        assert ("data loaded" in other.stdout, "data saved" in other.stdout) == (True, False)
+    assert (set(environment.folder.glob("kernels/*")), second.stderr) == (compiled, "")
+    assert not {file.name.partition("-")[0] for file in compiled} & {"scan", "scan_records", "learn_groups"}

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import yaml
 
 from stream_lr.cli.table import setting_names
 from tests.support.compose import DOCKERFILE, ROOT, variables
+from tests.support.learning import messy_rows
 from tests.support.programs import require
 
 DEPLOY = ROOT / "deploy"
@@ -140,6 +142,23 @@ def test_the_image_has_what_the_build_needs_and_no_root():
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     assert copied == {"pyproject.toml", project["project"]["readme"], *packages}
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
-    as_user = re.search(r"^USER [1-9]\d*$(.*)", DOCKERFILE, re.M | re.S)[1]
-    _, *warming = json.loads(re.search(r"^RUN (\[.*)", as_user, re.M)[1])
-    run(sys.executable, *warming)
+    assert re.search(r"^USER [1-9]\d*$", DOCKERFILE, re.M)
+
+
+def test_the_image_compiles_nothing_on_another_processor_than_its_builders(tmp_path):
+    _, *warming = json.loads(re.search(r"^RUN (\[.*)", DOCKERFILE, re.M)[1])
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    subprocess.run([sys.executable, *warming], env=variables, check=True)
+    built = set(tmp_path.glob("kernels/*"))
+    # None of those is for this very processor.
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, messy_rows(3000, seed=0))))
+    for words in (
+        "learn rows.jsonl --model-per store --l2 0.1",
+        "learn rows.jsonl",
+        "fit rows.jsonl",
+        "demo",
+    ):
+        subprocess.run(
+            [sys.executable, "-m", "stream_lr", *words.split()], env=variables, cwd=tmp_path, check=True
+        )
+    assert set(tmp_path.glob("kernels/*")) == built

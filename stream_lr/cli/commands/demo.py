@@ -49,7 +49,7 @@ def demo(settings: DemoSettings) -> None:
     seconds = _SECONDS * screen.is_interactive if settings.seconds is None else settings.seconds
     with closing(Monitor(_NAME)) as monitor:
         address = f"http://127.0.0.1:{monitor.serve('127.0.0.1', settings.metrics_port)}/metrics"
-        load_kernels()
+        load_kernels(keyed=False, records=False)
         frames = _frames(sales, settings.samples, seconds, monitor)
         show = _show_live if screen.is_interactive else _show_lines
         show(screen, frames, sales, settings.samples, address)

@@ -24,7 +24,7 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     check_memory(model)
     with announcing_compiles():
         reading = Reading(path, model, file)
-        warm_up()
+        warm_up(keyed=bool(model.model_per))
     with ExitStack() as files:
         recorder = _Recorder(settings, files)
         models = _open_models(model, settings, recorder)

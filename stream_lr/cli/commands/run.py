@@ -60,7 +60,7 @@ def _serve_metrics(monitor: "Monitor", service: ServiceSettings) -> None:
 async def _serve(context: "Context") -> None:
     from stream_lr.kafka.service.service import serve
 
-    _prepare_interpreter()
+    _prepare_interpreter(context.model)
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_log_stray_error)
     for number in STOP_SIGNALS:
@@ -68,12 +68,10 @@ async def _serve(context: "Context") -> None:
     await serve(context)
 
 
-def _prepare_interpreter() -> None:
+def _prepare_interpreter(model: ModelSettings) -> None:
     from stream_lr.cli.warming import load_kernels
-    from stream_lr.kafka.client import batches
 
-    load_kernels()
-    batches.warm_up()
+    load_kernels(keyed=bool(model.model_per), records=True)
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import compiled, inlined, internal
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, ROUNDING, SPREAD, VALUE
 
 ALIAS = 4
@@ -38,7 +38,7 @@ def keep_slopes(estimate: Floats, older: Floats) -> None:
     new[VALUE, kept], new[ERROR, kept] = old[VALUE, kept], old[ERROR, kept]
 
 
-@inlined
+@kernel(inline=True)
 def _alias(table: Floats, kinds: Ints, inverse: Floats, term: int) -> float:
     """A fingerprint of the redundant terms whose effect a coefficient carries besides its own.
 
@@ -51,7 +51,7 @@ def _alias(table: Floats, kinds: Ints, inverse: Floats, term: int) -> float:
     return float(alias / table[SPREAD, term])
 
 
-@compiled
+@kernel(allocates=True)
 def plain_estimate(table: Floats, kinds: Ints, inverse: Floats, rows: int, rank: int) -> Floats:
     """With the textbook standard errors, which assume independent noise of one size."""
     terms = table.shape[1] - 1
@@ -73,13 +73,13 @@ def plain_estimate(table: Floats, kinds: Ints, inverse: Floats, rows: int, rank:
     return estimate
 
 
-@inlined
+@kernel(inline=True)
 def _comparable(before: Floats, now: Floats, term: int) -> bool:
     same = abs(now[ALIAS, term] - before[ALIAS, term]) <= NEGLIGIBLE * abs(now[ALIAS, term])
     return bool(same and before[ERROR, term] > 0.0 and now[ERROR, term] > 0.0)
 
 
-@internal
+@kernel(inline=True, allocates=True)
 def _level_shift(
     before: Floats, now: Floats, kinds: Ints, inverse: Floats, slope_error: float
 ) -> tuple[float, float]:
@@ -110,7 +110,7 @@ def _level_shift(
     return shift, math.hypot(error, slope_error * math.sqrt(distance))
 
 
-@compiled
+@kernel(allocates=True)
 def count_moved(
     before: Floats,
     now: Floats,
@@ -144,7 +144,7 @@ def count_moved(
     return count
 
 
-@compiled
+@kernel(allocates=True)
 def lone_shifts(
     before: Floats, now: Floats, table: Floats, inverse: Floats, rows: int, threshold: Threshold
 ) -> tuple[Floats, bool]:

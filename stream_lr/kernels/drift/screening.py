@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import inlined, row_loop, spliced, variable
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.drift.comparing import (
     LEAST_FREEDOM,
     Threshold,
@@ -46,7 +46,7 @@ class Watch(NamedTuple):
     ends: Ints  # Where each of those windows ends; 0 for none.
 
 
-@spliced
+@kernel(inline=True, allocates=True)
 def screen(
     watch: Watch, blocks: Blocks, end: int, table: Floats, kinds: Ints, inverse: Floats, rows: int, rank: int
 ) -> None:
@@ -69,7 +69,7 @@ def screen(
         conclude(status, watch.size, end, testable)
 
 
-@spliced
+@kernel(inline=True, allocates=True)
 def _suspicion(
     watch: Watch, before: Floats, now: Floats, table: Floats, kinds: Ints, inverse: Floats, rows: int
 ) -> int:
@@ -93,14 +93,14 @@ def _suspicion(
     return found
 
 
-@row_loop
+@kernel()
 def conclude(status: Ints, size: int, end: int, tested: bool) -> None:
     status[SUSPICION] = 0
     status[WARM] |= tested and (end >= 2 * size or status[CHANGED_AT] > 0)
     status[CHANGED] = status[CHANGED_AT] > 0 and end < status[CHANGED_AT] + size
 
 
-@spliced
+@kernel(inline=True, allocates=True)
 def _estimate(watch: Watch, blocks: Blocks, end: int) -> Floats:
     """Of an earlier window; empty if there is none."""
     place = place_of(end, watch.stride, watch.ends)
@@ -108,7 +108,7 @@ def _estimate(watch: Watch, blocks: Blocks, end: int) -> Floats:
         watch.ends[place] = 0
     elif watch.ends[place] != end:
         watch.ends[place] = 0
-        factor, rows = factor_range(blocks, end - watch.size, end, variable(True))
+        factor, rows = factor_range(blocks, end - watch.size, end, True)
         if rows:
             table, kinds, inverse, identified, _ = solve_factor(factor, rows - 1)
             if rows - identified - 1 >= LEAST_FREEDOM:
@@ -116,17 +116,17 @@ def _estimate(watch: Watch, blocks: Blocks, end: int) -> Floats:
     return watch.estimates[place] if watch.ends[place] else np.empty((0, 0))
 
 
-@inlined
+@kernel(inline=True)
 def _is_whole(watch: Watch, blocks: Blocks, end: int) -> bool:
     return bool(end - watch.size >= max(watch.status[SINCE], oldest_held(blocks.marks)))
 
 
-@row_loop
+@kernel()
 def place_of(end: int, stride: int, ends: Ints) -> int:
     return end // stride % len(ends)
 
 
-@inlined
+@kernel(inline=True)
 def _keep(watch: Watch, end: int, estimate: Floats) -> None:
     place = place_of(end, watch.stride, watch.ends)
     watch.ends[place] = end

@@ -3,12 +3,12 @@
 import math
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import row_loop
+from stream_lr.kernels.declare import kernel
 
 CLUSTERS = 20
 
 
-@row_loop
+@kernel()
 def sum_variances(series: Floats, variances: Floats) -> None:
     """The variance of each series' sum: as an AR(1) process's, or from its clusters if that is more."""
     length = series.shape[1]

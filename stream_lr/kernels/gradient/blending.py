@@ -3,7 +3,7 @@
 import math
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient.lanes import CREDIT, GATHERED, HELPED, LOSS, PREDICTION, RATES, SHARE, SQUARES
 from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, lane, load, store, total
 
@@ -14,14 +14,14 @@ OPENING_SHARE = 0.02
 BEHIND = 1.2  # A lane with this many times the best lane's loss is drawn towards the blend.
 
 
-@inlined
+@kernel(inline=True)
 def blend(lanes: Floats, fit: int, values: Vector) -> float:
     # About one lane's value, so that a large offset costs no digits.
     base = lane(values, 0)
     return base + total(load(lanes, SHARE, fit * WIDTH) * (values - base))
 
 
-@inlined
+@kernel(inline=True)
 def _least(vector: Vector) -> float:
     least = math.inf
     for index in range(WIDTH):
@@ -29,7 +29,7 @@ def _least(vector: Vector) -> float:
     return least
 
 
-@inlined
+@kernel(inline=True)
 def score(lanes: Floats, fit: int, blended: float, y: float, noise: float, bound: float, pace: float) -> None:
     """Credit each lane with what more of it in the blend would have saved on this row."""
     first, error = fit * WIDTH, blended - y
@@ -43,7 +43,7 @@ def score(lanes: Floats, fit: int, blended: float, y: float, noise: float, bound
     store(lanes, CREDIT, first, load(lanes, CREDIT, first) + (gain - gain * gain))
 
 
-@inlined
+@kernel(inline=True)
 def settle_shares(lanes: Floats, fit: int) -> None:
     first = fit * WIDTH
     squares = load(lanes, SQUARES, first)
@@ -57,7 +57,7 @@ def settle_shares(lanes: Floats, fit: int) -> None:
     store(lanes, SHARE, first, shares / total(shares))
 
 
-@inlined
+@kernel(inline=True)
 def start(weights: Floats, lanes: Floats, intercept: float) -> None:
     """Every lane predicts `intercept`. The running mean leads, until the others have a scale to go by."""
     for index in range(lanes.shape[1]):
@@ -68,7 +68,7 @@ def start(weights: Floats, lanes: Floats, intercept: float) -> None:
             weights[j, index] = intercept if j == 0 and index < GATHERED else 0.0
 
 
-@inlined
+@kernel(inline=True)
 def help_stragglers(weights: Floats, lanes: Floats, fit: int) -> None:
     """After a change a slow lane would take too long to catch up. The running mean is left alone."""
     loss = load(lanes, LOSS, fit * WIDTH)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import MINIBATCH, SGD, Memory, Record, Records
 from stream_lr.kernels.scaler import is_missing, precision
 from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, total
@@ -40,7 +40,7 @@ SPREAD_GROWTH = 1.2
 ANNEALED, SCALED = range(2)  # The rows of `memory.scratch`.
 
 
-@inlined
+@kernel(inline=True)
 def predict(weights: Floats, columns: Records, row: Floats, lanes: Floats) -> None:
     by_sgd, by_batch = load(weights, 0, 0), load(weights, 0, WIDTH)
     for j in range(row.size):
@@ -52,7 +52,7 @@ def predict(weights: Floats, columns: Records, row: Floats, lanes: Floats) -> No
     store(lanes, PREDICTION, WIDTH, by_batch)
 
 
-@inlined
+@kernel(inline=True)
 def step(memory: Memory, row: Floats, y: float, weight: float) -> None:
     """Take the implicit step η·e / (1 + η‖z‖²), which cannot overshoot, in every lane."""
     rules, weights, scratch = memory.rules[0], memory.weights, memory.scratch
@@ -81,7 +81,7 @@ def step(memory: Memory, row: Floats, y: float, weight: float) -> None:
             _penalize(memory, fit, into, damping, relative_weight, usual_weight)
 
 
-@inlined
+@kernel(inline=True)
 def _term_rates(
     column: Record, scaling: float, relative_weight: float, usual_weight: float
 ) -> tuple[float, float]:
@@ -90,7 +90,7 @@ def _term_rates(
     return annealed, relative_weight * precision(column, scaling)
 
 
-@inlined
+@kernel(inline=True)
 def _aim(
     memory: Memory, row: Floats, relative_weight: float, usual_weight: float
 ) -> tuple[float, float, float, float]:
@@ -114,7 +114,7 @@ def _aim(
     return annealed_norm, scaled_norm, annealed_shift, scaled_shift
 
 
-@inlined
+@kernel(inline=True)
 def _shrink(weights: Floats, lanes: Floats, term: int, column: Record, centred: float) -> None:
     """What a fast lane learned over a narrow spread is mostly noise over a wide one."""
     lost = (1 - math.sqrt(column.settled_variance / column.variance)) * load(RATES, SHRINKS, 0)
@@ -125,14 +125,14 @@ def _shrink(weights: Floats, lanes: Floats, term: int, column: Record, centred: 
         store(lanes, PREDICTION, first, load(lanes, PREDICTION, first) - change * centred)
 
 
-@inlined
+@kernel(inline=True)
 def _take_from(weights: Floats, term: int, first: int, column: Record, change: Vector) -> None:
     """Lessen a term's weights, and keep the predictions at its mean."""
     store(weights, term, first, load(weights, term, first) - change)
     store(weights, 0, first, load(weights, 0, first) + change * (column.mean - column.origin))
 
 
-@inlined
+@kernel(inline=True)
 def _penalize(
     memory: Memory, fit: int, into: int, damping: Vector, relative_weight: float, usual_weight: float
 ) -> None:
@@ -147,7 +147,7 @@ def _penalize(
             _take_from(weights, term, into, column, decay * load(weights, term, fit * WIDTH))
 
 
-@inlined
+@kernel(inline=True)
 def apply_batch(weights: Floats, rows: float) -> None:
     for j in range(len(weights)):
         gathered = load(weights, j, GATHERED)
@@ -155,7 +155,7 @@ def apply_batch(weights: Floats, rows: float) -> None:
         store(weights, j, GATHERED, gathered - gathered)
 
 
-@inlined
+@kernel(inline=True)
 def is_finite(weights: Floats) -> bool:
     """A step cannot overshoot, but sizes that are absurdly far apart can overflow. The intercepts tell."""
     return math.isfinite(total(load(weights, 0, 0) + load(weights, 0, WIDTH) + load(weights, 0, GATHERED)))

@@ -6,7 +6,7 @@
 import math
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.declare import inlined
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import NONE, Memory, Record, Records
 from stream_lr.kernels.scaler import is_missing, precision
 
@@ -17,12 +17,12 @@ RATE_CUT = 4.0
 SAVE_EVERY = 16
 
 
-@inlined
+@kernel(inline=True)
 def centre(column: Record, scaling: float) -> float:
     return 0.0 if column.binary or scaling == NONE else float(column.mean)
 
 
-@inlined
+@kernel(inline=True)
 def scale_row(columns: Records, row: Floats, scaling: float, scaled: Floats) -> None:
     for j in range(row.size):
         column = columns[j]
@@ -30,7 +30,7 @@ def scale_row(columns: Records, row: Floats, scaling: float, scaled: Floats) -> 
         scaled[j] = centred * math.sqrt(precision(column, scaling))
 
 
-@inlined
+@kernel(inline=True)
 def predict(weights: Floats, fit: int, scaled: Floats) -> float:
     total = weights[0, CURRENT + fit]
     for j in range(scaled.size):
@@ -38,7 +38,7 @@ def predict(weights: Floats, fit: int, scaled: Floats) -> float:
     return float(total)
 
 
-@inlined
+@kernel(inline=True)
 def learn(memory: Memory, fit: int, row: Floats, y: float, weight: float, full_batch: float) -> None:
     """Add a row's gradient to the fit's batch, and step if that completes it with `full_batch` rows."""
     rules, weights, scaled = memory.rules[0], memory.weights, memory.scratch[0]
@@ -55,7 +55,7 @@ def learn(memory: Memory, fit: int, row: Floats, y: float, weight: float, full_b
         _step(memory, fit, full_batch, y)
 
 
-@inlined
+@kernel(inline=True)
 def _step(memory: Memory, fit: int, rows: float, y: float) -> None:
     """If the step overshoots wildly, go back to the saved weights and cut the rate."""
     weights, record, target = memory.weights, memory.fits[fit], memory.columns[0]
@@ -69,7 +69,7 @@ def _step(memory: Memory, fit: int, rows: float, y: float) -> None:
         _copy(weights, SAVED + fit, CURRENT + fit)
 
 
-@inlined
+@kernel(inline=True)
 def _copy(weights: Floats, source: int, destination: int) -> None:
     for j in range(len(weights)):
         weights[j, destination] = weights[j, source]

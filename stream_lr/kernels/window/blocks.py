@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import compiled, inlined, row_loop, spliced
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.window.qr import factor_rows, merge_factors
 from stream_lr.kernels.window.ring import Samples, oldest_held
 
@@ -29,7 +29,7 @@ class Blocks(NamedTuple):
     tags: Ints
 
 
-@row_loop
+@kernel()
 def count_nodes(span: int, smallest: int) -> int:
     """How many nodes of `smallest` rows or more can lie within `span` rows."""
     count = 0
@@ -47,13 +47,13 @@ def blank_blocks(held: Samples, marks: Ints, block: int, window: int) -> Blocks:
     )
 
 
-@inlined
+@kernel(inline=True)
 def _place(blocks: Blocks, start: int, size: int, clean: bool) -> int:
     within = count_nodes(blocks.span, 2 * size) + start // size % (blocks.span // size)
     return 1 + within + (0 if clean else len(blocks.tags) // 2)
 
 
-@inlined
+@kernel(inline=True)
 def _serves(tags: Ints, place: int, start: int, stop: int, whole: bool) -> bool:
     return bool(
         tags[place, START] == start
@@ -62,7 +62,7 @@ def _serves(tags: Ints, place: int, start: int, stop: int, whole: bool) -> bool:
     )
 
 
-@inlined
+@kernel(inline=True)
 def _find(blocks: Blocks, start: int, size: int, clean: bool) -> int:
     """The place of a node's factor, or -1. Where there is no outlier, one factor does for both kinds."""
     place = _place(blocks, start, size, True)
@@ -71,7 +71,7 @@ def _find(blocks: Blocks, start: int, size: int, clean: bool) -> int:
     return place if _serves(blocks.tags, place, start, start + size, not clean) else -1
 
 
-@inlined
+@kernel(inline=True)
 def remember(blocks: Blocks, place: int, start: int, stop: int, factor: Floats, rows: int) -> None:
     for i in range(factor.shape[0]):
         for j in range(factor.shape[1]):
@@ -79,14 +79,14 @@ def remember(blocks: Blocks, place: int, start: int, stop: int, factor: Floats, 
     blocks.tags[place, START], blocks.tags[place, STOP], blocks.tags[place, ROWS] = start, stop, rows
 
 
-@spliced
+@kernel(inline=True, allocates=True)
 def _merged(first: Floats, first_rows: int, second: Floats, second_rows: int) -> Floats:
     if not first_rows or not second_rows:
         return first if first_rows else second
     return merge_factors(first, second)
 
 
-@compiled
+@kernel(allocates=True)
 def factor_range(blocks: Blocks, start: int, stop: int, clean: bool) -> tuple[Floats, int]:
     """The factor of those of these rows that are held, and their count. It may be a view of the cache."""
     factors, tags, block, (x, y, weight, outlier) = blocks.factors, blocks.tags, blocks.block, blocks.held
@@ -118,7 +118,7 @@ def factor_range(blocks: Blocks, start: int, stop: int, clean: bool) -> tuple[Fl
     return whole, whole_rows
 
 
-@inlined
+@kernel(inline=True)
 def _first_gap(blocks: Blocks, start: int, size: int, clean: bool) -> tuple[int, int]:
     """Within a node that is not cached, the first that can be worked out. numba cannot cache a recursion."""
     while size > blocks.block:

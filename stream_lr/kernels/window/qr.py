@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.kernels.declare import compiled, inlined, internal, variable
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.vectors import WIDTH, load, store, total
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
@@ -39,7 +39,7 @@ _dtpqrt = _lapack("dtpqrt", 12)
 _dtrtri = _lapack("dtrtri", 6)
 
 
-@inlined
+@kernel(inline=True)
 def _reflect(factor: Floats, columns: Floats, rows: int) -> None:
     """Householder steps, for sizes at which a LAPACK call costs more than its arithmetic."""
     n = factor.shape[1]
@@ -56,7 +56,7 @@ def _reflect(factor: Floats, columns: Floats, rows: int) -> None:
                     store(columns, j, i, load(columns, j, i) + along * load(columns, k, i))
 
 
-@inlined
+@kernel(inline=True)
 def _dot(columns: Floats, first: int, second: int, rows: int) -> float:
     products = load(columns, first, 0) * load(columns, second, 0)
     for i in range(WIDTH, rows, WIDTH):
@@ -64,7 +64,7 @@ def _dot(columns: Floats, first: int, second: int, rows: int) -> float:
     return total(products)
 
 
-@internal
+@kernel(inline=True, allocates=True)
 def _absorb(factor: Floats, columns: Floats, rows: int, triangular: int) -> None:
     """Update R by the first `rows` rows of a matrix, of which the last `triangular` are an R themselves.
 
@@ -88,7 +88,7 @@ def _absorb(factor: Floats, columns: Floats, rows: int, triangular: int) -> None
     )  # fmt: skip
 
 
-@compiled
+@kernel(allocates=True)
 def factor_rows(
     x: Floats, y: Floats, weight: Floats, skip: Flags, skipping: bool, first: int, count: int
 ) -> tuple[Floats, int]:
@@ -130,11 +130,11 @@ def factor_rows(
             for j in range(terms):
                 columns[j + 1, i] = root * (x[place, j] - shift[j + 1])
             columns[n - 1, i] = root * (y[place] - shift[n - 1])
-        _absorb(factor, columns, size, variable(0))
+        _absorb(factor, columns, size, 0)
     return factor, rows
 
 
-@internal
+@kernel(inline=True, allocates=True)
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """The factor of the rows of both. Moving a shift changes only R's first row."""
     n = first.shape[1]
@@ -152,7 +152,7 @@ def merge_factors(first: Floats, second: Floats) -> Floats:
     return merged
 
 
-@compiled
+@kernel(allocates=True)
 def penalize(factor: Floats, penalties: Floats) -> Floats:
     extra = np.zeros(factor.shape)
     for j in range(len(penalties)):
@@ -160,7 +160,7 @@ def penalize(factor: Floats, penalties: Floats) -> Floats:
     return merge_factors(factor, extra)
 
 
-@inlined
+@kernel(inline=True)
 def _fold_row(triangle: Floats, row: int) -> None:
     """Rotate a row into those below it, which takes its term out of the fit."""
     n = len(triangle)
@@ -175,7 +175,7 @@ def _fold_row(triangle: Floats, row: int) -> None:
             triangle[row, k] = 0.0
 
 
-@compiled
+@kernel(allocates=True)
 def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, float]:
     """Least squares on at most `most` terms, the earliest that are independent.
 
@@ -246,7 +246,7 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
     return table, kinds, inverse, identified, intercept
 
 
-@compiled
+@kernel(allocates=True)
 def solve_ridge(
     factor: Floats, table: Floats, kinds: Ints, l2: float
 ) -> tuple[Floats, Ints, Floats, int, float]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.kernels.declare import row_loop
+from stream_lr.kernels.declare import kernel
 
 # The entries of `marks`. END is the index of the next row; those before FIRST were gone at the last restore.
 END, FIRST, SLOT_ROWS, FULL_SIZE = range(4)
@@ -16,13 +16,13 @@ class Samples(NamedTuple):
     outlier: Flags
 
 
-@row_loop
+@kernel()
 def oldest_held(marks: Ints) -> int:
     """Rows leave a slot at a time, as they do from the saved state."""
     return int(max(marks[FIRST], -(-marks[END] // marks[SLOT_ROWS]) * marks[SLOT_ROWS] - marks[FULL_SIZE]))
 
 
-@row_loop
+@kernel()
 def write_rows(held: Samples, index: int, x: Floats, y: Floats, weight: Floats, outlier: Flags) -> None:
     place = index % len(held.y)
     for row in range(len(y)):

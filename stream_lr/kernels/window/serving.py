@@ -3,11 +3,11 @@
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.kernels.declare import spliced
+from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.window.qr import IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE, solve_ridge
 
 
-@spliced
+@kernel(allocates=True)
 def fit_to_serve(
     factor: Floats, l2: float, table: Floats, kinds: Ints, inverse: Floats, intercept: float, served: Floats
 ) -> float:
