@@ -9,7 +9,7 @@ from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import StreamLRError
 from stream_lr.features.diagnosis import Survey, near_spellings
-from stream_lr.formats.files.reader import FileReader, read_file
+from stream_lr.formats.files.reader import FileReader
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings
@@ -22,7 +22,7 @@ _PATIENCE_ROWS = 100_000
 
 
 def open_file(path: str, model: ModelSettings, file: FileSettings) -> FileReader:
-    return read_file(path, model, delimiter=file.separator, decimal=file.decimal, encoding=file.encoding)
+    return FileReader(path, model, file)
 
 
 def label(path: str) -> str:

@@ -31,6 +31,21 @@ class FileSettings:
     )
     decimal: Literal[".", ","] | None = option(None, help="The decimal mark; by default it is detected.")
     encoding: str | None = option(None, help="A text file's encoding, if it is not UTF-8.", metavar="NAME")
+    sheet: str | None = option(
+        None, help="The sheet of a workbook; by default the one that has the fields.", metavar="NAME"
+    )
+
+    def __post_init__(self) -> None:
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise SettingsError(f"--delimiter must be a single character, not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise SettingsError(f"--decimal must be . or , not {self.decimal!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise SettingsError(
+                f"--encoding {self.encoding} is not known; try utf-8, cp1252 or latin-1."
+            ) from None
 
     @property
     def separator(self) -> str | None:

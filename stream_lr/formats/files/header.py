@@ -1,92 +1,134 @@
-"""Finds a table's delimiter and header among the first lines of a file."""
+"""Finds the header among the first rows of a CSV file or a sheet."""
 
-import csv
 import math
+import re
 import statistics
-from collections.abc import Iterator
-from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
-from stream_lr.errors import StreamLRError
-from stream_lr.rows.cells import MAX_FIELDS, TEXT, clean, read_number
+from stream_lr.formats.files.separators import AMOUNT
+from stream_lr.rows.cells import TEXT, read_number
 
 HEAD_LINES = 100
-_SNIFFED_CHARACTERS = 20_000
+_COMPARED_ROWS = 20
 
 
 class Header(NamedTuple):
-    delimiter: str
     names: list[str]
-    lines: int  # The lines up to and including the header.
+    line: int  # The last line that it takes.
     has_name: bool  # Whether it holds one of the names that were looked for.
-    fit: float  # The share of the rows below that have its width.
+    is_absent: bool  # Whether the best that was found is a row of data, or a title.
+    fit: float  # The share of the rows below whose width suits it.
+    numbers: float  # The share of their cells that are numbers under a name.
+    passed: int  # The rows above it that look like data.
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, float]:
+        return self.fit >= 0.5, self.has_name, not self.is_absent, self.numbers
 
 
-def find_header(lines: list[str], wanted: set[str], delimiter: str | None, file: str) -> Header:
+def find_header(
+    numbered: list[tuple[int, list[str]]], wanted: set[str], *, may_be_short: bool, may_be_long: bool
+) -> Header | None:
     """The header is the row that holds a `wanted` name, such as the target's; titles are passed over."""
-    guesses = [delimiter] if delimiter else dict.fromkeys([*_sniff(lines), ",", " "])
-    headers = [header for guess in guesses if (header := _header(lines, wanted, guess))]
-    if not delimiter:
-        headers = [
-            h
-            for h in headers
-            if h.has_name
-            or (len(h.names) > 1 and (h.fit >= 0.5 or h.lines == len(lines)) and h.delimiter != " ")
-        ]
-    if not headers:
-        first = next(line for line in lines if line.strip()).strip()[:80]
-        raise StreamLRError(
-            f"Cannot tell the columns of {file}, which begins {first!r}; "
-            "pass --delimiter, and give it a header row with the fields' names."
-        )
-    best = max(headers, key=lambda h: (h.has_name, h.fit >= 0.5, h.delimiter != " ", len(h.names)))
-    if not best.has_name and 2 * sum(math.isfinite(read_number(name)) for name in best.names) > len(
-        best.names
-    ):
-        raise StreamLRError(f"{file} has no header; add a first row with the fields' names.")
-    if len(best.names) > MAX_FIELDS:
-        raise StreamLRError(f"{file} has more than {MAX_FIELDS:,} columns; keep only those that you need.")
-    return best
-
-
-def _sniff(lines: list[str]) -> Iterator[str]:
-    """The library's guess for the whole, which a title or a ragged row can spoil, and for single lines."""
-    for sample in ["".join(lines), *lines[:30]]:
-        with suppress(csv.Error):
-            yield csv.Sniffer().sniff(sample[:_SNIFFED_CHARACTERS], ",;\t|").delimiter
-
-
-def _header(lines: list[str], wanted: set[str], delimiter: str) -> Header | None:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[tuple[list[str], int]] = []
-    with suppress(csv.Error):
-        for row in reader:
-            cells = [clean(cell) for cell in row]
-            if any(cells):
-                rows.append((cells, reader.line_num))
-    if not rows:
+    lines = [line for line, cells in numbered if any(cells)]
+    if not (rows := [cells for _, cells in numbered if any(cells)]):
         return None
-    widths = [max(place for place, cell in enumerate(cells, 1) if cell) for cells, _ in rows]
-
-    def header_at(place: int) -> Header:
-        names, line = rows[place]
-        below = [
-            len(rows[at][0]) >= widths[place] and widths[at] <= len(names)
-            for at in range(place + 1, len(rows))
-        ]
-        return Header(delimiter, names, line, bool(named), sum(below) / len(below) if below else 0.0)
-
-    named = [place for place, (cells, _) in enumerate(rows) if wanted.intersection(cells)]
-    headers = map(header_at, named or range(_first_data_row([cells for cells, _ in rows]) + 1))
-    # A note such as "Target: price" holds the name too, but the header has more words.
-    return max(headers, key=lambda h: (h.fit >= 0.5, sum(read_number(name) == TEXT for name in h.names)))
-
-
-def _first_data_row(rows: list[list[str]]) -> int:
-    """The first that has a number, and as many filled cells as rows usually have."""
     filled = [sum(map(bool, cells)) for cells in rows]
+    ends = [max(place for place, cell in enumerate(cells, 1) if cell) for cells in rows]
     usual = statistics.median_low(filled[len(rows) // 2 :])
-    for place, cells in enumerate(rows):
-        if filled[place] >= usual and any(read_number(cell) > TEXT for cell in cells):
-            return place
-    return len(rows) - 1
+    full = [at for at, cells in enumerate(rows) if filled[at] >= usual and any(map(_is_number, cells))]
+    start = full[0] if full else len(rows) - 1
+
+    def header_at(at: int) -> Header:
+        names, below = rows[at], range(at + 1, min(at + 1 + _COMPARED_ROWS, len(rows)))
+        if may_be_long and _have_row_names([rows[k] for k in below], len(names)):
+            names = ["", *names]
+        least = min(2, ends[at]) if may_be_short else len(names)
+        fitting = [
+            rows[k]
+            for k in below
+            if len(rows[k]) >= least and ends[k] <= len(names) and filled[k] <= 3 * filled[at]
+        ]
+        fit = len(fitting) / len(below) if below else float(len(rows) <= 2)
+        numbers = sum(
+            bool(name) and _is_number(cell) for row in fitting for name, cell in zip(names, row, strict=False)
+        )
+        is_absent = _is_data(names, fitting) or (filled[at] == 1 and fit < 0.5 and bool(below))
+        has_name = not is_absent and not wanted.isdisjoint(names)
+        share = numbers / max(1, sum(filled[k] for k in below))
+        return Header(names, lines[at], has_name, is_absent, fit, share, sum(k < at for k in full))
+
+    named = [at for at, cells in enumerate(rows) if wanted.intersection(cells) and cells not in rows[:at]]
+    headers = {at: header for at in named if (header := header_at(at)).has_name}
+    # A note such as "Target: price" holds the name too, but the header has more words, or comes after it.
+    above = [at for at in reversed(headers) if at <= start and headers[at].fit >= 0.5]
+    headers = {at: headers[at] for at in above} or headers or {at: header_at(at) for at in range(start + 1)}
+
+    def merit(at: int) -> tuple[bool, bool, int]:
+        words = len({name for name in rows[at] if name and not _is_number(name)})
+        return (
+            headers[at].fit >= 0.5,
+            not headers[at].is_absent,
+            min(words, max(ends[at + 1 :], default=words)),
+        )
+
+    at = max(headers, key=merit)
+    for top in (at, at - 1):
+        pair = rows[top : top + 2] if top >= 0 else []
+        is_pair = len(pair) == 2 and lines[top + 1] == lines[top] + 1 and min(filled[top : top + 2]) > 1
+        if is_pair and top + 1 < start and (names := _of_two_rows(pair[0], pair[1], rows[at], wanted)):
+            return headers[at]._replace(names=names, line=lines[top + 1])
+    return headers[at]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(AMOUNT.fullmatch(cell))
+
+
+def _have_row_names(rows: list[list[str]], width: int) -> bool:
+    """R's write.table, and pandas' to_string, have no cell in the header for the rows' names."""
+    names = [row[0] for row in rows if len(row) == width + 1 and row[-1]]
+    is_text = all(read_number(name) == TEXT and not _is_number(name) for name in names)
+    are_names = is_text or all(map(str.isdigit, names))
+    return 2 * len(set(names)) > len(rows) and len(set(names)) == len(names) and are_names
+
+
+def _is_data(names: list[str], rows: list[list[str]]) -> bool:
+    """Whether these cells are written like the numbers below them, and none is a word above numbers."""
+
+    def shape(cell: str) -> str:
+        return "0" if math.isfinite(read_number(cell)) else re.sub(r"[-+]?[0-9][0-9.,' ]*", "0", cell)
+
+    columns = [[row[at] for row in rows if at < len(row) and row[at]] for at in range(len(names))]
+    alike, words = {}, 0
+    for at, (name, cells) in enumerate(zip(names, columns, strict=True)):
+        if "0" in shape(name) and shape(name) in (map(shape, cells) if cells else ["0"]):
+            alike[at] = name
+        elif re.search(r"[^\W\d]", name) and read_number(name) == TEXT:
+            words += 2 * sum(map(_is_number, cells)) > len(cells)
+    if all(map(str.isdigit, alike.values())):  # pandas numbers nameless columns, and a sheet may have years.
+        values = list(map(int, alike.values()))
+        is_count = len(names) > 2 and values == list(range(len(names) - (not names[0])))
+        are_years = all(1900 <= a < b <= 2100 for a, b in pairwise(values)) and len(values) > 1
+        if is_count or are_years:
+            return False
+    return bool(alike) and not words
+
+
+def _of_two_rows(top: list[str], low: list[str], own: list[str], wanted: set[str]) -> list[str] | None:
+    """The names in a row of groups above a row of names, where the header's `own` row does not do alone."""
+    if len(top) != len(low) or any(map(_is_number, low if own is top else top)):
+        return None
+    first = next(at for at, name in enumerate(own) if name)
+    needed = [name for name, a, b in list(zip(own, top, low, strict=True))[first:] if a or b]
+    if all(needed) and len(set(needed)) == len(needed):
+        return None
+    groups, last = [], ""
+    for group, name in zip(top, low, strict=True):
+        last = group or last  # A merged cell is written once.
+        groups.append(last if name else group)
+    short = [b or a for a, b in zip(top, low, strict=True)]
+    if len(set(short) - {""}) == sum(map(bool, short)) and wanted.intersection(own) <= set(short):
+        return short
+    return [".".join(dict.fromkeys(filter(None, pair))) for pair in zip(groups, low, strict=True)]

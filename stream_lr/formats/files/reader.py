@@ -9,8 +9,8 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -19,19 +19,21 @@ import numpy as np
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.formats.export import plain_rows
-from stream_lr.formats.files.delimited import read_delimited
+from stream_lr.formats.files.frames import rows_of
 from stream_lr.rows.batch import BATCH_CELLS, Batch, Chunk
 from stream_lr.rows.cells import ShapeError
 from stream_lr.rows.framing import MAX_JSON_BYTES
+from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
-_JSON_CHUNK = 2**20
+_PIECE = 2**20  # Characters that are read at a time.
+_DOCUMENT_PIECES = 64
 _JSON_HEAD = 10  # Lines looked at: the first may be a comment, or cut short.
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
-_JSON_ARRAY = re.compile(r"\s*\[\s*[{\]]")
+_JSON_ARRAY = re.compile(r"\s*\[\s*[{\[\]]")
+_PARQUET, _ZIP = b"PAR1\x15", b"PK\x03\x04"
 _REFUSED = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind or with a password",
     b"Obj\x01": "Avro",
     b"ARROW1": "an Arrow file",
     b"\xff\xff\xff\xff": "an Arrow stream",
@@ -42,18 +44,11 @@ _REFUSED = {
 
 
 class FileReader:
-    """Read it once, by iterating or by `chunks`. Origins are line numbers; in Parquet, row numbers from 1."""
+    """Read it once, by iterating or by `chunks`. Origins are line numbers, or else row numbers from 1."""
 
-    def __init__(
-        self,
-        path: str,
-        settings: ModelSettings,
-        delimiter: str | None,
-        decimal: str | None,
-        encoding: str | None,
-    ) -> None:
-        self._path, self._settings = path, settings
-        self._delimiter, self._decimal, self._encoding = delimiter, decimal, encoding
+    def __init__(self, path: str, settings: ModelSettings, options: FileSettings) -> None:
+        self._path, self._settings, self._options = path, settings, options
+        self._wanted = {settings.target, *settings.features} - {""}
         self._name = "standard input" if path == "-" else path
         self._share: float | None = None
 
@@ -70,7 +65,7 @@ class FileReader:
                 yield from self._read(raw)
         except UnicodeError:
             raise StreamLRError(
-                f"{self._name} is not {self._encoding or 'UTF-8'} text; "
+                f"{self._name} is not {self._options.encoding or 'UTF-8'} text; "
                 "pass --encoding (Excel's plain CSV is often cp1252), or save it as UTF-8."
             ) from None
         except (gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -87,39 +82,80 @@ class FileReader:
         start = stream.peek(8)
         for magic, what in _REFUSED.items():
             if start.startswith(magic):
-                raise StreamLRError(f"{self._name} is {what}; save it as CSV, JSON Lines or Parquet.")
-        if start.startswith(b"PAR1\x15"):
-            if is_packed or not raw.seekable():  # Parquet is read from its end.
+                raise StreamLRError(f"{self._name} is {what}; save it as CSV, .xlsx, JSON Lines or Parquet.")
+        if self._options.sheet is not None and not start.startswith(_ZIP):
+            raise SettingsError(f"--sheet applies to a workbook, and {self._name} is none.")
+        if start.startswith((_PARQUET, _ZIP)):
+            read = self._read_workbook if start.startswith(_ZIP) else self._read_parquet
+            if is_packed or not raw.seekable():  # Both are read from their end.
                 with tempfile.TemporaryFile() as copy:
                     shutil.copyfileobj(stream, copy)
-                    yield from self._read_parquet(copy)
+                    yield from read(copy)
             else:
-                yield from self._read_parquet(stream)
+                yield from read(stream)
             return
         size = os.path.getsize(self._path) if self._path != "-" and raw.seekable() else 0
-        text = io.TextIOWrapper(stream, self._encoding or json.detect_encoding(start))
-        for chunk in self._read_text(text):
+        text = io.TextIOWrapper(stream, self._options.encoding or json.detect_encoding(start))
+        for chunk in self._read_text(iter(partial(text.read, _PIECE), "")):
             self._share = min(1.0, raw.tell() / size) if size else None
             yield chunk
 
-    def _read_text(self, text: IO[str]) -> Iterator[Chunk]:
-        lines = self._lines(text)
-        head = list(islice(lines, _JSON_HEAD))
-        start, lines = "".join(head), chain(head, lines)
-        if _JSON_ARRAY.match(start):
-            return _read_json(iter([(start + text.read(MAX_JSON_BYTES)).encode()]))
-        if any(map(_JSON_OBJECT.match, [start, *head])):
-            return _read_json(line.encode() for line in lines)
-        return read_delimited(lines, self._settings, self._delimiter, self._decimal, self._name)
-
-    def _lines(self, text: IO[str]) -> Iterator[str]:
-        for number, line in enumerate(iter(partial(text.readline, MAX_JSON_BYTES), ""), 1):
-            if len(line) == MAX_JSON_BYTES:
+    def _read_text(self, pieces: Iterator[str]) -> Iterator[Chunk]:
+        read = [next(pieces, "")]
+        head = read[0].lstrip().split("\n", _JSON_HEAD)[:_JSON_HEAD]
+        is_json = _JSON_ARRAY.match(read[0]) or _JSON_OBJECT.match(read[0])
+        if is_json and not (any(map(str.strip, head[1:])) and _document(head[0]) is not None):
+            read += islice(pieces, _DOCUMENT_PIECES)
+            if len(read) > _DOCUMENT_PIECES and not any(map(_JSON_OBJECT.match, head[1:2])):
                 raise StreamLRError(
-                    f"Line {number} of {self._name} is longer than {MAX_JSON_BYTES >> 20} MiB; "
+                    f"{self._name} is one JSON value of over {_DOCUMENT_PIECES} MiB; save it as JSON Lines."
+                )
+            if (document := _document("".join(read))) is not None:
+                return _read_json(map(json.dumps, rows_of(document, self._wanted, self._name)))
+            if _JSON_ARRAY.match(read[0]):
+                return _read_json(["".join(read)])  # To be rejected with its cause.
+        texts = self._whole_lines(chain(read, pieces))
+        if is_json or any(map(_JSON_OBJECT.match, head)):
+            return _read_json(line for text in texts for line in text.split("\n")[:-1])
+        return self._read_delimited(texts)
+
+    def _whole_lines(self, pieces: Iterable[str]) -> Iterator[str]:
+        """Stretches that end with a line break, without the Ctrl-Z that ends a file from DOS."""
+        line, begun = 1, ""
+        for piece in pieces:
+            end = piece.rfind("\n") + 1
+            if len(begun) + (piece.find("\n") if end else len(piece)) >= MAX_JSON_BYTES:
+                raise StreamLRError(
+                    f"Line {line} of {self._name} is longer than {MAX_JSON_BYTES >> 20} MiB; "
                     "put each row on a line of its own."
                 )
-            yield line
+            if end:
+                yield (begun + piece[:end]).replace("\x1a", "")
+                line, begun = line + piece.count("\n"), ""
+            begun += piece[end:]
+        if begun := begun.replace("\x1a", ""):
+            yield begun + "\n"
+
+    def _read_delimited(self, texts: Iterator[str]) -> Iterator[Chunk]:
+        from stream_lr.formats.files.delimited import read_delimited  # pyarrow is slow to load.
+        from stream_lr.formats.files.table import Table
+
+        if found := read_delimited(texts, self._wanted, self._options.separator, self._name):
+            header, delimiter, blocks = found
+            yield from Table(header, self._settings, self._options.decimal, delimiter, self._name).chunks(
+                blocks
+            )
+
+    def _read_workbook(self, stream: IO[bytes]) -> Iterator[Chunk]:
+        from stream_lr.formats.files.table import Table
+        from stream_lr.formats.files.workbook import read_workbook
+
+        if found := read_workbook(stream, self._wanted, self._options.sheet, self._name):
+            header, sheet = found
+            table = Table(header, self._settings, self._options.decimal, "", self._name)
+            for chunk in table.chunks(sheet.blocks(header)):
+                self._share = int(chunk.batch.origins.max(initial=0)) / (sheet.cells.total_height + 1)
+                yield chunk
 
     def _read_parquet(self, stream: IO[bytes]) -> Iterator[Chunk]:
         import pyarrow as pa
@@ -144,17 +180,23 @@ class FileReader:
             ) from None
 
 
-def _read_json(lines: Iterator[bytes]) -> Iterator[Chunk]:
+def _document(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text.removesuffix("\x1a"))
+    return None
+
+
+def _read_json(lines: Iterable[str]) -> Iterator[Chunk]:
     from stream_lr.formats.decoder import Decoder  # It loads the compiler, which other formats do not need.
 
     decoder, numbered = Decoder(), enumerate(lines, 1)
     while True:
         numbers, values, size = [], [], 0
         for number, line in numbered:
-            if not line.isspace():
+            if line.strip():
                 numbers.append(number)
-                values.append(line)
-                if (size := size + len(line)) > _JSON_CHUNK:
+                values.append(line.encode())
+                if (size := size + len(line)) > _PIECE:
                     break
         if not values:
             return
@@ -167,21 +209,6 @@ def _read_json(lines: Iterator[bytes]) -> Iterator[Chunk]:
             yield Chunk(renumbered, partial(plain_rows, batch.rows))
 
 
-def read_file(
-    path: str,
-    settings: ModelSettings,
-    *,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> FileReader:
-    """CSV, TSV, JSON Lines or Parquet, plain or gzipped; "-" is standard input. The target may be empty."""
-    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
-        raise SettingsError(f"--delimiter must be a single character, not {delimiter!r}.")
-    if decimal not in (None, ".", ","):
-        raise SettingsError(f"--decimal must be . or , not {decimal!r}.")
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise SettingsError(f"--encoding {encoding} is not known; try utf-8, cp1252 or latin-1.") from None
-    return FileReader(path, settings, delimiter, decimal, encoding)
+def read_file(path: str, settings: ModelSettings, **options: Any) -> FileReader:
+    """`options` are those of FileSettings. "-" is standard input. The target may be empty."""
+    return FileReader(path, settings, FileSettings(**options))

@@ -115,10 +115,11 @@ def test_missing_cells_and_non_ascii_names(saved):
 
 
 def test_a_late_fraction_in_a_column_of_integers_is_kept_and_progress_grows(saved):
-    reader = read_file(str(saved("x,y\n" + "1,1\n" * 120_000 + "1.5,1\n")), ModelSettings())
+    reader = read_file(str(saved("x,y\n" + "1,1\n" * 1_500_000 + "1.5,1\n")), ModelSettings())
     shares, batches = zip(*((reader.progress(), batch) for batch in reader), strict=True)
     assert batches[-1].rows.numbers[-1, 0] == 1.5
-    assert 0 < shares[0] < shares[1] < shares[2] == 1
+    assert 0 < shares[0] < shares[-1] == 1
+    assert sorted(shares) == list(shares)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +156,7 @@ def test_delimiter_and_encoding_can_be_given(saved):
         (table().encode("cp1252"), "not UTF-8.*--encoding"),
         ("1,2\n3,4\n", "no header"),
         ("x,x,y\n1,2,3\n", "two columns named 'x'"),
-        (b"PK\x03\x04....", "Excel"),
+        (b"PK\x03\x04....", "zip archive, but not a workbook"),
         (gzip.compress(table().encode())[:-20], "damaged gzip"),
         (b"PAR1\x15\x04 cut short", "damaged Parquet"),
         ("x" * 2**23, "longer than 8 MiB"),

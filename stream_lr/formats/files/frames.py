@@ -1,0 +1,49 @@
+"""Finds the rows in a file that is one JSON document: an array, or a data frame as pandas writes it."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from stream_lr.errors import StreamLRError
+
+_INDEX = re.compile(r"index|level_[0-9]+")  # What pandas calls an index that has no name.
+
+
+def rows_of(document: Any, wanted: set[str], file: str) -> Iterable[Any]:
+    match document:
+        case [[int() | float() | str() | None, *_], *_]:
+            raise StreamLRError(f"{file} has no header; save its rows as objects with the fields' names.")
+        case list():
+            return document
+        case {"columns": [*names], "data": [*rows]} if all(_is_list(row, len(names)) for row in rows):
+            names = [".".join(filter(None, map(str, it))) if isinstance(it, list) else it for it in names]
+            if len(set(map(str, names))) < len(names):
+                raise StreamLRError(f"{file} has two columns with one name; rename one of them.")
+            return (dict(zip(map(str, names), row, strict=True)) for row in rows)
+        case {"schema": {"fields": list(), "pandas_version": _} as schema, "data": [dict(), *_] as rows}:
+            index = {key for key in schema.get("primaryKey") or ["index"] if _INDEX.fullmatch(str(key))}
+            return ({name: cell for name, cell in dict(row).items() if name not in index} for row in rows)
+    first, *others = [*document.values()] or [None]
+    if (
+        isinstance(first, dict)
+        and first
+        and all(isinstance(it, dict) and it.keys() == first.keys() for it in others)
+    ):
+        if any(name.partition(".")[2] in first for name in wanted if name.partition(".")[0] in document):
+            return [document]  # One row with nested fields.
+        if _rank(first, wanted) > _rank(document, wanted):
+            return [*document.values()]
+        return ({name: column[key] for name, column in document.items()} for key in first)
+    is_flat = isinstance(first, list) and not any(isinstance(cell, dict | list) for cell in first)
+    if is_flat and others and all(_is_list(it, len(first)) for it in others):
+        return (dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True))
+    return [document]
+
+
+def _is_list(cells: object, length: int) -> bool:
+    return isinstance(cells, list) and len(cells) == length
+
+
+def _rank(keys: dict[str, object], wanted: set[str]) -> tuple[bool, bool, int]:
+    """How much these keys are like the names of columns, and unlike an index."""
+    return not wanted.isdisjoint(keys), not all(map(str.isdigit, keys)), -len(keys)
