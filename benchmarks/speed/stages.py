@@ -7,8 +7,11 @@ from statistics import median
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
-from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.models import warm_up
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.format import Head
+from stream_lr.state.restoring import Saved
+from stream_lr.state.store import Store
 
 ROWS, STEP, COMMIT_EVERY = 512_000, 64_000, 4
 
@@ -18,8 +21,8 @@ def stages(runs):
     columns = {}
     for keys in (0, 1000):
         values = as_json(make_frame(ROWS, 10, keys=keys))
-        models = Models(ModelSettings(model_per="store" if keys else None), "bench")
-        first, *later = (_one_pass(models, values) for _ in range(runs + 1))
+        store = Store(Saved.blank(Head()), ModelSettings(model_per="store" if keys else None), "bench")
+        first, *later = (_one_pass(store, values) for _ in range(runs + 1))
         if keys:
             columns[f"{keys:,} new keys"] = first
         columns[f"{keys or 1:,} running"] = {stage: median(one[stage] for one in later) for stage in first}
@@ -30,7 +33,8 @@ def stages(runs):
     return columns
 
 
-def _one_pass(models, values):
+def _one_pass(store, values):
+    models = store.models
     seconds, decoder, solved = Counter(), Decoder(), models.solve_seconds
 
     def timed(stage, work, *arguments):
@@ -45,6 +49,6 @@ def _one_pass(models, values):
         seconds["solves and drift tests"] = models.solve_seconds - solved
         if step % COMMIT_EVERY == 0:
             timed("messages", lambda: [message.to_json() for message in models.publish(fresh=False)])
-            timed("state", models.changed_parts)
+            timed("state", store.commit, Head())
     seconds["terms and gradient steps"] -= seconds["solves and drift tests"]
     return {stage: 1e6 * spent / ROWS for stage, spent in seconds.items()}

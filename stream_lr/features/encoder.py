@@ -25,6 +25,7 @@ from stream_lr.scoring.terms import Field, Term
 from stream_lr.settings.model import ModelSettings
 
 Extend = Callable[[Floats], Floats]
+_SAVED_COUNTS = {"learned": k.LEARNED, "filled": k.FILLED, "overflowed": k.OVERFLOWED}
 
 
 class Column(NamedTuple):
@@ -175,15 +176,15 @@ class Encoder:
 
     def state(self) -> dict[str, Any]:
         self._packed_known = self._packed_known or msgspec.msgpack.encode(self._schema.known)
-        return {
-            "known": self._packed_known,
-            "counts": self._tally[: k.WRITTEN].tolist(),
+        return {"known": self._packed_known} | {
+            name: self._tally.item(at) for name, at in _SAVED_COUNTS.items()
         }
 
     @classmethod
     def restore(cls, settings: ModelSettings, state: dict[str, Any]) -> Self:
         encoder = cls(settings, msgspec.msgpack.decode(state["known"], type=Known))
-        encoder._tally[: k.WRITTEN] = state["counts"]
+        for name, at in _SAVED_COUNTS.items():
+            encoder._tally[at] = state.get(name, 0)
         return encoder
 
 

@@ -1,4 +1,4 @@
-"""What a model remembers of its fields. It is saved as it stands, so a change here is one of format."""
+"""What a model remembers of its fields. It is saved by name, so a new field needs a default."""
 
 from typing import Literal
 

@@ -20,6 +20,7 @@ class Fleet:
     def __init__(self) -> None:
         self._seats: Any = None  # A compiled list. It shares its arrays with the learners.
         self._places: dict[Learner, int] = {}
+        self._free: list[int] = []  # Places whose learners have gone.
         self._plans: dict[Learner, Plan] = {}  # Of the seats that are up to date.
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -42,6 +43,11 @@ class Fleet:
             del self._plans[learners[group]]  # Learning by itself may replace its arrays.
         return Learned(order[learned], predictions[learned], targets[learned]), rest
 
+    def release(self, learner: Learner) -> None:
+        self._plans.pop(learner, None)
+        if learner in self._places:
+            self._free.append(self._places.pop(learner))
+
     def _seat(self, learner: Learner, rows: Rows, count: int) -> int:
         plan = learner.encoder.plan_for(rows)
         rows.hashes(plan.labelled)
@@ -51,5 +57,7 @@ class Fleet:
             seat = Seat(learner.regression.core, learner.encoder.tables(plan))
             if self._seats is None:
                 self._seats = first_seat(seat)
-            put_seat(self._seats, self._places.setdefault(learner, len(self._places)), seat)
+            if learner not in self._places:
+                self._places[learner] = self._free.pop() if self._free else len(self._places)
+            put_seat(self._seats, self._places[learner], seat)
         return self._places[learner]

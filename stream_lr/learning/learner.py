@@ -1,7 +1,7 @@
-"""One model: rows in, a message and saved parts out."""
+"""One model: rows in, a message out."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
 from stream_lr.learning.gradient.fits import Reading
-from stream_lr.learning.packing import pack, unpack
 from stream_lr.learning.regression import Regression
+from stream_lr.learning.saving import State
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.rows.batch import Reason, Rows
 from stream_lr.scoring.message import Message
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 OnSolve = Callable[[Message], None]
 Refused = tuple[int, Reason, str]  # A row's index, and why it was rejected.
-HEAD, COSTS, WINDOW = "head", "costs", "window/"
 ENCODED_ROWS = 4096  # At a time, so that their terms are still in the cache when they are learned.
 
 
@@ -37,11 +36,11 @@ class Learner:
         self.regression = Regression(settings)
         self.publisher = Publisher(settings, name, key)
         self.key = key
+        self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
-        self._saved_history_end: list[list[float]] | None = None
         self._logged_rollbacks = [0, 0]
         self._has_fixed_rate = settings.learning_rate != "auto"
 
@@ -121,37 +120,31 @@ class Learner:
     def _records(self) -> int:
         return self.regression.samples + self.rejected + self.skipped
 
-    def changed_parts(self) -> dict[str, bytes | None]:
-        head = {
-            "key": self.key,
+    def counts(self) -> State:
+        """The part of its state that does not follow from the rows that it has learned."""
+        return {
             "version": self.version,
             "published": self._published,
             "rejected": self.rejected,
             "skipped": self.skipped,
-            "encoder": self.encoder.state(),
-            "regression": self.regression.state(),
         }
-        parts: dict[str, bytes | None] = {HEAD: pack(head)}
-        history = self.regression.online.cost_history()
-        if (end := history[-1:].tolist()) != self._saved_history_end:
-            parts[COSTS], self._saved_history_end = pack(history), end
-        return parts | {WINDOW + name: part for name, part in self.regression.window.changed_parts().items()}
+
+    def restore_counts(self, state: State) -> None:
+        state = self.counts() | state
+        self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
+        self._published = tuple(state["published"])
+
+    def state(self) -> State:
+        """Its arrays are shared with the learner, so pack it before the next row."""
+        pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
+        return {"key": self.key, "number": self.number} | self.counts() | pieces
 
     @classmethod
-    def restore(
-        cls, settings: ModelSettings, name: str, parts: Mapping[str, bytes], on_solve: OnSolve | None
-    ) -> "Learner":
-        head = unpack(parts[HEAD])
-        window = {path.removeprefix(WINDOW): part for path, part in parts.items() if path.startswith(WINDOW)}
-        learner = cls(settings, name, head["key"], on_solve)
-        learner.version, learner.rejected, learner.skipped = (
-            head["version"],
-            head["rejected"],
-            head["skipped"],
-        )
-        learner._published = tuple(head["published"])
-        learner.encoder = Encoder.restore(settings, head["encoder"])
-        learner.regression = Regression.restore(settings, head["regression"], unpack(parts[COSTS]), window)
-        learner._saved_history_end = learner.regression.online.cost_history()[-1:].tolist()
+    def restore(cls, settings: ModelSettings, name: str, state: State, on_solve: OnSolve | None) -> "Learner":
+        learner = cls(settings, name, state["key"], on_solve)
+        learner.number = state["number"]
+        learner.restore_counts(state)
+        learner.encoder = Encoder.restore(settings, state["encoder"])
+        learner.regression.restore(state["regression"])
         learner._logged_rollbacks = learner.regression.online.read().rollbacks
         return learner

@@ -1,8 +1,8 @@
 """All the learners of a shard or a file: one, or one for each key."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -12,7 +12,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
-from stream_lr.learning.packing import pack, unpack
+from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Rejection, Rows, batch_from_columns
 from stream_lr.rows.keys import split_by_key
@@ -20,7 +20,6 @@ from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
-TOTALS, SEEN = "totals", "seen"
 BYTES_PER_MODEL, BYTES_PER_TERM = 24_000, 1200  # Beside the window: the kernel's memory and the encoder.
 
 
@@ -59,12 +58,12 @@ class Models:
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
         self.seen = Seen()
-        self._seen_unsaved = False
+        self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
         self._on_solve = on_solve
         self._fleet = Fleet() if settings.model_per and not on_solve else None
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
         self._maybe_due: dict[str | None, None] = {}
-        self._unsaved: dict[str | None, None] = {}
+        self.unsaved: dict[str | None, None] = {}  # Whoever saves the models clears it.
 
     @property
     def solves(self) -> int:
@@ -88,9 +87,9 @@ class Models:
             refused += rejected
         touched = dict.fromkeys(groups)
         self._maybe_due |= touched
-        self._unsaved |= touched
+        self.unsaved |= touched
         self.samples += sum(len(run.rows) for run in runs)
-        self._seen_unsaved |= self.seen.add(batch.rows, (run.rows for run in runs))
+        self.seen.add(batch.rows, (run.rows for run in runs))
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
             self.learners[None].skipped += len(batch.skipped)
@@ -98,7 +97,10 @@ class Models:
         rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
         self.rejected.update(rejection.reason for rejection in rejections)
         self.skipped += len(batch.skipped)
-        return Outcome(rejections, runs)
+        outcome = Outcome(rejections, runs)
+        if self.on_learn:
+            self.on_learn(batch.rows, outcome)
+        return outcome
 
     def predict(self, rows: Rows) -> Floats:
         """The served predictions; 0 where there is no model yet."""
@@ -135,6 +137,7 @@ class Models:
             refused += rejected
             groups[key] = groups[key][1:]
             if learned:
+                learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
                 self.learners[key] = learner
             elif len(groups[key]):
                 heapq.heappush(waiting, (int(groups[key][0]), key))
@@ -145,7 +148,7 @@ class Models:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
         due = [learner for key in self._maybe_due if (learner := self.learners[key]).is_due(fresh=fresh)]
         messages = [learner.publish(fresh=fresh, first_version=first_version) for learner in due]
-        self._unsaved |= {learner.key: None for learner in due}
+        self.unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
         return self.seen.mark(messages)
 
@@ -154,50 +157,35 @@ class Models:
         learners = [learner for learner in self.learners.values() if learner.regression.samples]
         return self.seen.mark([learner.message(fresh=fresh) for learner in learners])
 
-    def changed_parts(self) -> dict[str, bytes | None]:
-        """The state that changed since the last call; None deletes a part."""
-        totals = {
-            "samples": self.samples,
-            "skipped": self.skipped,
-            "rejected": dict(sorted(self.rejected.items())),
-        }
-        parts: dict[str, bytes | None] = {TOTALS: pack(totals)}
-        if self._seen_unsaved:
-            parts[SEEN], self._seen_unsaved = pack(list(self.seen.names)), False
-        for number, (key, learner) in enumerate(self.learners.items()):
-            if key in self._unsaved:
-                parts |= {f"{number}/{name}": part for name, part in learner.changed_parts().items()}
-        self._unsaved = {}
-        return parts
+    def remove(self, key: str) -> None:
+        """Forget a key's model. Its next row, if any, begins a new one."""
+        learner = self.learners.pop(key)
+        self._maybe_due.pop(key, None)
+        self.unsaved[key] = None
+        if self._fleet:
+            self._fleet.release(learner)
 
-    @classmethod
-    def restore(
-        cls,
-        settings: ModelSettings,
-        name: str,
-        parts: Mapping[str, bytes],
-        *,
-        on_solve: OnSolve | None = None,
-    ) -> "Models":
-        models = cls(settings, name, on_solve=on_solve)
-        by_learner: defaultdict[int, dict[str, bytes]] = defaultdict(dict)
-        for path, part in parts.items():
-            if path == TOTALS:
-                totals = unpack(part)
-                models.samples, models.skipped = totals["samples"], totals["skipped"]
-                models.rejected.update(
-                    {Reason(reason): count for reason, count in totals["rejected"].items()}
-                )
-            elif path == SEEN:
-                models.seen = Seen(unpack(part))
-            else:
-                number, _, part_name = path.partition("/")
-                by_learner[int(number)][part_name] = part
-        for _, own_parts in sorted(by_learner.items()):
-            learner = Learner.restore(settings, name, own_parts, on_solve)
-            models.learners[learner.key] = learner
-        models._maybe_due = dict.fromkeys(models.learners)
-        return models
+    def parts(self) -> State:
+        """The state beside the learners', as plain values. Each part is written when it has changed."""
+        return {
+            "totals": {
+                "samples": self.samples,
+                "skipped": self.skipped,
+                "rejected": dict(sorted(self.rejected.items())),
+            },
+            "seen": list(self.seen.names),
+        }
+
+    def restore_parts(self, parts: State) -> None:
+        totals = parts["totals"]
+        self.samples, self.skipped = totals["samples"], totals["skipped"]
+        self.rejected = Counter({Reason(reason): count for reason, count in totals["rejected"].items()})
+        self.seen = Seen(parts.get("seen", ()))
+
+    def restore_learners(self, states: Iterable[State]) -> None:
+        learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]
+        self.learners = {learner.key: learner for learner in sorted(learners, key=attrgetter("number"))}
+        self._maybe_due = dict.fromkeys(self.learners)
 
 
 def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:

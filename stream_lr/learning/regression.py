@@ -1,8 +1,7 @@
 """One regression on numbered terms: the gradient fits, the window and its exact fit, the drift monitor."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from stream_lr.kernels.advancing import Core
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
 from stream_lr.learning.drift.monitor import DriftMonitor
 from stream_lr.learning.gradient.fits import OnlineFits
+from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
@@ -84,23 +84,17 @@ class Regression:
         self._tally[a.WILD_START] = 0
         self.learn(x[:0], y[:0], weight[:0], y[:0])  # For the solve that may be due.
 
-    def state(self) -> dict[str, Any]:
-        """All but the window and the cost history, which are saved apart since they change less."""
+    def state(self) -> State:
         return {
             "samples": self.samples,
             "solved_at": self.solved_at,
             "online": self.online.state(),
             "drift": self.drift.state(),
+            "window": self.window.state(),
         }
 
-    @classmethod
-    def restore(
-        cls, settings: ModelSettings, state: Mapping[str, Any], history: Floats, window: Mapping[str, bytes]
-    ) -> "Regression":
-        regression = cls(settings)
-        regression._tally[a.SAMPLES], regression._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
-        regression.online = OnlineFits.restore(settings, state["online"], history)
-        terms = len(regression.online.memory.columns) - 1
-        regression.drift = DriftMonitor.restore(settings, state["drift"], terms)
-        regression.window = Window.restore(settings, window)
-        return regression
+    def restore(self, state: State) -> None:
+        self._tally[a.SAMPLES], self._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
+        self.online.restore(state["online"])
+        self.drift.restore(state["drift"], len(self.online.memory.columns) - 1)
+        self.window.restore(state["window"])

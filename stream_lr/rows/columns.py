@@ -42,7 +42,7 @@ class Rows:
         self.names, self.position = _layout(tuple(names))
         self.numbers = numbers
         self._spell = spell
-        self._labels: dict[int, Labels] = {}
+        self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
         self._hashed: set[int] = set()
         self._hashes = np.empty(numbers.shape[::-1], np.int64)
 
@@ -58,9 +58,9 @@ class Rows:
         return lacking
 
     def labels(self, column: int) -> Labels:
-        if column not in self._labels:
-            self._labels[column] = self._spell(column)
-        return self._labels[column]
+        if column not in self.spelled:
+            self.spelled[column] = self._spell(column)
+        return self.spelled[column]
 
     def label(self, row: int, column: int) -> str:
         codes, texts = self.labels(column)

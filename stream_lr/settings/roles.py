@@ -17,6 +17,11 @@ def is_candidate(name: str, settings: ModelSettings) -> bool:
     return not (settings.features or any(f"{name}.".startswith(f"{other}.") for other in settings.ignore))
 
 
+def is_read(name: str, settings: ModelSettings) -> bool:
+    """Whether learning can depend on this field. The state's log keeps no other."""
+    return name in (settings.target, settings.weight, settings.model_per) or is_candidate(name, settings)
+
+
 def may_hold_numbers(name: str, settings: ModelSettings) -> bool:
     if name in settings.categorical or name in dict(settings.ordinal):
         return False

@@ -1,33 +1,37 @@
-"""The stored form of state: records that hold the learners' parts, and a head that vouches for them."""
+"""The stored form of state: records that hold named parts, and a head that vouches for them."""
 
 import dataclasses
 import struct
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import cramjam
 import msgspec
 
 from stream_lr.errors import StateError
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.packing import unpack
 
-FORMAT = 1
+FORMAT = 2
 HEAD_KEY = b"head"
 CHUNK_BYTES = 256 << 10
 
 _MAGIC = b"stream-lr state\n"
 _PREFIX = struct.Struct(f">{len(_MAGIC)}sHII")  # Magic, format, and the body's length and CRC-32.
 
+Record = tuple[bytes, bytes | None]
+
 
 class DamagedError(StateError):
     """The stored bytes are not the ones that were written."""
 
 
-class Head(msgspec.Struct, kw_only=True):
-    settings: dict[str, Any]  # Those that cannot change.
-    records: int
-    digest: int  # The sum of the records' checksums, which a lost, stale or altered record changes.
+class Head(msgspec.Struct, kw_only=True, omit_defaults=True):
+    records: int = 0
+    digest: int = 0  # The sum of the records' checksums, which a lost, stale or altered record changes.
+    settings: dict[str, Any] = {}  # Those that cannot change.
+    tuning: dict[str, Any] = {}  # The others, under which the log's rows were learned.
 
     # In Kafka only.
     topic: str | None = None
@@ -41,8 +45,8 @@ class Head(msgspec.Struct, kw_only=True):
         return _PREFIX.pack(_MAGIC, FORMAT, len(body), zlib.crc32(body)) + body
 
 
-def decode_head(data: bytes) -> tuple[Head, int]:
-    """The head at the start of `data`, and its length. Errors here are clauses for `explain`."""
+def decode_head(data: bytes) -> tuple[Head, int, int]:
+    """The head at the start of `data`, its length and its format. Errors here are clauses for `explain`."""
     if len(data) < _PREFIX.size or not data.startswith(_MAGIC):
         raise DamagedError("is damaged, or is not stream-lr state")
     _, version, length, checksum = _PREFIX.unpack_from(data)
@@ -53,7 +57,7 @@ def decode_head(data: bytes) -> tuple[Head, int]:
     body = data[_PREFIX.size : _PREFIX.size + length]
     if version < 1 or len(body) != length or zlib.crc32(body) != checksum:
         raise DamagedError("is damaged (its head is cut short or fails its checksum)")
-    return msgspec.json.decode(body, type=Head), _PREFIX.size + length
+    return msgspec.json.decode(body, type=Head), _PREFIX.size + length, version
 
 
 def explain(error: StateError, where: str, afresh: str) -> StateError:
@@ -62,19 +66,21 @@ def explain(error: StateError, where: str, afresh: str) -> StateError:
     return StateError(f"The state in {where} {error}{joint} {afresh}.")
 
 
-def fixed_settings(settings: ModelSettings) -> dict[str, Any]:
+def stored_settings(settings: ModelSettings, *, fixed: bool) -> dict[str, Any]:
     """As JSON values. The order in which fields were listed makes no difference to a model."""
-    names = [field.name for field in dataclasses.fields(settings) if field.metadata["fixed"]]
+    names = [field.name for field in dataclasses.fields(settings) if field.metadata["fixed"] == fixed]
     values = {name: getattr(settings, name) for name in names}
     tidy = {name: sorted(set(value)) if isinstance(value, tuple) else value for name, value in values.items()}
     return msgspec.json.decode(msgspec.json.encode(tidy), type=dict[str, Any])
 
 
 def check_settings(head: Head, settings: ModelSettings) -> None:
-    now = fixed_settings(settings)
-    changed = [name for name, value in head.settings.items() if now.get(name) != value]
+    """State from before a setting existed was made with its default."""
+    then = stored_settings(ModelSettings(), fixed=True) | head.settings
+    now = stored_settings(settings, fixed=True)
+    changed = [name for name, value in then.items() if value != now.get(name) and (value or name in now)]
     if changed:
-        before = " and ".join(_as_flag(name, head.settings[name]) for name in changed)
+        before = " and ".join(_as_flag(name, then[name]) for name in changed)
         after = " and ".join(_as_flag(name, now.get(name)) for name in changed)
         raise StateError(f"was made with {before}, not {after}; go back to those settings")
 
@@ -85,7 +91,7 @@ def _as_flag(name: str, value: Any) -> str:
         return f"no {flag}"
     if name == "ordinal":
         return " ".join(f"{flag} {field}={','.join(levels)}" for field, levels in value)
-    return f"{flag} {','.join(value) if isinstance(value, list) else value}"
+    return f"{flag} {','.join(map(str, value)) if isinstance(value, list) else value}"
 
 
 def _checksum(key: bytes, value: bytes) -> int:
@@ -97,7 +103,7 @@ def _chunk_key(part: str, index: int) -> bytes:
 
 
 class Ledger:
-    """The checksums of the stored records. Turns changed parts into the records to write."""
+    """The checksums of the stored records. Turns a changed part into the records to write."""
 
     def __init__(self, records: Mapping[bytes, bytes]) -> None:
         self._checksums = {key: _checksum(key, value) for key, value in records.items()}
@@ -112,28 +118,30 @@ class Ledger:
         if self.digest != head.digest:
             raise DamagedError("is damaged (its records fail their checksum)")
 
-    def update(self, parts: Mapping[str, bytes | None]) -> Iterator[tuple[bytes, bytes | None]]:
-        """The records for these parts. None deletes, for a part and for a record alike."""
-        checksums = self._checksums
-        for part, data in parts.items():
-            chunks = 0
-            if data is not None:
-                for start in range(0, len(data) or 1, CHUNK_BYTES):
-                    key, value = _chunk_key(part, chunks), data[start : start + CHUNK_BYTES]
-                    checksum = _checksum(key, value)
-                    self.digest += checksum - checksums.get(key, 0)
-                    checksums[key] = checksum
-                    chunks += 1
-                    yield key, value
-            while (key := _chunk_key(part, chunks)) in checksums:
-                self.digest -= checksums.pop(key)
-                chunks += 1
-                yield key, None
+    def update(self, part: str, data: bytes | None) -> Iterator[Record]:
+        """The records for this part. None deletes, for a part and for a record alike."""
+        checksums, starts = self._checksums, range(0, len(data or b""), CHUNK_BYTES)
+        for index, start in enumerate(starts):
+            chunk = memoryview(data or b"")[start : start + CHUNK_BYTES]
+            key, value = _chunk_key(part, index), bytes(cramjam.zstd.compress(chunk, level=1))
+            checksum = _checksum(key, value)
+            self.digest += checksum - checksums.get(key, 0)
+            checksums[key] = checksum
+            yield key, value
+        index = len(starts)
+        while (key := _chunk_key(part, index)) in checksums:
+            self.digest -= checksums.pop(key)
+            index += 1
+            yield key, None
 
 
-def join_parts(records: Mapping[bytes, bytes]) -> dict[str, bytes]:
-    chunks: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
-    for key, value in records.items():
-        part, _, index = key.decode().rpartition("#")
-        chunks[part][int(index)] = value
-    return {part: b"".join(found[i] for i in range(len(found))) for part, found in sorted(chunks.items())}
+def chunks_by_part(records: Mapping[bytes, bytes]) -> dict[str, list[bytes]]:
+    places = {key: key.decode().rpartition("#") for key in records}
+    parts: dict[str, list[bytes]] = {}
+    for key in sorted(records, key=lambda key: int(places[key][2])):
+        parts.setdefault(places[key][0], []).append(records[key])
+    return parts
+
+
+def read_part(chunks: list[bytes]) -> Any:
+    return unpack(b"".join(map(cramjam.zstd.decompress, chunks)))

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from stream_lr.features.encoder import Column, Encoder
-from stream_lr.learning.packing import pack, unpack
 from stream_lr.rows.batch import Rows, batch_from_dicts
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.model import ModelSettings, Ordinal
+from stream_lr.state.packing import pack, unpack
 from tests.support.encoding import TRUTH, Encoded, as_json, flats
 
 SIZES = (Ordinal("size", ("S", "M", "L")),)

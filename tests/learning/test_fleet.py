@@ -10,6 +10,7 @@ import pytest
 
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import memory_needed, warm_up
+from stream_lr.state.store import all_records
 from tests.support.learning import columns, feed, linear_stream, messy_rows, new_models
 
 OPTIONS = [
@@ -32,7 +33,7 @@ def troubled_rows(seed):
 def trace(models, rows, chunk):
     outcomes = [feed(models, rows[start : start + chunk]) for start in range(0, len(rows), chunk)]
     told = [(o.learned.tolist(), o.predictions.tolist(), o.targets.tolist(), o.rejections) for o in outcomes]
-    return told, models.changed_parts(), models.messages(fresh=True)
+    return told, all_records(models), models.messages(fresh=True)
 
 
 @pytest.mark.parametrize("chunk", [25, 400])

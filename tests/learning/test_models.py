@@ -3,7 +3,7 @@ import pytest
 from stream_lr.learning.models import Models
 from stream_lr.rows.batch import Reason, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
-from tests.support.learning import feed, messy_rows, new_models, pairs
+from tests.support.learning import feed, messy_rows, new_models, pairs, reopened
 
 
 def versions(models, **how):
@@ -23,16 +23,12 @@ def test_a_version_is_published_only_when_it_says_something_new():
     assert versions(models, fresh=False) == [(None, 9)]
 
 
-def test_only_models_that_changed_are_published_and_saved():
+def test_only_models_that_changed_are_published():
     models = new_models(model_per="store")
     feed(models, [{"store": store, "x": 1, "y": 1} for store in "abc"])
     models.publish(fresh=True)
-    parts = models.changed_parts()
     feed(models, [{"store": "b", "x": 2, "y": 2}])
-    changed = models.changed_parts()
-    assert {name.partition("/")[0] for name in changed} == {"totals", "1"}
-    restored = Models.restore(models.settings, "test", parts | changed)
-    assert versions(restored, fresh=True) == [("b", 2)]
+    assert versions(reopened(models), fresh=True) == versions(models, fresh=True) == [("b", 2)]
 
 
 def test_solves_come_at_doubling_counts_and_then_regularly():

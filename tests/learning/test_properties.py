@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from stream_lr.learning.models import Models
 from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.store import all_records
 from tests.support.learning import (
     columns,
     feed,
@@ -14,6 +14,7 @@ from tests.support.learning import (
     linear_stream,
     messy_rows,
     new_models,
+    reopened,
     score,
 )
 
@@ -28,10 +29,6 @@ pytestmark = pytest.mark.parametrize("seed", range(3))
 each_setting = pytest.mark.parametrize("options", OPTIONS, ids=str)
 
 
-def save(models, parts):
-    return {name: part for name, part in (parts | models.changed_parts()).items() if part is not None}
-
-
 def cut(rows, sizes):
     start = 0
     while start < len(rows):
@@ -43,11 +40,11 @@ def test_any_chunking_gives_identical_state(options, seed):
     rows, random = messy_rows(700, seed), np.random.default_rng(seed)
     whole = new_models(**options)
     predictions = feed(whole, rows).predictions.tolist()
-    state = save(whole, {})
+    state = all_records(whole)
     for sizes in (lambda: 1, lambda: 7, lambda: 64, lambda: random.integers(1, 90)):
         models = new_models(**options)
         assert [p for chunk in cut(rows, sizes) for p in feed(models, chunk).predictions] == predictions
-        assert save(models, {}) == state
+        assert all_records(models) == state
 
 
 @each_setting
@@ -55,12 +52,11 @@ def test_restarts_and_publications_change_no_prediction(options, seed):
     rows, random = messy_rows(700, seed), np.random.default_rng(seed)
     whole = new_models(**options)
     expected = feed(whole, rows).predictions.tolist()
-    models, parts, predictions = new_models(**options), {}, []
+    models, predictions = new_models(**options), []
     for chunk in cut(rows, lambda: random.integers(1, 40)):
         predictions += feed(models, chunk).predictions.tolist()
         models.publish(fresh=random.random() < 0.5)
-        parts = save(models, parts)
-        models = Models.restore(models.settings, "test", parts)
+        models = reopened(models)
     assert predictions == expected
     for restarted, unbroken in zip(models.messages(fresh=True), whole.messages(fresh=True), strict=True):
         assert (restarted.fits, restarted.drift) == (unbroken.fits, unbroken.drift)
@@ -116,7 +112,7 @@ def test_predicting_changes_nothing(seed):
     feed(untouched, rows)
     strange = batch_from_dicts([{"a": 1e6, "new": 1, "zone": "west"}]).rows
     assert asked.predict(strange) == asked.predict(strange)
-    assert save(asked, {}) == save(untouched, {})
+    assert all_records(asked) == all_records(untouched)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +130,7 @@ def test_a_change_of_settings_goes_on_from_the_same_fit(before, after, seed):
     x[::9, 0] = np.nan
     old = new_models(serve="sgd", **before)
     feed(old, columns(x[:3010], y[:3010]))
-    new = Models.restore(ModelSettings(serve="sgd", **after), "test", save(old, {}))
+    new = reopened(old, ModelSettings(serve="sgd", **after))
     assert latest(new).coefficients == pytest.approx(latest(old).coefficients)
     assert latest(new).intercept == pytest.approx(latest(old).intercept)
     feed(new, columns(x[3010:], y[3010:]))

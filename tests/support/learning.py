@@ -7,10 +7,17 @@ from stream_lr.features.encoder import Column
 from stream_lr.learning.models import Models
 from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.restoring import read_saved, restore
+from stream_lr.state.store import all_records
 
 
 def new_models(**options):
     return Models(ModelSettings(**options), "test")
+
+
+def reopened(models, settings=None):
+    """A copy, by way of the stored form."""
+    return restore(read_saved(all_records(models)), settings or models.settings, "test").models
 
 
 def feed(models, rows):

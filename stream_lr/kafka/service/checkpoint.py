@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import NamedTuple
 
 from aiokafka import errors
 
@@ -11,15 +10,10 @@ from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.format import HEAD_KEY, DamagedError, Head, Ledger, check_settings, decode_head, explain
+from stream_lr.state.format import DamagedError, Head, check_settings, explain
+from stream_lr.state.restoring import Saved, peek_head, read_saved
 
 FIRST_SPAN = 64
-
-
-class Checkpoint(NamedTuple):
-    head: Head
-    records: dict[bytes, bytes]
-    ledger: Ledger
 
 
 async def load_checkpoint(
@@ -28,7 +22,7 @@ async def load_checkpoint(
     model: ModelSettings,
     shard: int,
     on_progress: Callable[[], None],
-) -> Checkpoint | None:
+) -> Saved | None:
     """The checked state, or None for a new model. Fence the shard's last writer first."""
     names = Names.of(service.name)
     async with open_reader(connection, names.state) as reader:
@@ -38,7 +32,7 @@ async def load_checkpoint(
             checkpoint = await read_backwards(reader, shard, start, end, on_progress)
             if checkpoint is None and (start or await _has_records(connection, names.coefficients, shard)):
                 raise DamagedError("is lost (the model has run before, but its records were deleted)")
-            if checkpoint and checkpoint.records:
+            if checkpoint and checkpoint.parts:
                 _check_head(checkpoint.head, service, model)
         except StateError as error:
             if await reader.span(shard) != (start, end):
@@ -58,26 +52,24 @@ async def check_every_head(
         )
         for shard, end in ends.items():
             try:
-                stored = await _last_head(reader, shard, starts[shard], end)
-                if stored and (head := decode_head(stored)[0]).records:
+                head = await _last_head(reader, shard, starts[shard], end)
+                if head and head.records:
                     _check_head(head, service, model)
             except StateError as error:
                 raise _explained(error, reader.topic, shard) from error
 
 
-async def _last_head(reader: Reader, shard: int, start: int, end: int) -> bytes | None:
+async def _last_head(reader: Reader, shard: int, start: int, end: int) -> Head | None:
+    newest: dict[bytes, bytes | None] = {}
     async for found in _spans_backwards(reader, shard, start, end, lambda: None):
-        if HEAD_KEY in found:
-            return found[HEAD_KEY]
+        if head := peek_head(newest := found | newest):
+            return head
     return None
 
 
 def blank_head(service: ServiceSettings, offsets: dict[int, int], first_version: int) -> Head:
     """The head of a shard that has learned nothing."""
     return Head(
-        settings={},
-        records=0,
-        digest=0,
         topic=service.topic,
         offsets=offsets,
         start_offset=service.start_offset,
@@ -91,7 +83,7 @@ def _explained(error: StateError, topic: str, shard: int) -> StateError:
 
 async def read_backwards(
     reader: Reader, shard: int, start: int, end: int, on_progress: Callable[[], None]
-) -> Checkpoint | None:
+) -> Saved | None:
     """Read ever longer spans back from the end, until the records are those that the head vouches for.
 
     So a restore does not wade through old commits, however far behind the broker's compaction is.
@@ -99,10 +91,9 @@ async def read_backwards(
     newest: dict[bytes, bytes | None] = {}
     async for found in _spans_backwards(reader, shard, start, end, on_progress):
         newest = found | newest
-        if HEAD_KEY in newest:
-            with contextlib.suppress(DamagedError):
-                return _assemble(newest)
-    return _assemble(newest) if newest else None
+        with contextlib.suppress(DamagedError):
+            return read_saved(newest)
+    return read_saved(newest) if newest else None
 
 
 async def _spans_backwards(
@@ -117,16 +108,6 @@ async def _spans_backwards(
             on_progress()
         yield found
         end, span = end - span, span * 2
-
-
-def _assemble(newest: dict[bytes, bytes | None]) -> Checkpoint:
-    records = {key: value for key, value in newest.items() if value is not None}
-    if HEAD_KEY not in records:
-        raise DamagedError("is damaged (its head is missing)")
-    head, _ = decode_head(records.pop(HEAD_KEY))
-    ledger = Ledger(records)
-    ledger.check(head)
-    return Checkpoint(head, records, ledger)
 
 
 def _check_head(head: Head, service: ServiceSettings, model: ModelSettings) -> None:

@@ -10,14 +10,15 @@ from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.tasks import first_to_end, task_scope
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.writer import Transaction, Writer, open_writer
-from stream_lr.kafka.service.checkpoint import Checkpoint, blank_head, load_checkpoint
+from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.feed import Feed
 from stream_lr.kafka.service.positions import start_offsets
 from stream_lr.kafka.service.rejected import FULL_BYTES
 from stream_lr.kafka.service.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
-from stream_lr.state.format import HEAD_KEY, Head, Ledger
+from stream_lr.state.format import HEAD_KEY, Head
+from stream_lr.state.restoring import Saved
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ async def open_session(
         open_reader(connection, service.topic) as reader,
     ):
         checkpoint = await load_checkpoint(connection, service, context.model, shard, on_progress)
-        if not checkpoint or not (checkpoint.records or _keeps_start(checkpoint.head, service)):
+        if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
             checkpoint = await _begin(context, shard, reader, writer, checkpoint)
         trainer = await context.work(
             Trainer, context.model, service, shard, checkpoint, context.proven.is_set
@@ -61,9 +62,7 @@ def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
     return service.start_offset in (None, blank.start_offset)
 
 
-async def _begin(
-    context: Context, shard: int, reader: Reader, writer: Writer, blank: Checkpoint | None
-) -> Checkpoint:
+async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, blank: Saved | None) -> Saved:
     service = context.service
     partitions = [shard] if service.shards == "partition" else sorted(reader.leaders)
     offsets = await start_offsets(reader, partitions, service.start_offset)
@@ -73,7 +72,7 @@ async def _begin(
     if service.start_offset == "latest" or (service.start_offset and service.shards == "partition"):
         place = Names.of(service.name).state, shard
         await writer.commit(Transaction({place: [(HEAD_KEY, head.encode(), ())]}, head.offsets))
-    return Checkpoint(head, {}, Ledger({}))
+    return Saved.blank(head)
 
 
 class Session:
@@ -162,7 +161,9 @@ class Session:
         self._committed_at = time.monotonic()
         if publish:
             self._published_at, self._unpublished, self._stale = self._committed_at, False, not fresh
-        transaction, report = await self._context.work(self.trainer.snapshot, publish=publish, fresh=fresh)
+        transaction, report = await self._context.work(
+            self.trainer.snapshot, publish=publish, fresh=fresh, last=self._finishing
+        )
         self._drained.set()
         started = time.monotonic()
         await self._writer.commit(transaction)

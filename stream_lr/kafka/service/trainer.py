@@ -12,15 +12,14 @@ from stream_lr.features.diagnosis import Survey
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.writer import Record, Transaction
-from stream_lr.kafka.service.checkpoint import Checkpoint
 from stream_lr.kafka.service.merging import Step
 from stream_lr.kafka.service.rejected import Rejected
-from stream_lr.learning.models import Models
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.scoring.message import Message
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.format import HEAD_KEY, fixed_settings, join_parts
+from stream_lr.state.restoring import Saved
+from stream_lr.state.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +46,17 @@ class Trainer:
         model: ModelSettings,
         service: ServiceSettings,
         shard: int,
-        checkpoint: Checkpoint,
+        checkpoint: Saved,
         proven: Callable[[], bool],
     ) -> None:
         """`proven` tells whether another shard has learned a row with these settings."""
-        head, records, self._ledger = checkpoint
-        parts = join_parts(records)
-        self.models = Models.restore(model, service.name, parts) if parts else Models(model, service.name)
+        head, self._store = checkpoint.head, Store(checkpoint, model, service.name)
+        self.models = self._store.models
         self.offsets = head.offsets
         self.rejected = Rejected(service.topic)
         self.step_limit = 64
         self.snapshot_seconds = 0.0
-        self._head = msgspec.structs.replace(head, settings=fixed_settings(model), topic=service.topic)
+        self._head = msgspec.structs.replace(head, topic=service.topic)
         self._name, self._names, self._shard = service.name, Names.of(service.name), shard
         self._proven = proven
         self._decoder = Decoder()
@@ -148,18 +146,18 @@ class Trainer:
                     *(source, reason, detail, self._names.rejected),
                 )
 
-    def snapshot(self, *, publish: bool, fresh: bool) -> Snapshot:
+    def snapshot(self, *, publish: bool, fresh: bool, last: bool) -> Snapshot:
         """Everything that changed since the last one. If it is not committed, this trainer is spent."""
         if self._failure:  # Half a step was learned, which no offsets describe.
             raise self._failure
         started = time.thread_time()
         messages = self.models.publish(fresh=fresh, first_version=self._head.first_version) if publish else []
         self._stamp(messages)
-        state: list[Record] = [(*record, ()) for record in self._ledger.update(self.models.changed_parts())]
-        head = self._head
-        head.records, head.digest, head.offsets = len(self._ledger), self._ledger.digest, self.offsets
+        self._head.offsets = self.offsets
         records: dict[tuple[str, int], list[Record]] = {
-            (self._names.state, self._shard): [*state, (HEAD_KEY, head.encode(), ())],
+            (self._names.state, self._shard): [
+                (*record, ()) for record in self._store.commit(self._head, last=last)
+            ],
             (self._names.coefficients, self._shard): [(self._key(m), m.to_json(), ()) for m in messages],
             (self._names.rejected, self._shard): self.rejected.drain(),
         }

@@ -1,7 +1,5 @@
 """Decides whether the relationship has changed, and names the terms that moved."""
 
-from typing import Any
-
 import numpy as np
 
 from stream_lr.arrays import Floats
@@ -11,11 +9,21 @@ from stream_lr.kernels.drift.screening import CHANGE, EXAMINATION, NO_ESTIMATE, 
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.drift.attribution import moved_alone, moved_slopes
 from stream_lr.learning.drift.evidence import Evidence, robust_evidence
+from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import Window, drift_lag, drift_stride
 from stream_lr.settings.model import ModelSettings
 
 # Once there is a change, less evidence is needed to say that a term takes part in it.
 PART_OF_CHANGE = Threshold(errors=4.5, deviations=0.2)
+
+_SAVED_STATUS = {
+    "warm": s.WARM,
+    "changed": s.CHANGED,
+    "tested": s.TESTED,
+    "since": s.SINCE,
+    "patience": s.RESERVE,
+    "anchor_rank": s.ANCHOR_RANK,
+}
 
 
 class DriftMonitor:
@@ -74,37 +82,19 @@ class DriftMonitor:
                 self._set_anchor(now.estimate, self._status.item(s.TESTED_RANK))
         s.conclude(self._status, self._size, end, True)
 
-    def state(self) -> dict[str, Any]:
-        status = self._status.tolist()
-        return {
-            "warm": bool(status[s.WARM]),
-            "changed": bool(status[s.CHANGED]),
-            "changes": self.changes,
-            "last_change": self.last_change,
-            "tested": status[s.TESTED],
-            "since": status[s.SINCE],
-            "patience": status[s.RESERVE],
-            "anchor": self._anchor if self._anchor.size else None,
-            "anchor_rank": status[s.ANCHOR_RANK],
-        }
+    def state(self) -> State:
+        status = {name: self._status.item(place) for name, place in _SAVED_STATUS.items()}
+        return status | {"changes": self.changes, "last_change": self.last_change, "anchor": self._anchor}
 
-    @classmethod
-    def restore(cls, settings: ModelSettings, state: dict[str, Any], terms: int) -> "DriftMonitor":
-        monitor = cls(settings)
-        status = monitor._status
-        status[s.WARM], status[s.CHANGED], status[s.RESERVE] = (
-            state["warm"],
-            state["changed"],
-            state["patience"],
-        )
-        status[s.TESTED], status[s.SINCE], monitor.changes = state["tested"], state["since"], state["changes"]
+    def restore(self, state: State, terms: int) -> None:
+        state = self.state() | state
+        for name, place in _SAVED_STATUS.items():
+            self._status[place] = state[name]
+        self.changes, self._anchor = state["changes"], state["anchor"]
         if state["last_change"]:
-            monitor.last_change = tuple(state["last_change"])
-            status[s.CHANGED_AT] = state["last_change"][0]
-        if state["anchor"] is not None:
-            monitor._set_anchor(state["anchor"], state["anchor_rank"])
-        monitor.forget_estimates(terms)
-        return monitor
+            self.last_change = tuple(state["last_change"])
+            self._status[s.CHANGED_AT] = state["last_change"][0]
+        self.forget_estimates(terms)
 
     def _find_change(
         self, now: Evidence, rows: Samples, earlier: Samples, latest: Floats, *, step: bool

@@ -1,8 +1,8 @@
 """Owns the kernel's memory: makes it, widens it, saves it, and reads it as linear models."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,17 +17,25 @@ from stream_lr.kernels.layout import (
     COLUMN,
     FIT,
     FITS,
+    LAST,
+    MEAN,
     MINIBATCH,
     PREDICTORS,
     PROGRESS,
     RULES,
     SCALINGS,
+    SERVED,
     SGD,
     Memory,
     Records,
 )
 from stream_lr.kernels.vectors import WIDTH
+from stream_lr.learning.saving import State, fill
 from stream_lr.settings.model import ModelSettings
+
+# Settings, scratch, and what follows the clock. Every other array of Memory is saved under its name.
+_UNSAVED = ("rules", "published", "predictions", "scratch")
+_SAVED_COSTS = {name: fit for fit, name in enumerate(FITS)} | {"served": SERVED, "mean": MEAN, "last": LAST}
 
 
 class Reading(NamedTuple):
@@ -64,12 +72,22 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
     )
 
 
+def _saved_views(memory: Memory) -> State:
+    return {name: array for name, array in memory._asdict().items() if name not in _UNSAVED} | {
+        "fits": {name: memory.fits[fit : fit + 1] for fit, name in enumerate(FITS)},
+        "recent": {name: memory.recent[:, :, predictor] for name, predictor in _SAVED_COSTS.items()},
+        "lanes": memory.lanes[: lanes.PREDICTION],
+    }
+
+
 class OnlineFits:
     def __init__(self, settings: ModelSettings) -> None:
         rate = 0.0 if isinstance(settings.learning_rate, str) else float(settings.learning_rate)
         serve = AUTO if settings.serve == "auto" else FITS.index(settings.serve)
-        self._stepping = (rate, SCALINGS.index(settings.scaling))
-        rules = np.array([(serve, rate, settings.batch_size, settings.l2, self._stepping[1])], RULES)
+        self._stepping = {"rate": rate, "scaling": settings.scaling}
+        rules = np.array(
+            [(serve, rate, settings.batch_size, settings.l2, SCALINGS.index(settings.scaling))], RULES
+        )
         self.memory = _blank_memory(rules, np.zeros(1, COLUMN))
 
     def widen(self, columns: Sequence[Column], earlier: Floats, first_row: Floats) -> None:
@@ -140,41 +158,22 @@ class OnlineFits:
     def cost_history(self) -> Floats:
         return self.memory.history[: int(self.memory.progress["history_length"][0])]
 
-    def state(self) -> dict[str, Any]:
-        memory = self.memory
-        return {
-            "stepping": self._stepping,
-            "progress": memory.progress.view(np.float64),
-            "columns": memory.columns.view(np.float64),
-            "fits": memory.fits.view(np.float64),
-            "lanes": memory.lanes[: lanes.PREDICTION],
-            "weights": memory.weights,
-            # The cost of the published coefficients follows the clock, so it is no part of the state.
-            "recent": memory.recent[:, :, :-1],
-        }
+    def state(self) -> State:
+        return _saved_views(self.memory) | self._stepping
 
-    @classmethod
-    def restore(cls, settings: ModelSettings, state: Mapping[str, Any], history: Floats) -> "OnlineFits":
-        online = cls(settings)
-        blank = _blank_memory(online.memory.rules, state["columns"].view(COLUMN))
-        blank.progress[:] = state["progress"].view(PROGRESS)
-        blank.recent[:, :, :-1] = state["recent"]
-        blank.history[: len(history)] = history
-        online.memory = blank._replace(fits=state["fits"].view(FIT), weights=state["weights"])
-        online.memory = online.memory._replace(
-            lanes=np.vstack([state["lanes"], blank.lanes[lanes.PREDICTION]])
-        )
-        if tuple(state["stepping"]) != online._stepping:
-            online._change_stepping(blank, *state["stepping"])
-        return online
+    def restore(self, state: State) -> None:
+        rules, old_rules = self.memory.rules, self.memory.rules.copy()
+        old_rules["fixed_rate"], old_rules["scaling"] = state["rate"], SCALINGS.index(state["scaling"])
+        self.memory = _blank_memory(old_rules, np.zeros(len(state["columns"]), COLUMN))
+        fill(_saved_views(self.memory), state)
+        if old_rules != rules:
+            self._change_stepping(rules)
 
-    def _change_stepping(self, blank: Memory, old_rate: float, old_scaling: int) -> None:
+    def _change_stepping(self, rules: Records) -> None:
         """Go on from the same predictions under another rate or scaling."""
-        old_rules = blank.rules.copy()
-        old_rules["fixed_rate"], old_rules["scaling"] = old_rate, old_scaling
-        old = self.memory = self.memory._replace(rules=old_rules)
-        fits = self.read().fits
-        self.memory = blank
+        old, fits = self.memory, self.read().fits
+        new = _blank_memory(rules, old.columns)
+        blank = self.memory = old._replace(rules=rules, fits=new.fits, lanes=new.lanes, weights=new.weights)
         blank.progress["batch_rows"] = 0
         for name in ("rollbacks", "loss"):
             blank.fits[name] = old.fits[name]

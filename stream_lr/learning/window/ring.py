@@ -1,12 +1,12 @@
-"""The newest rows of a stream, addressed by sample index, and saved as a ring of small slots."""
+"""The newest rows of a stream, addressed by sample index."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.window.ring import END, FIRST, Samples, oldest_held, write_rows
-from stream_lr.learning.packing import pack, unpack
+from stream_lr.learning.saving import State, fill
 
 LEAST_SIZE, GROWTH = 16, 8
 
@@ -20,12 +20,9 @@ class Ring:
 
     def __init__(self, keep: int) -> None:
         self.arrays = _room(0, 0)
-        self._slot_rows = min(max(keep // 128, 64 if keep >= 512 else 32), 512)
-        self._slots = -(-keep // self._slot_rows) + 1
-        self._full_size = self._slots * self._slot_rows
-        self.marks = np.array([0, 0, self._slot_rows, self._full_size])
-        self._saved_end = 0
-        self._stale_parts: tuple[str, ...] = ()
+        slot_rows = min(max(keep // 128, 64 if keep >= 512 else 32), 512)
+        self._full_size = (-(-keep // slot_rows) + 1) * slot_rows
+        self.marks = np.array([0, 0, slot_rows, self._full_size])
 
     @property
     def start(self) -> int:
@@ -61,53 +58,20 @@ class Ring:
         wider = np.zeros((len(x), extended.shape[1]))
         wider[places] = extended
         self.arrays = self.arrays._replace(x=wider)
-        self._saved_end = 0
 
     def flag(self, outlier: Flags) -> None:
         start = max(self.start, self.end - len(outlier))
         if start < self.end:
             self.arrays.outlier[np.arange(start, self.end) % len(self.arrays.y)] = outlier[start - self.end :]
-            self._saved_end = min(self._saved_end, start)
 
-    def changed_parts(self) -> dict[str, bytes | None]:
-        parts: dict[str, bytes | None] = dict.fromkeys(self._stale_parts)
-        end = self.end
-        if self._saved_end < end:
-            oldest, rows = self.start, self._slot_rows
-            for slot in range(max(self._saved_end, oldest) // rows, -(-end // rows)):
-                parts[str(slot % self._slots)] = self._pack(
-                    max(slot * rows, oldest), min((slot + 1) * rows, end)
-                )
-        self._saved_end, self._stale_parts = end, ()
-        return parts
+    def state(self) -> State:
+        return {"start": self.start} | self.read(np.arange(self.start, self.end))._asdict()
 
-    @classmethod
-    def restore(cls, keep: int, parts: Mapping[str, bytes]) -> "Ring":
-        ring = cls(keep)
-        slots = sorted((unpack(part) for part in parts.values()), key=lambda slot: slot[1])
-        if not slots:
-            return ring
-        ring.marks[END] = ring.marks[FIRST] = slots[0][1]
-        for _, _, x, y, weight, outlier in slots:
-            # Read-only arrays would have the kernel compiled once more.
-            flags = np.frombuffer(bytearray(outlier), np.bool_)
-            terms = len(x) // len(y)
-            x, y, weight = (np.frombuffer(bytearray(content)) for content in (x, y, weight))
-            ring.make_room(len(y), terms)
-            write_rows(ring.arrays, ring.end, x.reshape(len(y), terms), y, weight, flags)
-            ring.marks[END] += len(y)
-        if slots[0][0] == [ring._slots, ring._slot_rows]:
-            ring._saved_end = ring.end
-        else:  # Another window size lays its slots out otherwise.
-            ring._stale_parts = tuple(parts)
-        return ring
-
-    def _pack(self, start: int, end: int) -> bytes:
-        """The layout, the first row's index, and the bytes of x (row by row), y, weights and flags."""
-        place = start % len(self.arrays.y)
-        stop = place + end - start
-        if stop <= len(self.arrays.y):
-            content = [array[place:stop].data for array in self.arrays]
-        else:
-            content = [array.data for array in self.read(np.arange(start, end))]
-        return pack([[self._slots, self._slot_rows], start, *content])
+    def restore(self, state: State) -> None:
+        rows = _room(*state["x"].shape)
+        fill(rows._asdict(), state)
+        self.marks[END] = self.marks[FIRST] = state["start"]
+        if len(rows.y):
+            self.make_room(*rows.x.shape)
+            write_rows(self.arrays, self.end, *rows)
+            self.marks[END] += len(rows.y)

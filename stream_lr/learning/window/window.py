@@ -1,12 +1,13 @@
 """The window of recent rows and its exact fit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.kernels.window.blocks import Blocks, blank_blocks, factor_range
 from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.saving import State
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.ring import Ring
 from stream_lr.learning.window.solution import Solution, solve
@@ -52,11 +53,11 @@ def _block_rows(size: int, solve_rows: int, terms: int) -> int:
 class Window:
     """Owns the rows and the cache of their factors. The kernels add to both, through `blocks`."""
 
-    def __init__(self, settings: ModelSettings, ring: Ring | None = None) -> None:
+    def __init__(self, settings: ModelSettings) -> None:
         self._size = settings.window_rows
         self._solve_rows = settings.solve_rows
         self._l2 = settings.l2
-        self._ring = ring or Ring(rows_kept(settings))
+        self._ring = Ring(rows_kept(settings))
         self.blocks = self._blank_blocks()  # Replaced whenever rows that are already held move or change.
 
     @property
@@ -103,13 +104,12 @@ class Window:
         factor = Factor(*factor_range(self.blocks, end - self._size, end, False))
         return solve(factor, end, self._l2) if factor.rows else None
 
-    def changed_parts(self) -> dict[str, bytes | None]:
-        """The slots of rows that changed since the last call; None deletes one."""
-        return self._ring.changed_parts()
+    def state(self) -> State:
+        return self._ring.state()
 
-    @classmethod
-    def restore(cls, settings: ModelSettings, parts: Mapping[str, bytes]) -> "Window":
-        return cls(settings, Ring.restore(rows_kept(settings), parts))
+    def restore(self, state: State) -> None:
+        self._ring.restore(state)
+        self.blocks = self._blank_blocks()
 
     def _blank_blocks(self) -> Blocks:
         held = self._ring.arrays

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from stream_lr.kernels.window.blocks import factor_range
 from stream_lr.kernels.window.ring import END, write_rows
-from stream_lr.learning.packing import pack, unpack
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import Solution
 from stream_lr.learning.window.window import EXCERPT_ROWS, Window, window_bytes
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.packing import pack, unpack
 from tests.support.learning import add_terms, learn_rows
 
 ROWS = 900
@@ -38,13 +38,10 @@ def linear(solution):
     return np.append(solution.intercept, solution.coefficients)
 
 
-def save(window, store):
-    for name, part in window.changed_parts().items():
-        if part is None:
-            del store[name]
-        else:
-            store[name] = part
-    return store
+def restored(window, model):
+    copy = Window(model)
+    copy.restore(unpack(pack(window.state())))
+    return copy
 
 
 def append(window, x, y, weight, outlier):
@@ -62,7 +59,7 @@ def replay(model, cuts=(), restarts=(), reads=()):
     """Everything that can be seen of a run in which the last term is admitted late."""
     x, y, weight, outlier = stream()
     y[outlier] += 1e4 * (-1) ** np.arange(outlier.sum())
-    regression, store, seen = Regression(model), {}, []
+    regression, seen = Regression(model), []
     solves = range(model.solve_rows, ROWS + 1, model.solve_rows)
     for start, end in itertools.pairwise(sorted({0, WIDENED_AT, ROWS, *solves, *cuts, *restarts, *reads})):
         if start == 0:
@@ -76,13 +73,12 @@ def replay(model, cuts=(), restarts=(), reads=()):
         if end in reads:
             regression.window.solve_all(end)
             regression.window.solve_all(regression.solved_at)
-            save(regression.window, store)
         if end in restarts:
-            state, history = unpack(pack(regression.state())), regression.online.cost_history()
-            regression = Regression.restore(model, state, history, save(regression.window, store))
+            state, regression = unpack(pack(regression.state())), Regression(model)
+            regression.restore(state)
     window = regression.window
     assert window.recent(ROWS).outlier.any()
-    return seen, linear(window.solve_all(ROWS)).tobytes(), save(window, store), regression.drift.changes
+    return seen, linear(window.solve_all(ROWS)).tobytes(), pack(window.state()), regression.drift.changes
 
 
 places = st.lists(st.integers(1, ROWS), max_size=12)
@@ -146,7 +142,7 @@ def test_there_is_no_fit_without_rows():
 def test_rows_without_terms_are_saved():
     window = Window(ModelSettings())
     append(window, np.empty((2, 0)), np.array([1.0, 5]), np.ones(2), np.zeros(2, bool))
-    assert Window.restore(ModelSettings(), save(window, {})).solve_all(2).intercept == pytest.approx(3)
+    assert restored(window, ModelSettings()).solve_all(2).intercept == pytest.approx(3)
 
 
 def test_new_flags_reach_solves_and_saved_state():
@@ -154,12 +150,10 @@ def test_new_flags_reach_solves_and_saved_state():
     model = ModelSettings(window=128)
     window = Window(model)
     append(window, x, y, weight, np.zeros(64, bool))
-    store = save(window, {})
     assert solve_clean(window, 128).rows == 64
     window.flag(np.arange(40) < 3)
     assert solve_clean(window, 128).rows == 61
-    restored = Window.restore(model, save(window, store))
-    assert restored.recent(99).outlier.nonzero()[0].tolist() == [24, 25, 26]
+    assert restored(window, model).recent(99).outlier.nonzero()[0].tolist() == [24, 25, 26]
 
 
 @pytest.mark.parametrize("size", [20, 5000])
@@ -167,23 +161,13 @@ def test_a_window_of_another_size_takes_over_the_newest_rows(size):
     x, y, weight, outlier = stream()
     window = Window(ModelSettings(window=200))
     append(window, x[:800], y[:800], weight[:800], outlier[:800])
-    store, resized = save(window, {}), ModelSettings(window=size)
+    resized = ModelSettings(window=size)
     first = max(window.oldest, ROWS - size)
-    window = Window.restore(resized, store)
+    window = restored(window, resized)
     append(window, x[800:], y[800:], weight[800:], outlier[800:])
-    solution = Window.restore(resized, save(window, store)).solve_all(ROWS)
+    solution = restored(window, resized).solve_all(ROWS)
     assert solution.rows == ROWS - first
     assert linear(solution) == pytest.approx(least_squares(x[first:], y[first:], weight[first:]))
-
-
-def test_changed_parts_follow_the_new_rows_and_not_the_window():
-    x, y, weight, outlier = stream(250_000)
-    window = Window(ModelSettings(window=100_000))
-    append(window, x[100:], y[100:], weight[100:], outlier[100:])
-    store = save(window, {})
-    assert window.changed_parts() == {}
-    append(window, x[:100], y[:100], weight[:100], outlier[:100])
-    assert sum(map(len, window.changed_parts().values())) < sum(map(len, store.values())) / 200
 
 
 def test_an_excerpt_of_a_long_window_sees_every_phase_of_a_cycle():

@@ -1,5 +1,6 @@
 """Plain values and numpy arrays as MessagePack, exact to the bit."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -11,14 +12,18 @@ _ARRAY = 1
 def _pack_array(value: object) -> msgspec.msgpack.Ext:
     if not isinstance(value, np.ndarray):
         raise TypeError(f"cannot store a {type(value).__name__}")
-    return msgspec.msgpack.Ext(
-        _ARRAY, msgspec.msgpack.encode((value.dtype.str, value.shape, value.tobytes()))
-    )
+    content = np.ascontiguousarray(value).ravel().view(np.uint8).data
+    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((_describe(value.dtype), value.shape, content)))
+
+
+@cache
+def _describe(dtype: np.dtype[Any]) -> object:
+    return dtype.descr if dtype.names else dtype.str
 
 
 def _unpack_array(_code: int, data: memoryview) -> object:
-    dtype, shape, content = msgspec.msgpack.decode(data)
-    return np.frombuffer(content, dtype).reshape(shape).copy()
+    dtype, shape, content = msgspec.msgpack.decode(data, type=tuple[Any, list[int], bytearray])
+    return np.frombuffer(content, dtype if isinstance(dtype, str) else list(map(tuple, dtype))).reshape(shape)
 
 
 def pack(value: object) -> bytes:

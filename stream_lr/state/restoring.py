@@ -1,0 +1,172 @@
+"""From records to models: check them, take each model's snapshot, and replay the log after it."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import cramjam
+import msgspec
+import numpy as np
+
+from stream_lr.learning.learner import OnSolve
+from stream_lr.learning.models import Models
+from stream_lr.learning.saving import State
+from stream_lr.rows.batch import Batch
+from stream_lr.settings.model import ModelSettings
+from stream_lr.state.format import (
+    FORMAT,
+    HEAD_KEY,
+    DamagedError,
+    Head,
+    Ledger,
+    chunks_by_part,
+    decode_head,
+    read_part,
+    stored_settings,
+)
+from stream_lr.state.log import Piece, joined
+from stream_lr.state.migrations.format_1 import migrate
+
+ORIGIN, PARTITION, MODEL, LOG = "origin", "partition ", "model/", "log/"  # Names of parts, or their starts.
+
+Table = Mapping[bytes, bytes | None]  # Each key's newest value; None is a tombstone.
+
+
+class Saved(NamedTuple):
+    """State whose records have been checked."""
+
+    head: Head
+    parts: dict[str, list[bytes]]
+    ledger: Ledger
+    format: int = FORMAT
+
+    @classmethod
+    def blank(cls, head: Head) -> "Saved":
+        return cls(head, {}, Ledger({}))
+
+
+def read_saved(table: Table) -> Saved:
+    records = {key: value for key, value in table.items() if value is not None}
+    if HEAD_KEY not in records:
+        raise DamagedError("is damaged (its head is missing)")
+    head, _, version = decode_head(records.pop(HEAD_KEY))
+    ledger = Ledger(records)
+    ledger.check(head)
+    parts = chunks_by_part(records)
+    if ORIGIN in parts:
+        head = msgspec.structs.replace(head, **read_part(parts[ORIGIN]))
+    for name, chunks in parts.items():
+        if name.startswith(PARTITION):
+            partition = int(name.removeprefix(PARTITION))
+            head.offsets[partition], *last_read = read_part(chunks)
+            if last_read:
+                head.last_read[partition] = tuple(last_read)
+    return Saved(head, parts, ledger, version)
+
+
+def peek_head(table: Table) -> Head | None:
+    """The head with its settings and topic, if the newest records are enough to tell."""
+    if not (stored := table.get(HEAD_KEY)):
+        return None
+    head = decode_head(stored)[0]
+    if head.settings or not head.records:
+        return head
+    chunks: list[bytes] = []
+    while chunk := table.get(f"{ORIGIN}#{len(chunks)}".encode()):
+        chunks.append(chunk)
+    try:
+        return msgspec.structs.replace(head, **read_part(chunks))
+    except (
+        ValueError,
+        TypeError,
+        cramjam.DecompressionError,
+    ):  # Not yet whole, or damaged, as a restore will say.
+        return None
+
+
+class Restored(NamedTuple):
+    models: Models
+    since: dict[str | None, int]  # For each snapshot that is still good, the first log entry that it lacks.
+    behind: dict[str | None, int]  # For each model with changes in the log, the first of them; oldest first.
+
+
+def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve | None = None) -> Restored:
+    models = Models(settings, name, on_solve=on_solve)
+    if not saved.parts:
+        return Restored(models, {}, {})
+    if saved.format < FORMAT:
+        parts, states = migrate(saved.parts)
+        restored = Restored(models, {}, {})
+        models.restore_learners(states)
+    else:
+        parts = {
+            part: read_part(chunks)
+            for part, chunks in saved.parts.items()
+            if not part.startswith((MODEL, LOG))
+        }
+        if saved.head.tuning == stored_settings(settings, fixed=False):
+            restored = _replay(saved, models)
+        else:  # The log's rows were learned under the old settings.
+            old = Models(msgspec.convert(saved.head.settings | saved.head.tuning, ModelSettings), name)
+            learners = _replay(saved, old).models.learners
+            models.restore_learners(learners.pop(key).state() for key in list(learners))
+            restored = Restored(models, {}, {})
+    models.restore_parts(parts)
+    return restored
+
+
+def log_numbers(saved: Saved) -> list[int]:
+    return sorted(int(part.removeprefix(LOG)) for part in saved.parts if part.startswith(LOG))
+
+
+def _replay(saved: Saved, models: Models) -> Restored:
+    since: dict[str | None, int] = {}
+    behind: dict[str | None, int] = {}
+    counts: dict[str | None, State] = {}
+
+    def snapshots() -> Iterator[State]:
+        for part, chunks in saved.parts.items():
+            if part.startswith(MODEL):
+                state = read_part(chunks)
+                since[state["key"]] = state["log"]
+                yield state
+
+    def pieces() -> Iterator[Piece]:
+        for number in log_numbers(saved):
+            entry = read_part(saved.parts[f"{LOG}{number}"])
+            keys = {key: own for key, own in entry["counts"] if since.get(key, number + 1) <= number}
+            counts.update(keys)
+            behind.update({key: number for key in keys if key not in behind})
+            for piece in map(Piece.restore, entry["rows"]):
+                yield piece.where(piece.of_keys(models.settings.model_per, keys.__contains__))
+
+    models.restore_learners(snapshots())
+    with _unheard():
+        for piece in joined(pieces()):
+            models.learn(Batch(piece.rows(), np.arange(len(piece.numbers))))
+    for key, own in counts.items():
+        models.learners[key].restore_counts(own)
+    models.unsaved.clear()
+    return Restored(models, since, behind)
+
+
+@contextlib.contextmanager
+def _unheard() -> Iterator[None]:
+    """Drop what this thread logs: it was said when the rows were first learned."""
+    thread = threading.get_ident()
+    loggers = [
+        logging.getLogger(name)
+        for name in list(logging.root.manager.loggerDict)
+        if name.startswith("stream_lr.")
+    ]
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    with contextlib.ExitStack() as stack:
+        for logger in loggers:
+            logger.addFilter(is_from_elsewhere)
+            stack.callback(logger.removeFilter, is_from_elsewhere)
+        yield
