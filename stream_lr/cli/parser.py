@@ -24,6 +24,19 @@ class _Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message[0].upper()}{message[1:]}; see {self.prog} --help.")
 
 
+class _Once(argparse.Action):
+    """Where argparse would keep the last of two values, silently."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        value = value if self.const is None else self.const
+        if (first := getattr(namespace, self.dest, value)) != value:
+            both = f"as {first!r} and as {value!r}" if self.const is None else "with its opposite"
+            raise SettingsError(f"{flag} was given {both}, and takes one value; keep one.")
+        setattr(namespace, self.dest, value)
+
+
 def overview() -> str:
     commands = "\n".join(f"  {command.name:<9}{command.summary}" for command in COMMANDS)
     return (
@@ -99,12 +112,17 @@ def _add_flag(section: argparse._ArgumentGroup, setting: Setting) -> None:
     common: dict[str, Any] = {"dest": setting.name, "default": argparse.SUPPRESS}
     if setting.kind is bool:
         # The unlisted one of the pair overrides a variable or the file.
-        for flag, action in ((setting.flag, "store_true"), (f"--no-{setting.key}", "store_false")):
+        for flag, value in ((setting.flag, True), (f"--no-{setting.key}", False)):
             shown = text if flag == spelling(setting) else argparse.SUPPRESS
-            section.add_argument(flag, action=action, help=shown, **common)
+            section.add_argument(flag, action=_Once, nargs=0, const=value, help=shown, **common)
     else:
-        action = "append" if setting.is_list else "store"
-        section.add_argument(setting.flag, action=action, metavar=setting.placeholder, help=text, **common)
+        section.add_argument(
+            setting.flag,
+            action="append" if setting.is_list else _Once,
+            metavar=setting.placeholder,
+            help=text,
+            **common,
+        )
 
 
 def _explain_stray(command: Command, strays: list[str]) -> str:

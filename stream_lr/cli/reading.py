@@ -89,7 +89,7 @@ class Reading:
         self._batches = chain(list(islice(batches, 1)), batches)
         self._survey = Survey(model)
         self._tally = RejectionTally()
-        self._used = 0
+        self._used = self._skipped = 0
         self._seen: dict[str, None] = {}
 
     def batches(self) -> Iterator[Batch]:
@@ -104,14 +104,16 @@ class Reading:
         self._survey.add(batch, rejections)
         self._seen |= dict.fromkeys(batch.rows.names)
         self._used += used
+        self._skipped += len(batch.skipped)
         # Good rows may still come, but a long file or an endless pipe should not keep the cause to its end.
         if not self._used and self._tally.total < _PATIENCE_ROWS <= self._tally.total + len(rejections):
             log.warning("%s Reading on.", self._survey.nothing_learned())
         self._tally.add(rejections)
 
     @property
-    def is_all_rejected(self) -> bool:
-        return bool(self._tally.total and not self._used)
+    def gave_nothing(self) -> bool:
+        """Whether the file had no rows, or only rejected ones. One of deletes alone has done its job."""
+        return not self._used and bool(self._tally.total or not self._skipped)
 
     def failure(self) -> StreamLRError:
         """For when no row could be used."""

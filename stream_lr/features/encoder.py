@@ -68,6 +68,11 @@ class Encoder:
         return self._fields
 
     @property
+    def decisions(self) -> int:
+        """How many fields have been admitted or left out."""
+        return len(self._schema.known.used) + len(self._schema.known.left_out)
+
+    @property
     def filled(self) -> int:
         return int(self._tally[k.FILLED])
 

@@ -63,7 +63,9 @@ class Schema:
                 self._settle_fill(name, used, number)
                 continue
             label = self._label(rows, row, name, number)
-            if used is None:
+            if used is None and rows.instant(row, name) is not None and not is_named(name, self.settings):
+                self._leave_out_time(name)
+            elif used is None:
                 self._consider(name, label, number, learned)
             elif used.kind == "number":
                 self._note_no_number(name, used, number, label)
@@ -173,6 +175,14 @@ class Schema:
         elif suspect and cause:
             candidate.reported = True
             self._warn(f"Field {name!r} is left out while {cause}. To use it, pass --categorical.", name)
+
+    def _leave_out_time(self, name: str) -> None:
+        self.known.candidates.pop(name, None)
+        self.known.left_out.append(name)
+        self.changes += 1
+        self._warn(
+            f"Field {name!r} is left out: it is a time, by its schema. To use it, pass --features.", name
+        )
 
     def _admit(self, name: str, past: Candidate, verdict: Verdict) -> None:
         self.changes += 1

@@ -1,19 +1,26 @@
-"""Reads the Arrow IPC stream in one record's value, after checking what it would unpack to."""
+"""An Arrow IPC stream as a record's value. It is read only after checking what it would unpack to."""
 
+import io
 import struct
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from stream_lr.arrays import Ints
+from stream_lr.formats.export import plain_column
 from stream_lr.rows.arrow import rows_from_arrow
 from stream_lr.rows.batch import BATCH_CELLS, Reason, Unusable
-from stream_lr.rows.cells import LimitError, ShapeError
+from stream_lr.rows.cells import LimitError, ShapeError, read_label, read_number
 from stream_lr.rows.columns import Rows
+from stream_lr.settings.model import ModelSettings
 
 MAX_ARROW_ROWS = 1_000_000
 MAX_ARROW_CELLS = 10_000_000
 MAX_ARROW_BYTES = 64 * 2**20
 
+_WRITTEN_BYTES = 500_000  # Half of what a broker takes by default.
 _FILE_PREFIX = 8  # An IPC file is a stream between "ARROW1" and a footer.
 
 # Places of fields in the tables of Arrow's Message.fbs.
@@ -22,7 +29,7 @@ _DICTIONARY_DATA = 1
 _LENGTH, _NODES, _BUFFERS, _COMPRESSION = range(4)
 
 
-def arrow_rows(value: bytes) -> list[Rows]:
+def decode(value: bytes, settings: ModelSettings) -> list[Rows]:
     """All the rows or none, so that a damaged stream is one rejection and can be sent again."""
     stream = pa.py_buffer(value[_FILE_PREFIX:] if value.startswith(b"ARROW1") else value)
     try:
@@ -37,6 +44,33 @@ def arrow_rows(value: bytes) -> list[Rows]:
         raise Unusable.of_shape(error) from None
     except (pa.ArrowException, OSError, ValueError, OverflowError, struct.error) as error:
         raise Unusable(Reason.MALFORMED, f"its Arrow stream cannot be read: {str(error)[:200]}") from None
+
+
+def encode(rows: Rows, index: Ints, most_rows: int) -> Iterator[tuple[int, bytes]]:
+    step = max(1, min(most_rows, _WRITTEN_BYTES // (9 * len(rows.names) + 1)))
+    for start in range(0, len(index), step):
+        yield from _streams(rows, index[start : start + step])
+
+
+def _streams(rows: Rows, part: Ints) -> Iterator[tuple[int, bytes]]:
+    arrays = [pa.array(_of_one_type(plain_column(rows, column, part))) for column in range(len(rows.names))]
+    table, sink = pa.table(arrays, names=list(rows.names)), io.BytesIO()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    if sink.tell() <= _WRITTEN_BYTES or len(part) == 1:
+        yield len(part), sink.getvalue()
+    else:
+        for half in np.array_split(part, 2):
+            yield from _streams(rows, half)
+
+
+def _of_one_type(cells: list[object]) -> list[object]:
+    kinds = set(map(type, cells)) - {type(None)}
+    if len(kinds) <= 1 or (
+        kinds == {int, float} and all(abs(read_number(cell or 0)) < 2**53 for cell in cells)
+    ):
+        return cells
+    return [read_label(cell) or None for cell in cells]
 
 
 def _check_size(stream: Any) -> None:

@@ -1,52 +1,60 @@
 """Turns the values of Kafka records into batches of rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
-from stream_lr.formats.envelopes import unwrap
+from stream_lr.formats.codecs import Decoded, codec_of
+from stream_lr.formats.json.codec import finder_for
 from stream_lr.formats.json.objects import ObjectReader
-from stream_lr.formats.json.values import json_values
 from stream_lr.rows.batch import BATCH_CELLS, Batch, BatchBuilder, Unusable
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
+from stream_lr.rows.notes import Note
+from stream_lr.settings.model import ModelSettings
 
-ARROW_STARTS = (b"\xff\xff\xff\xff", b"ARROW1")
+Values = Sequence[bytes | None]
 
 
 class Decoder:
     """Any bytes give rows or rejections; nothing raises. What a value means never depends on the others."""
 
-    def __init__(self) -> None:
-        self._objects = ObjectReader()
+    def __init__(self, settings: ModelSettings | None = None) -> None:
+        self._settings = settings = settings or ModelSettings()
+        self._objects = ObjectReader(finder_for(settings).anchors)
 
-    def decode(self, values: Sequence[bytes | None]) -> Iterator[Batch]:
+    def decode(self, values: Values, keys: Values | NDArray[np.object_] | None = None) -> Iterator[Batch]:
         """Batches of bounded size, in order. Their origins are indexes into `values`."""
         first = 0
         while first < len(values):
-            if (values[first] or b"").startswith(
-                ARROW_STARTS
-            ):  # Spares copying a topic of Arrow for the scanner.
-                yield from _arrow_batches(first, values[first] or b"")
-                first += 1
-                continue
-            rows, origins, end = self._objects.read(values, first)
+            if (value := values[first]) and codec_of(value).packs:  # Spares copying it for the scanner.
+                rows, origins, end = _NO_ROWS, np.arange(0), first + 1
+            else:
+                rows, origins, end = self._objects.read(values, first)
             if len(rows) == end - first:
                 yield Batch(rows, origins)
             else:
-                others = np.ones(end - first, bool)
-                others[origins - first] = False
-                yield from _Mixer(rows, origins).mix(values, (np.flatnonzero(others) + first).tolist())
+                left = np.ones(end - first, bool)
+                left[origins - first] = False
+                others = np.flatnonzero(left) + first
+                mixer = _Mixer(rows, origins)
+                for origin, before in zip(
+                    others.tolist(), origins.searchsorted(others).tolist(), strict=True
+                ):
+                    key = None if keys is None else keys[origin]
+                    yield from mixer.add(origin, key, self._parts(values[origin]), before)
+                yield from mixer.flush(len(rows))
             first = end
 
+    def _parts(self, value: bytes | None) -> Iterable[Decoded]:
+        try:
+            return [None] if value is None else list(codec_of(value).load().decode(value, self._settings))
+        except Unusable as error:
+            return [error]
 
-def _arrow_batches(origin: int, value: bytes) -> list[Batch]:
-    from stream_lr.formats.arrow import arrow_rows
 
-    try:
-        return [Batch(rows, np.full(len(rows), origin)) for rows in arrow_rows(value)]
-    except Unusable as error:
-        return [BatchBuilder(rejections=[error.at(origin)]).build()]
+_NO_ROWS = BatchBuilder().build().rows
 
 
 class _Mixer:
@@ -57,37 +65,28 @@ class _Mixer:
         self._taken = 0  # The scanned rows that are in a batch already.
         self._builder = BatchBuilder()
 
-    def mix(self, values: Sequence[bytes | None], others: list[int]) -> Iterator[Batch]:
-        for origin, before in zip(others, np.searchsorted(self._origins, others).tolist(), strict=True):
-            value = values[origin]
-            if value is None:
-                self._builder.skipped.append(origin)
-            elif value.startswith(ARROW_STARTS):
-                yield from self._flush(before)
-                yield from _arrow_batches(origin, value)
-            else:
-                yield from self._read_json(origin, value, before)
-        yield from self._flush(len(self._rows))
-
-    def _read_json(self, origin: int, value: bytes, before: int) -> Iterator[Batch]:
-        for record in json_values(value):
+    def add(self, origin: int, key: bytes | None, parts: Iterable[Decoded], before: int) -> Iterator[Batch]:
+        """Take in a record that follows `before` scanned rows."""
+        for part in parts:
             builder = self._builder
-            try:
-                row = record if isinstance(record, Unusable) else unwrap(record)
-            except Unusable as error:
-                row = error
-            if row is None:
+            if isinstance(part, dict):
+                builder.add(origin, part)
+            elif isinstance(part, Note):
+                builder.add_noted(origin, part._replace(key=key))
+            elif isinstance(part, Rows):
+                yield from self.flush(before)
+                yield Batch(part, np.full(len(part), origin))
+                continue
+            elif part is None:
                 builder.skipped.append(origin)
-            elif isinstance(row, Unusable):
-                builder.rejections.append(row.at(origin))
             else:
-                builder.add(origin, row)
+                builder.rejections.append(part.at(origin))
             rows = len(builder.flat) + (before - self._taken if builder.flat else 0)
             # These cells are Python objects, each some ten times the size of a scanned one.
             if rows * len(builder.names) + len(builder.rejections) > BATCH_CELLS // 4:
-                yield from self._flush(before)
+                yield from self.flush(before)
 
-    def _flush(self, before: int) -> Iterator[Batch]:
+    def flush(self, before: int) -> Iterator[Batch]:
         """The batch of all that has been read, with the scanned rows up to `before`."""
         builder, taken = self._builder, self._taken
         if before == taken and not (builder.flat or builder.rejections or builder.skipped):

@@ -2,22 +2,25 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.formats.updates import Updates
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Rejection, Rows, batch_from_columns
+from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
+from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import ModelSettings
 
 BYTES_PER_MODEL, BYTES_PER_TERM = 24_000, 1200  # Beside the window: the kernel's memory and the encoder.
@@ -57,6 +60,7 @@ class Models:
         self.samples = self.skipped = 0
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
+        self._updates = Updates(settings)
         self.seen = Seen()
         self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
         self._on_solve = on_solve
@@ -74,6 +78,26 @@ class Models:
         return sum(learner.regression.solve_seconds for learner in self.learners.values())
 
     def learn(self, batch: Batch) -> Outcome:
+        if batch.rows.notes is None:
+            return self._learn(batch)
+        whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))))
+        for index in self._updates.sift(batch.rows, self._fields_of, self._skip):
+            part = self._learn(Batch(take_rows(batch.rows, index), batch.origins[index]))
+            whole.rejections += part.rejections
+            whole._runs += [run._replace(rows=index[run.rows]) for run in part._runs]
+        whole.rejections.sort(key=attrgetter("origin"))
+        return whole
+
+    def _fields_of(self, key: str | None) -> Sequence[Field]:
+        return self.learners[key].encoder.fields if key in self.learners else ()
+
+    def _skip(self, key: str | None) -> None:
+        self.skipped += 1
+        if key in self.learners:
+            self.learners[key].skipped += 1
+            self._maybe_due[key] = self.unsaved[key] = None
+
+    def _learn(self, batch: Batch) -> Outcome:
         runs: list[Learned] = []
         refused: list[Refused] = []
         groups = self._route(batch.rows, runs, refused)
@@ -174,6 +198,7 @@ class Models:
                 "rejected": dict(sorted(self.rejected.items())),
             },
             "seen": list(self.seen.names),
+            **self._updates.parts(),
         }
 
     def restore_parts(self, parts: State) -> None:
@@ -181,6 +206,7 @@ class Models:
         self.samples, self.skipped = totals["samples"], totals["skipped"]
         self.rejected = Counter({Reason(reason): count for reason, count in totals["rejected"].items()})
         self.seen = Seen(parts.get("seen", ()))
+        self._updates = Updates(self.settings, parts)
 
     def restore_learners(self, states: Iterable[State]) -> None:
         learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]

@@ -1,6 +1,7 @@
 """What every reader hands to the learner: rows, and an account of the input that gave none."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.rows.cells import LimitError, ShapeError, flatten
 from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
+from stream_lr.rows.notes import Instant, Note
 
 __all__ = ["Batch", "Reason", "Rejection", "Rows", "batch_from_columns", "batch_from_dicts"]
 
@@ -77,6 +79,7 @@ class BatchBuilder:
     rejections: list[Rejection] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
+    notes: dict[int, Note] = field(default_factory=dict)  # By row.
 
     def add(self, origin: int, row: Mapping[Any, object]) -> None:
         try:
@@ -88,10 +91,19 @@ class BatchBuilder:
             self.origins.append(origin)
             self.names.update(cells)
 
+    def add_noted(self, origin: int, note: Note) -> None:
+        row, before = len(self.flat), None
+        self.add(origin, note.cells)
+        if len(self.flat) > row and (note.op or Instant in map(type, self.flat[row].values())):
+            with suppress(ShapeError):
+                before = note.before and flatten(note.before)
+            self.notes[row] = note._replace(cells=self.flat[row], before=before)
+
     def build(self) -> Batch:
-        return Batch(
-            rows_from_flat(self.flat), np.array(self.origins, np.int64), self.rejections, self.skipped
-        )
+        rows = rows_from_flat(self.flat)
+        if self.notes:
+            rows.notes = np.fromiter(map(self.notes.get, range(len(rows))), object, len(rows))
+        return Batch(rows, np.array(self.origins, np.int64), self.rejections, self.skipped)
 
 
 def batch_from_dicts(rows: Sequence[Mapping[Any, object]]) -> Batch:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.rows.cells import MISSING, ShapeError, clean, flatten, is_nested, read_label, read_number
+from stream_lr.rows.notes import Instant
 
 # MISSING like any NaN, but its bits tell a field that a row does not have from one that is null.
 _ABSENT_BITS = np.uint64(0x7FF8_0000_0000_0001)
@@ -41,6 +42,7 @@ class Rows:
     def __init__(self, names: Iterable[str], numbers: Floats, spell: Callable[[int], Labels]) -> None:
         self.names, self.position = _layout(tuple(names))
         self.numbers = numbers
+        self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
         self._spell = spell
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
         self._hashed: set[int] = set()
@@ -56,6 +58,11 @@ class Rows:
             if name in self.position and lacking.any():
                 lacking &= self.numbers[:, self.position[name]].view(np.uint64) == _ABSENT_BITS
         return lacking
+
+    def instant(self, row: int, name: str) -> Instant | None:
+        """The cell, if its record's schema says that it is a time."""
+        note = None if self.notes is None else self.notes[row]
+        return cell if note and isinstance(cell := note.cells.get(name), Instant) else None
 
     def labels(self, column: int) -> Labels:
         if column not in self.spelled:
@@ -216,7 +223,11 @@ def take_rows(rows: Rows, index: Ints) -> Rows:
         used, codes = np.unique(codes[index], return_inverse=True)
         return Labels(codes, [texts[code] for code in used.tolist()])
 
-    return rows if len(index) == len(rows) else Rows(rows.names, rows.numbers[index], spell)
+    if len(index) == len(rows):
+        return rows
+    taken = Rows(rows.names, rows.numbers[index], spell)
+    taken.notes = None if rows.notes is None else rows.notes[index]
+    return taken
 
 
 def merge_rows(parts: Sequence[Rows], order: Ints) -> Rows:
@@ -238,4 +249,8 @@ def merge_rows(parts: Sequence[Rows], order: Ints) -> Rows:
                 all_codes.append(np.zeros(len(part), np.int64))
         return Labels(np.concatenate(all_codes)[order], all_texts)
 
-    return Rows(names, numbers[order], spell)
+    merged = Rows(names, numbers[order], spell)
+    if any(part.notes is not None for part in parts):
+        notes = [np.full(len(part), None) if part.notes is None else part.notes for part in parts]
+        merged.notes = np.concatenate(notes)[order]
+    return merged

@@ -92,6 +92,8 @@ class ModelSettings:
                 raise SettingsError(
                     f"--ordinal {field} needs two or more different levels, as in size=S,M,L."
                 )
+            if levels != dict(self.ordinal)[field]:
+                raise SettingsError(f"--ordinal {field} was given twice, with other levels; keep one.")
         ordinals = [ordinal.field for ordinal in self.ordinal]
         typed = [*self.categorical, *ordinals]
         roles: list[tuple[str, Sequence[str | None]]] = [

@@ -26,3 +26,9 @@ def may_hold_numbers(name: str, settings: ModelSettings) -> bool:
     if name in settings.categorical or name in dict(settings.ordinal):
         return False
     return name in (settings.target, settings.weight) or is_candidate(name, settings)
+
+
+def named_fields(settings: ModelSettings) -> tuple[str, ...]:
+    """All the fields that the settings ask for, in whatever role."""
+    roles = (settings.target, settings.weight, settings.model_per, *settings.features, *settings.categorical)
+    return tuple(dict.fromkeys(filter(None, (*roles, *dict(settings.ordinal)))))

@@ -27,7 +27,7 @@ class _Snapshot:
 
     learner: Learner
     size: int
-    fields: int
+    decisions: int
     samples: int  # The model's at the last commit.
 
 
@@ -100,13 +100,15 @@ class Store:
         return whole
 
     def _cannot_be_logged(self, key: str | None) -> bool:
-        """Or is cheaper whole. A new field is not left to a replay, whose release might decide otherwise."""
+        """Or is cheaper whole. What a field is is not left to a replay, which has no record's schema, and
+        whose release might decide otherwise.
+        """
         learner, old = self.models.learners.get(key), self._snapshots.get(key)
         if self._batches is None or old is None or learner is not old.learner:
             return True
         rows = learner.regression.samples - old.samples
         cheaper = rows * self._bytes * (1 + SNAPSHOT_SHARE) > self._rows * old.size
-        return cheaper or len(learner.encoder.fields) != old.fields
+        return cheaper or learner.encoder.decisions != old.decisions
 
     def _append(self, learners: dict[str | None, Learner]) -> None:
         settings, pieces = self.models.settings, []
@@ -173,7 +175,7 @@ def _part(key: str | None) -> str:
 
 
 def _describe(learner: Learner, size: int) -> _Snapshot:
-    return _Snapshot(learner, size, len(learner.encoder.fields), learner.regression.samples)
+    return _Snapshot(learner, size, learner.encoder.decisions, learner.regression.samples)
 
 
 def _head_parts(head: Head, settings: ModelSettings) -> State:

@@ -160,3 +160,22 @@ def test_no_output_overwrites_the_config_file(cli, write_csv, shops, command, ke
     file = [] if command == "demo" else [write_csv("in.csv", shops)]
     assert "also --config" in cli(command, *file, "--config", "c.toml").error(2)
     assert Path("c.toml").read_text() == f'{key} = "c.toml"'
+
+
+def test_a_next_file_without_rows_fails_but_one_of_idle_updates_does_not(cli):
+    rows = [{"id": f"{n:024x}", "x": n % 7, "price": n} for n in range(50)]
+    for op in "cu":
+        events = [{"before": None, "after": row, "op": op} for row in rows]
+        Path("in.jsonl").write_text(json.dumps({"events": events}))
+        message = cli("learn", "in.jsonl", "--target", "price", "--state", "s", "--json").message
+    assert (message["samples"], message["skipped"]) == (50, 50)
+    Path("in.csv").write_text("x,price\n")
+    assert "no rows" in cli("learn", "in.csv", "--target", "price", "--state", "s").error(1)
+
+
+def test_rows_are_found_by_the_target_and_by_the_models_fields(cli):
+    rows = [{"x": n, "price": 3 * n} for n in range(50)]
+    Path("in.jsonl").write_text(json.dumps({"count": 50, "rows": rows}))
+    Path("model.json").write_text(cli("fit", "in.jsonl", "--target", "price", "--json").out)
+    lines = cli("predict", "model.json", "in.jsonl").out.splitlines()
+    assert [float(line.split(",")[-1]) for line in lines[1:]] == pytest.approx(range(0, 150, 3), abs=1e-9)

@@ -19,7 +19,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/java"
 
 WHOLE = {"area": 71.5, "built": {"year": 1987}, "city": "Ålesund", "size": "L", "floor": 1, "lift": True}
 CHANGES = [
-    {"area": None},
+    {},
     {"store": "0", "city": "A\u030alesund"},
     {"store": 1.0, "floor": "1.0", "city": " a=b*c ", "lift": "FALSE"},
     {"area": None},
@@ -28,7 +28,7 @@ CHANGES = [
     {"area": "NA", "size": None, "city": "n/a", "unused": [1, 2]},
     {"area": 1e-5, "city": None, "floor": 2.0, "built": None},
 ]
-ROWS = [WHOLE | {"store": 1} | change for change in CHANGES] + [{"store": 0}]
+ROWS = [WHOLE | {"store": 1} | change for change in CHANGES] + [{"store": 0, "area": None}]
 
 
 @pytest.fixture

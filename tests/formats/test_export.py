@@ -3,8 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from stream_lr.formats.arrow import encode as arrow_records
 from stream_lr.formats.decoder import Decoder
-from stream_lr.formats.export import arrow_records, json_records
+from stream_lr.formats.json.codec import encode
 from stream_lr.rows.batch import batch_from_dicts
 from tests.support.encoding import Encoded
 
@@ -16,6 +17,10 @@ COLUMNS = {
     "y": ["1", "2", "3", "4"],
 }
 ROWS = [dict(zip(COLUMNS, cells, strict=True)) for cells in zip(*COLUMNS.values(), strict=True)]
+
+
+def json_records(rows):
+    return [value for _, value in encode(rows, np.arange(len(rows)), 1)]
 
 
 def test_exported_rows_give_the_same_terms():

@@ -23,10 +23,23 @@ seeded = settings(derandomize=True, max_examples=150, deadline=None, database=No
 
 ENVELOPE_WORDS = (
     "y x schema payload op before after source __deleted fields field name parameters scale value"
+    " __op specversion data $date $numberLong database table type operationType documentKey"
 )
 keys = st.sampled_from([*ENVELOPE_WORDS.split(), " x", "x.y", ""]) | st.text(max_size=3)
 words = st.sampled_from(
-    ["c", "d", "true", "1,5", "NA", "-Infinity", "AeJA", "org.apache.kafka.connect.data.Decimal"]
+    [
+        "c",
+        "d",
+        "true",
+        "1,5",
+        "NA",
+        "-Infinity",
+        "AeJA",
+        "org.apache.kafka.connect.data.Decimal",
+        '{"y": 1}',
+        "[",
+        "__debezium_unavailable_value",
+    ]
 )
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(max_size=12)
 anything = st.recursive(
@@ -84,6 +97,11 @@ def test_damaged_records_read_the_same_with_and_without_the_scanner(seed):
         b'\0\0\0\0\7{"s":{"t":0.123456789012345678901,"u":{"v":NaN}},"a":"1 234 567,25","b":"order:12345"}',
         '{"a":"  +Infinity   ","s":false,"é":"1.000.000 €","a ":1,"b":"1e999"}'.encode(),
         b'{"op":"c","after":{"y":1},"schema":null,"payload":{"y":2}}',
+        b'{"m":"{\\"y\\":1}","n":{"m":"\\u007b\\"y\\":2}"}}\0\0',
+        b'{"y":1,"t":"__debezium_unavailable_value","b":"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="}',
+        b'{"y":1,"b":"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==","m":"{}"}',
+        b'{"y":{"$numberLong":"5"},"r":{"scale":1,"value":"Ap8="},"__lsn":7}',
+        b'{"specversion":"1.0","data":{"y":1}}',
     ]
     values = []
     for _ in range(3000):
@@ -140,4 +158,4 @@ def test_columns_of_text_read_as_their_cells_do(texts):
 def test_bad_records_leave_their_neighbours_to_the_scanner():
     values = as_json(row | {"meta": {"n": 1}} for row in flats(6))
     values[1:4] = [b'{"area": ', None, b'{"city": "\xff"}']
-    assert ObjectReader().read(values, 0)[1].tolist() == [0, 4, 5]
+    assert ObjectReader(["y"]).read(values, 0)[1].tolist() == [0, 4, 5]

@@ -64,7 +64,7 @@ class Encoded:
         return self.batches(batch_from_dicts(rows[start : start + chunk]) for start in starts)
 
     def records(self, values):
-        return self.batches(Decoder().decode(values))
+        return self.batches(Decoder(self.settings).decode(values))
 
     def file(self, path, **options):
         return self.batches(read_file(str(path), self.settings, **options))

@@ -30,9 +30,13 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
         models = _open_models(model, settings, recorder)
         for batch in reading.batches():
             outcome = models.learn(batch)
-            reading.account(batch, outcome.rejections, used=len(outcome.learned))
+            reading.account(
+                batch,
+                outcome.rejections,
+                used=len(batch.rows) + len(batch.rejections) - len(outcome.rejections),
+            )
             recorder.add_outcome(batch, outcome)
-        if not models.samples or reading.is_all_rejected:
+        if not models.samples or reading.gave_nothing:
             raise reading.failure()
         messages = _final_messages(models)
         recorder.write_report(label(path), messages, reading.warn(messages))

@@ -17,7 +17,7 @@ from stream_lr.cli.sales import TARGET, Sales
 from stream_lr.cli.terminal.screen import console, progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.formats.export import arrow_records, json_records
+from stream_lr.formats.codecs import CODECS
 from stream_lr.kafka.client.sending import send_all
 from stream_lr.rows.batch import Batch, batch_from_columns
 from stream_lr.rows.keys import split_by_key
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _DEMO_RATE = 500.0
 _ERA_SECONDS, _LEAST_ERA_ROWS = 120, 10_000
-_ARROW_ROWS = 10_000
+_RECORD_ROWS = 10_000
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -84,6 +84,10 @@ class _Feed:
         self.stop = asyncio.Event()
         self._settings = settings
         self._rate = rate
+        formats = sorted(name for name, codec in CODECS.items() if codec.writes)
+        if settings.format.lower() not in formats:
+            raise SettingsError(f"--format must be {' or '.join(formats)}, not {settings.format!r}.")
+        self._codec = CODECS[settings.format.lower()]
 
     def demo_batches(self) -> Iterator[Batch]:
         rows = self._settings.samples
@@ -112,7 +116,7 @@ class _Feed:
         # In a thread, so that what has been read goes out while a pipe is silent.
         while batch := await asyncio.to_thread(next, batches, None):
             self.rejected.add(batch.rejections)
-            for record in self._arrow(batch) if self._settings.format == "arrow" else self._json(batch):
+            for record in self._encode(batch):
                 if self._rate:
                     began = await self._pace(began, self._rate)
                     show_progress()
@@ -137,16 +141,16 @@ class _Feed:
             asyncio.get_running_loop().remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 
-    def _json(self, batch: Batch) -> Iterator[_Record]:
+    def _encode(self, batch: Batch) -> Iterator[_Record]:
+        encode, groups = self._codec.load().encode, self._by_key(batch)
+        if self._codec.packs:
+            most = min(_RECORD_ROWS, max(1, round(self._rate / 10))) if self._rate else _RECORD_ROWS
+            return (_Record(n, key, value) for key, at in groups for n, value in encode(batch.rows, at, most))
         keys = np.full(len(batch.rows), None)
-        for key, index in self._by_key(batch):
+        for key, index in groups:
             keys[index] = key
-        return (_Record(1, key, value) for key, value in zip(keys, json_records(batch.rows), strict=True))
-
-    def _arrow(self, batch: Batch) -> Iterator[_Record]:
-        most = min(_ARROW_ROWS, max(1, round(self._rate / 10))) if self._rate else _ARROW_ROWS
-        for key, index in self._by_key(batch):
-            yield from (_Record(rows, key, value) for rows, value in arrow_records(batch.rows, index, most))
+        values = encode(batch.rows, np.arange(len(keys)), 1)
+        return (_Record(1, key, value) for key, (_, value) in zip(keys, values, strict=True))
 
     def _by_key(self, batch: Batch) -> list[tuple[bytes | None, Ints]]:
         if not self._settings.key:

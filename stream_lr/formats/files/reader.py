@@ -111,12 +111,12 @@ class FileReader:
                     f"{self._name} is one JSON value of over {_DOCUMENT_PIECES} MiB; save it as JSON Lines."
                 )
             if (document := _document("".join(read))) is not None:
-                return _read_json(map(json.dumps, rows_of(document, self._wanted, self._name)))
+                return self._read_json(map(json.dumps, rows_of(document, self._wanted, self._name)))
             if _JSON_ARRAY.match(read[0]):
-                return _read_json(["".join(read)])  # To be rejected with its cause.
+                return self._read_json(["".join(read)])  # To be rejected with its cause.
         texts = self._whole_lines(chain(read, pieces))
         if is_json or any(map(_JSON_OBJECT.match, head)):
-            return _read_json(line for text in texts for line in text.split("\n")[:-1])
+            return self._read_json(line for text in texts for line in text.split("\n")[:-1])
         return self._read_delimited(texts)
 
     def _whole_lines(self, pieces: Iterable[str]) -> Iterator[str]:
@@ -135,6 +135,28 @@ class FileReader:
             begun += piece[end:]
         if begun := begun.replace("\x1a", ""):
             yield begun + "\n"
+
+    def _read_json(self, lines: Iterable[str]) -> Iterator[Chunk]:
+        from stream_lr.formats.decoder import Decoder  # Only this format needs the compiler.
+
+        decoder, numbered = Decoder(self._settings), enumerate(lines, 1)
+        while True:
+            numbers, values, size = [], [], 0
+            for number, line in numbered:
+                if line.strip():
+                    numbers.append(number)
+                    values.append(line.encode())
+                    if (size := size + len(line)) > _PIECE:
+                        break
+            if not values:
+                return
+            for batch in decoder.decode(values):
+                rejections = [
+                    rejection._replace(origin=numbers[rejection.origin]) for rejection in batch.rejections
+                ]
+                skipped = [numbers[origin] for origin in batch.skipped]
+                renumbered = Batch(batch.rows, np.array(numbers)[batch.origins], rejections, skipped)
+                yield Chunk(renumbered, partial(plain_rows, batch.rows))
 
     def _read_delimited(self, texts: Iterator[str]) -> Iterator[Chunk]:
         from stream_lr.formats.files.delimited import read_delimited  # pyarrow is slow to load.
@@ -184,29 +206,6 @@ def _document(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text.removesuffix("\x1a"))
     return None
-
-
-def _read_json(lines: Iterable[str]) -> Iterator[Chunk]:
-    from stream_lr.formats.decoder import Decoder  # It loads the compiler, which other formats do not need.
-
-    decoder, numbered = Decoder(), enumerate(lines, 1)
-    while True:
-        numbers, values, size = [], [], 0
-        for number, line in numbered:
-            if line.strip():
-                numbers.append(number)
-                values.append(line.encode())
-                if (size := size + len(line)) > _PIECE:
-                    break
-        if not values:
-            return
-        for batch in decoder.decode(values):
-            rejections = [
-                rejection._replace(origin=numbers[rejection.origin]) for rejection in batch.rejections
-            ]
-            skipped = [numbers[origin] for origin in batch.skipped]
-            renumbered = Batch(batch.rows, np.array(numbers)[batch.origins], rejections, skipped)
-            yield Chunk(renumbered, partial(plain_rows, batch.rows))
 
 
 def read_file(path: str, settings: ModelSettings, **options: Any) -> FileReader:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.formats.envelopes import envelope_markers
+from stream_lr.formats.json.envelopes import openers
+from stream_lr.formats.json.typed import PLACEHOLDERS
 from stream_lr.formats.json.values import decode_huge
 from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, PADDING, UNREAD, Bytes, gather, scan
 from stream_lr.rows.batch import BATCH_CELLS
@@ -17,10 +19,13 @@ from stream_lr.rows.columns import Labels, Rows
 
 _MAX_WIDTH = 4096
 _UNDECODABLE = object()
+_LEFT = {_UNDECODABLE, *PLACEHOLDERS}  # Cells whose rows need the general reader.
+_OPENS = np.array([byte in b"{[\\" for byte in range(256)])
 
 
 class ObjectReader:
-    def __init__(self) -> None:
+    def __init__(self, anchors: Sequence[str]) -> None:
+        self._anchors = anchors
         self._width = 16  # The columns to make room for. It follows the records, and affects only speed.
 
     def read(self, values: Sequence[bytes | None], first: int) -> tuple[Rows, Ints, int]:
@@ -40,10 +45,18 @@ class ObjectReader:
             self._width = min(4 * width, _MAX_WIDTH)
         self._width = max(known, (width + known) // 2, 1)
         names = _names(tuple((bytes(_token(data, span)), parent) for span, parent in keys[:known].tolist()))
-        rows, kept = _finish(
-            data, names, np.ascontiguousarray(numbers[:count, :known]), spans[:count, :known]
-        )
+        numbers, spans = np.ascontiguousarray(numbers[:count, :known]), spans[:count, :known]
+        sound = np.count_nonzero(spans[:, names.doubtful], axis=1) == 0
+        sound[self._may_hold_rows(data, names.paths, spans)] = False
+        rows, kept = _finish(data, names, numbers, spans, sound)
         return rows, origins[:count][kept] + first, first + len(part)
+
+    def _may_hold_rows(self, data: Bytes, paths: list[str], spans: Ints) -> Ints:
+        """The rows that lack an anchor, and have a string that could be JSON."""
+        columns = [paths.index(name) for name in self._anchors if name in paths]
+        anchored = np.count_nonzero(spans[:, columns], axis=1)
+        lacking = np.flatnonzero(anchored < max(1, len(self._anchors)))
+        return lacking[_OPENS[data[(spans[lacking] >> LENGTH_BITS) + 1]].any(axis=1)]
 
 
 def _join(values: Sequence[Any]) -> tuple[bytes, Ints]:
@@ -84,7 +97,10 @@ def _names(keys: tuple[tuple[bytes, int], ...]) -> _Names:
             doubtful.append(column)
         paths.append(path[: MAX_TEXT + 1])
         seen.add(path)
-    markers = envelope_markers(seen)
+    markers = {marker for _, marker in openers(seen)}
+    markers |= {
+        path for path in seen if ".$" in path or path.endswith(".scale")
+    }  # Objects that stand for a cell.
     doubtful += [column for column, path in enumerate(paths) if path in markers]
     return _Names(paths, doubtful, sorted({parent for _, parent in keys} - {-1}))
 
@@ -101,11 +117,12 @@ def _cells(data: Bytes, spans: Ints) -> tuple[Ints, list[Any]]:
     return codes, cells
 
 
-def _finish(data: Bytes, names: _Names, numbers: Floats, spans: Ints) -> tuple[Rows, Ints | slice]:
+def _finish(
+    data: Bytes, names: _Names, numbers: Floats, spans: Ints, sound: NDArray[np.bool_]
+) -> tuple[Rows, Ints | slice]:
     """Read the cells that the scanner left. Returns the rows that proved sound, and which those are."""
-    sound = np.count_nonzero(spans[:, names.doubtful], axis=1) == 0
     unread = numbers == UNREAD
-    if names.doubtful:
+    if not sound.all():
         unread[~sound] = False
     decoded = {}
     for column in np.flatnonzero(unread.any(axis=0)).tolist() if unread.any() else ():
@@ -113,8 +130,8 @@ def _finish(data: Bytes, names: _Names, numbers: Floats, spans: Ints) -> tuple[R
         picked = slice(None) if whole else np.flatnonzero(unread[:, column])
         codes, cells = _cells(data, spans[picked, column])
         numbers[picked, column] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
-        if _UNDECODABLE in cells:
-            sound[picked] &= np.array([cell is not _UNDECODABLE for cell in cells])[codes]
+        if not _LEFT.isdisjoint(cells):
+            sound[picked] &= np.array([cell not in _LEFT for cell in cells])[codes]
         elif whole:
             decoded[column] = codes, cells
     kept = slice(None) if sound.all() else np.flatnonzero(sound)

@@ -59,7 +59,7 @@ class Trainer:
         self._head = msgspec.structs.replace(head, topic=service.topic)
         self._name, self._names, self._shard = service.name, Names.of(service.name), shard
         self._proven = proven
-        self._decoder = Decoder()
+        self._decoder = Decoder(model)
         self._survey: Survey | None = Survey(model)
         self._surveyed = 0
         self._logged: set[Reason] = set()
@@ -92,7 +92,7 @@ class Trainer:
         self._head.last_read = self._head.last_read | step.last_read
 
     def _learn(self, step: Step, first: int, values: Sequence[bytes | None]) -> None:
-        for batch in self._decoder.decode(values):
+        for batch in self._decoder.decode(values, step.records.keys[first:]):
             rejections = self.models.learn(batch).rejections
             self._add_to_survey(batch, rejections)
             if rejections:

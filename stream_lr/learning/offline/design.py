@@ -10,6 +10,7 @@ from stream_lr.arrays import Floats
 from stream_lr.errors import StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder, Segment
+from stream_lr.formats.updates import Updates
 from stream_lr.rows.batch import Batch, Rejection
 from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
@@ -35,12 +36,17 @@ class Intake:
         self.skipped = 0
         self.survey = Survey(settings)
         self.seen = Seen()
+        self._updates = Updates(settings)
         self._encoder = encoder
         self._account = account
 
     def segments(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Segment]]:
         for batch in batches:
-            segments, refused = self._encoder.encode(batch.rows, np.arange(len(batch.rows)))
+            segments, refused = [], []
+            for index in self._updates.sift(batch.rows, lambda _: self._encoder.fields, self._skip):
+                encoded, rejected = self._encoder.encode(batch.rows, index)
+                segments += encoded
+                refused += rejected
             late = [Rejection(int(batch.origins[row]), reason, detail) for row, reason, detail in refused]
             rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
             self.rejections += rejections
@@ -50,6 +56,9 @@ class Intake:
             if self._account:
                 self._account(batch, rejections, used=len(batch.rows) - len(refused))
             yield from ((batch, segment) for segment in segments)
+
+    def _skip(self, key: str | None) -> None:
+        self.skipped += 1
 
     def design(self, batches: Iterable[Batch]) -> Design:
         parts: list[Design] = []
