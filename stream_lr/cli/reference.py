@@ -31,6 +31,7 @@ ignore = ["id"]
   working directory.
 - A misspelt flag or key is an error with a suggestion. A misspelt variable is a warning, because other
   programs may use the prefix. An empty variable counts as unset.
+- A list may be given in several flags. Any other flag given twice, with two values, is an error.
 - In a list, put a name that holds a comma in double quotes: `--features '"size, m²",rooms'`.
 - A password has no flag, since other users can read a command line.
 - Settings marked *fixed* shape the saved state, and cannot change once a model exists.

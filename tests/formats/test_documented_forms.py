@@ -11,8 +11,8 @@ def test_every_producer_snippet_sends_rows_that_are_learned():
     sent = []
     exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), {"send": sent.append})
     encoded = Encoded(target="price").records(sent)
-    assert (len(sent), encoded.rejections) == (8, [])
-    assert encoded.y == [412000] * 11
+    assert (len(sent), encoded.rejections) == (12, [])
+    assert encoded.y == [412000] * 16
 
 
 def test_every_reason_is_documented():

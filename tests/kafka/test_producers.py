@@ -167,3 +167,13 @@ def test_a_named_field_that_never_appears_is_reported(deploy, caplog):
     model.send([{"area": index % 7, "rooms": index % 3, "y": index % 5} for index in range(50)])
     model.catch_up(features=("area", "romos"))
     assert caplog.text.count("'romos' that --features names (did you mean 'rooms'?)") == 1
+
+
+def test_an_update_is_known_by_its_records_key_through_a_restart(deploy):
+    model, rows = deploy(), make_rows(60)
+    changed = [row | {"y": 0} if n < 10 else row for n, row in enumerate(rows)]
+    for op, versions in (("c", rows), ("u", changed)):
+        events = [{"before": None, "after": row | {"at": op}, "op": op} for row in versions]
+        model.send(events, place=lambda index, _: {"partition": 0, "key": b"%d" % index})
+        message = model.catch_up(ignore=("at",))
+    assert (message["samples"], message["skipped"]) == (70, 50)
