@@ -68,9 +68,9 @@ class Encoder:
         return self._fields
 
     @property
-    def decisions(self) -> int:
-        """How many fields have been admitted or left out."""
-        return len(self._schema.known.used) + len(self._schema.known.left_out)
+    def decisions(self) -> tuple[int, int]:
+        """How many fields are in use, and how many are left out."""
+        return len(self._schema.known.used), len(self._schema.known.left_out)
 
     @property
     def filled(self) -> int:

@@ -55,7 +55,7 @@ class Updates:
         fields_of: Callable[[str | None], Sequence[Field]],
         skip: Callable[[str | None], None],
     ) -> Iterator[Ints]:
-        """The runs of rows to learn. Learn each before asking for the next, as it may change the fields in use.
+        """The runs of rows to learn. Learn each before taking the next, as it may change the fields in use.
 
         The two functions are given the --model-per value of a row.
         """

@@ -27,7 +27,7 @@ class _Snapshot:
 
     learner: Learner
     size: int
-    decisions: int
+    decisions: tuple[int, int]
     samples: int  # The model's at the last commit.
 
 
@@ -100,7 +100,7 @@ class Store:
         return whole
 
     def _cannot_be_logged(self, key: str | None) -> bool:
-        """Or is cheaper whole. What a field is is not left to a replay, which has no record's schema, and
+        """Or is cheaper whole. A new field is not left to a replay, which has no record's schema, and
         whose release might decide otherwise.
         """
         learner, old = self.models.learners.get(key), self._snapshots.get(key)

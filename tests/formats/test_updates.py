@@ -16,6 +16,7 @@ from stream_lr.learning.models import Models
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import as_json
+from tests.support.saving import Topic
 
 UNAVAILABLE = "__debezium_unavailable_value"
 ROWS = [
@@ -29,7 +30,7 @@ def event(op, row, before=None):
 
 
 def learn(records, keys=None, models=None, **options):
-    models = models or Models(ModelSettings(**options), "m")
+    models = models or Models(ModelSettings(**options), "test")
     for batch in Decoder(models.settings).decode(as_json(records), keys):
         models.learn(batch)
     return models
@@ -106,30 +107,33 @@ def history(seed, count=400):
 @pytest.mark.parametrize("size", [1, 7, 150])
 def test_batches_and_restarts_change_nothing(monkeypatch, model_per, size):
     monkeypatch.setattr(updates, "MAX_KEYS", 40)
-    records, settings, stored = list(history(size)), ModelSettings(model_per=model_per), {}
+    records, settings, topic = list(history(size)), ModelSettings(model_per=model_per), Topic()
     whole = learn(records, model_per=model_per)
     for start in range(0, len(records), size):
-        models = learn(records[start : start + size], models=Models.restore(settings, "m", stored))
-        stored = {name: part for name, part in (stored | models.changed_parts()).items() if part is not None}
+        learn(records[start : start + size], models=topic.open(settings))
+        topic.commit()
+    models = topic.open(settings)
     assert min(*counts(whole), whole.rejected.total()) > 10
     assert sum(counts(whole)) + whole.rejected.total() == len(records)
     assert models.messages(fresh=True) == whole.messages(fresh=True)
-    pages = {
-        name: part for name, part in whole.changed_parts().items() if part and name.startswith("updates")
-    }
-    assert pages == {name: part for name, part in stored.items() if name.startswith("updates")}
+    assert models.parts() == whole.parts()
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_KEYS", 100), ("MAX_BYTES", 10_000)])
 def test_the_memory_is_bounded_and_stored_a_little_at_a_time(monkeypatch, limit, value):
     monkeypatch.setattr(updates, limit, value)
     rows = [{"id": f"{n:024x}", "x": n % 7, "y": n} for n in range(1000)]
-    models = learn([event("c", row) for row in rows], features=("x",))
-    assert sum(part is not None for name, part in models.changed_parts().items() if "updates" in name) < 10
-    assert counts(learn([event("u", row) for row in rows[-100:]], models=models)) == (1000, 100)
-    assert not any("updates" in name for name in models.changed_parts())
-    assert counts(learn([event("u", rows[0])], models=models)) == (1001, 100)
-    assert sum(bool(part) for name, part in models.changed_parts().items() if "updates" in name) == 1
+    topic = Topic()
+    models = topic.open(ModelSettings(features=("x",)))
+
+    def pages_written(op, rows):
+        learn([event(op, row) for row in rows], models=models)
+        return sum(key.startswith(b"updates/") for key, value in topic.commit() if value)
+
+    assert pages_written("c", rows) in range(6, 10)
+    assert (pages_written("u", rows[-100:]), counts(models)) == (0, (1000, 100))
+    assert (pages_written("u", rows[:1]), counts(models)) == (1, (1001, 100))
+    assert sum(key.startswith(b"updates/") for key in topic.table) < 10
 
 
 @pytest.mark.parametrize(
@@ -178,6 +182,17 @@ def test_a_model_that_has_a_term_of_a_time_keeps_learning_and_scoring_it():
     [batch] = Decoder().decode(as_json(records))
     assert Model(message).predict_many(batch) == pytest.approx([r["payload"]["y"] for r in records])
     assert plain_rows(batch.rows)[0]["built"] == "1989-03-02"
+
+
+def test_a_time_that_comes_late_is_still_left_out_after_a_restart():
+    topic, settings, records = Topic(), ModelSettings(), timed("io.debezium.time.Date")
+    learn([{"x": n % 5, "y": n} for n in range(900)], models=topic.open(settings))
+    topic.commit()
+    for record in records[:9]:
+        learn([record], models=topic.open(settings))
+        topic.commit()
+    assert list(topic.open(settings).messages(fresh=True)[0].coefficients) == ["x"]
+    assert not topic.store.models.learners[None].encoder._schema.known.candidates
 
 
 def test_a_year_is_a_number():

@@ -9,6 +9,7 @@ from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.scoring.keyed import NoModelError, Scorer
 from stream_lr.scoring.spelling import lookalikes
 from stream_lr.settings.model import ModelSettings
+from tests.support.learning import reopened
 
 ROWS = [{"area": n % 13, "rooms": n % 4, "room": n % 5, "shop": "ab"[n % 2]} for n in range(120)]
 
@@ -125,7 +126,7 @@ def test_lookalikes_are_published_by_fit_and_after_a_restore():
     settings = ModelSettings(target="area", ignore=("room",))
     models = Models(settings, "m")
     models.learn(batch_from_dicts([*ROWS, {"roooms": 1}]))
-    restored = Models.restore(settings, "m", models.changed_parts())
+    restored = reopened(models)
     assert restored.messages(fresh=True)[0].lookalikes == ["room"]
     assert fit_batch([batch_from_dicts(ROWS)], settings).message.lookalikes == ["room"]
 
