@@ -49,6 +49,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         categorical: Sequence[str] | None = None,
         ordinal: Mapping[str, Sequence[str]] | None = None,
         ignore: Sequence[str] | None = None,
+        missing: float | str | Sequence[float | str] | None = None,
         degree: int = ModelSettings.degree,
         weight: str | None = None,
         model_per: str | None = None,
@@ -66,7 +67,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         # river clones an estimator from the attributes that are named after its parameters.
         self.target, self.weight, self.model_per = target, weight, model_per
         self.features, self.categorical, self.ordinal, self.ignore = features, categorical, ordinal, ignore
-        self.degree, self.l2, self.scaling = degree, l2, scaling
+        self.missing, self.degree, self.l2, self.scaling = missing, degree, l2, scaling
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
         self.window, self.solve_every = window, solve_every
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
@@ -74,6 +75,7 @@ class StreamRegressor(base.MiniBatchRegressor):
             "features": _names(features),
             "categorical": _names(categorical),
             "ignore": _names(ignore),
+            "missing": _names([missing] if isinstance(missing, int | float) else missing),
             "ordinal": tuple(Ordinal(name, _names(levels)) for name, levels in (ordinal or {}).items()),
             "weight": weight or WEIGHT,
         }
@@ -148,5 +150,5 @@ class StreamRegressor(base.MiniBatchRegressor):
                 warnings.warn(sentence, stacklevel=3)
 
 
-def _names(names: Sequence[str] | None) -> tuple[str, ...]:
+def _names(names: Sequence[object] | None) -> tuple[str, ...]:
     return tuple(names.split(",") if isinstance(names, str) else map(str, names or ()))

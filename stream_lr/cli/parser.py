@@ -50,11 +50,21 @@ def overview() -> str:
 
 def parse(name: str, words: list[str]) -> Call:
     command = _command_named(name)
-    namespace, strays = _parser_for(command).parse_known_args(words)
+    namespace, strays = _parser_for(command).parse_known_args(_with_negative_values(words))
     if strays:
         raise SettingsError(_explain_stray(command, strays))
     flags = vars(namespace)
     return Call(command, [flags.pop(argument.name) for argument in command.arguments], flags)
+
+
+def _with_negative_values(words: list[str]) -> list[str]:
+    """argparse would take the list in `--missing -999,-1` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--missing"] and not word.startswith("--"):
+            word = f"{joined.pop()}={word}"
+        joined.append(word)
+    return joined
 
 
 def spelling(setting: Setting) -> str:

@@ -1,7 +1,8 @@
-"""The values of newly admitted terms on the rows that came before them."""
+"""Puts the rows that came before a change of the schema in the new terms."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from copy import copy
 from functools import reduce
 
 import numpy as np
@@ -11,42 +12,49 @@ from stream_lr.features.classifier import Candidate
 from stream_lr.features.known import Used
 from stream_lr.features.names import missing_term, number_term
 from stream_lr.features.powers import is_product
-from stream_lr.features.schema import Schema
+from stream_lr.features.schema import Amendments, Schema
 from stream_lr.kernels.encoding import ROUNDING
-from stream_lr.rows.cells import read_number
 from stream_lr.scoring.terms import Factor, Term
 
 
-def backfill(schema: Schema, added: list[Term], learned: int) -> Callable[[Floats], Floats]:
-    """A function that puts the newest of the `learned` earlier rows, oldest first, in the new terms."""
-    terms, admitted, degree = list(schema.known.terms), schema.admitted, schema.settings.degree
-    used = schema.known.used
-    refills = [
-        (
-            terms.index(number_term((Factor(name),), degree)),
-            terms.index(missing_term(name, degree)),
-            used[name].fill,
-        )
-        for name in schema.refilled
-    ]
+def backfill(
+    schema: Schema, before: list[Term], last: Amendments, learned: int
+) -> Callable[[Floats], Floats]:
+    """A function of the newest of the `learned` earlier rows, oldest first, in the terms `before`."""
+    terms, degree, added = list(schema.known.terms), schema.settings.degree, last.added
+    # The schema goes on before the function is called.
+    used = {name: copy(schema.known.used[name]) for name in _fields_needed(schema, last)}
+    kept = [place for place, term in enumerate(before) if term in terms] if last.retired else slice(None)
+    width = len(terms) - len(added)
 
     def extend(earlier: Floats) -> Floats:
+        x = np.zeros((len(earlier), len(terms)))
         if not len(earlier):
-            return np.empty((0, len(terms)))
-        earlier = earlier.copy()
-        for place, indicator, fill in refills:
-            earlier[earlier[:, indicator] == 1, place] = fill
+            return x
+        x[:, :width] = earlier[:, kept]
         numbers = np.arange(learned - len(earlier), learned)
-        columns = np.zeros((len(earlier), len(added)))
-        for place, term in enumerate(added):
+        for place, term in enumerate(added, width):
             name = term.factors[0].field if term.field is None else term.field
-            if name in admitted and not is_product(term):
-                columns[:, place] = _recall(term, used[name], admitted[name], numbers)
-        if any(map(is_product, added)):
-            _multiply(terms, used, earlier, columns)
-        return np.hstack([earlier, columns])
+            if name in last.admitted and not is_product(term):
+                x[:, place] = _recall(term, used[name], last.admitted[name], numbers)
+        for name in used.keys() & {*last.refilled, *last.unflagged, *last.codes}:
+            values = x[:, terms.index(number_term((Factor(name),), degree))]
+            missing = values == (0 if name in last.unflagged else last.codes.get(name, math.nan))
+            if used[name].has_indicator:
+                indicator = x[:, terms.index(missing_term(name, degree))]
+                indicator[missing] = 1
+                missing = indicator == 1
+            values[missing] = used[name].fill
+        if degree > 1:
+            _multiply(terms, used, x, 0 if last.codes else width)
+        return x
 
     return extend
+
+
+def _fields_needed(schema: Schema, last: Amendments) -> Set[str]:
+    named = {*last.admitted, *last.refilled, *last.unflagged, *last.codes}
+    return schema.known.used.keys() if schema.settings.degree > 1 else schema.known.used.keys() & named
 
 
 def _recall(term: Term, used: Used, past: Candidate, numbers: Ints) -> Floats:
@@ -60,26 +68,25 @@ def _value(term: Term, used: Used, label: str) -> float:
     if used.kind == "ordinal":
         number = float(used.levels.index(label)) if label in used.levels else math.nan
     else:
-        number = read_number(label)
+        number = used.read(label)
     if term.kind == "missing":
         return float(not math.isfinite(number))
     return number + 0.0 if math.isfinite(number) else used.fill
 
 
-def _multiply(terms: list[Term], used: dict[str, Used], earlier: Floats, columns: Floats) -> None:
+def _multiply(terms: list[Term], used: dict[str, Used], x: Floats, first: int) -> None:
     """Factors are multiplied in the kernel's order, so the values are the kernel's to the bit."""
-    width = earlier.shape[1]
     plain = {
-        term.factors[0].field: earlier[:, place] if place < width else columns[:, place - width]
+        term.factors[0].field: x[:, place]
         for place, term in enumerate(terms)
         if term.factors and not is_product(term)
     }
-    for place, term in enumerate(terms[width:]):
+    for place, term in enumerate(terms[first:], first):
         if is_product(term):
             shifted = [
                 _shift(plain[f.field], used[f.field].fill) for f in term.factors for _ in range(f.power)
             ]
-            columns[:, place] = reduce(np.multiply, shifted)
+            x[:, place] = reduce(np.multiply, shifted)
 
 
 def _shift(values: Floats, origin: float) -> Floats:

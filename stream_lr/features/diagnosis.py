@@ -64,6 +64,9 @@ class Survey:
         named = dict.fromkeys(settings.features, "--features")
         named |= dict.fromkeys(settings.categorical, "--categorical") | dict.fromkeys(ordinals, "--ordinal")
         named |= {name: "--ignore" for name in settings.ignore if name not in parents}
+        named |= {
+            field: "--missing" for entry in settings.missing if (field := entry.rpartition("=")[0].strip())
+        }
         return [
             f"No row has had the field {name!r} that {flag} names{self._suggestion(name)}."
             for name, flag in named.items()
@@ -83,10 +86,7 @@ class Survey:
                 f"Not used, with the model full at --max-terms {cap}: {listing(unused)}; "
                 "raise it, or choose the fields with --features."
             )
-        return (
-            f"Not used, being empty or text that is constant or hardly repeats: {listing(unused)}; "
-            "pass --categorical to use one as a category."
-        )
+        return f"Not used, being empty or text that is constant or hardly repeats: {listing(unused)}."
 
     def _suggestion(self, name: str) -> str:
         near = near_spellings(name, self._fields)

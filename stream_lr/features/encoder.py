@@ -4,6 +4,7 @@ The kernel encodes rows by a plan, and stops at any row that could change the sc
 row, the plan is made anew, and the kernel goes on. So the terms depend on the rows alone, not on batches.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -12,13 +13,14 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.backfill import backfill
-from stream_lr.features.faults import explain
+from stream_lr.features.faults import refusal
 from stream_lr.features.known import Known
-from stream_lr.features.plan import Plan
+from stream_lr.features.plan import FIRST_USED_SLOT, Plan
 from stream_lr.features.powers import is_product, raw_map
-from stream_lr.features.schema import Schema
+from stream_lr.features.schema import Amendments, Schema
 from stream_lr.kernels import encoding as k
-from stream_lr.rows.batch import Reason
+from stream_lr.kernels.extremes import KEPT
+from stream_lr.rows.batch import Refusal
 from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Rows
 from stream_lr.scoring.terms import Field, Term
@@ -27,11 +29,30 @@ from stream_lr.settings.model import ModelSettings
 Extend = Callable[[Floats], Floats]
 _SAVED_COUNTS = {"learned": k.LEARNED, "filled": k.FILLED, "overflowed": k.OVERFLOWED}
 
+VOID = 1 / LARGEST  # The least weight.
+_NO_FAULTS = np.empty((0, 3), np.int64)
+_NO_EXTREMES = np.array([[math.nan] * KEPT + [0] * KEPT])
+
 
 class Column(NamedTuple):
     binary: bool  # A level or a missing indicator.
     indicator: int  # For a plain number, the column of its missing indicator; else -1.
     fill: float = 0.0  # What that number's column holds where the indicator is 1.
+
+
+class Change(NamedTuple):
+    """What a row that admits or retires terms, settles a fill or shows a code means for the earlier rows."""
+
+    extend: Extend  # Takes the model's newest rows, oldest first and in one call, to the new terms.
+    relearn: bool  # What has been learned from them is wrong.
+    code: tuple[float, float] | None  # A target that stands for none, in this row too; and a real one.
+
+    def void(self, y: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """These targets and weights, such that the rows that have the code count for nothing."""
+        if self.code is None:
+            return y, weight
+        coded = y == self.code[0]
+        return np.where(coded, self.code[1], y), np.where(coded, VOID, weight)
 
 
 class Segment(NamedTuple):
@@ -41,9 +62,7 @@ class Segment(NamedTuple):
     x: Floats
     y: Floats
     weight: Floats
-    # Set when the first row admits terms or settles a fill. It takes the model's newest earlier rows, oldest
-    # first and in one call, and gives them in this segment's terms.
-    extend: Extend | None
+    change: Change | None
     columns: tuple[Column, ...]
 
 
@@ -51,11 +70,11 @@ class Encoder:
     def __init__(self, settings: ModelSettings, known: Known | None = None) -> None:
         self._schema = Schema(settings, known or Known())
         self._limit = float(LARGEST ** (1 / settings.degree))
-        self._tally = np.zeros(k.CULPRIT + 1, np.int64)
+        self._tally = np.zeros(k.TALLY_SIZE, np.int64)
+        self._extremes = _NO_EXTREMES.repeat(FIRST_USED_SLOT + len(self._schema.known.used), 0)  # By slot.
         self._plan: Plan | None = None
         self._fields: list[Field] = []
         self._packed_known = b""
-        self.terms: list[Term] = self._schema.known.terms
         self._follow_terms()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,70 +99,101 @@ class Encoder:
     def overflowed(self) -> int:
         return int(self._tally[k.OVERFLOWED])
 
-    def encode(self, rows: Rows, index: Ints) -> tuple[list[Segment], list[tuple[int, Reason, str]]]:
+    def encode(self, rows: Rows, index: Ints) -> tuple[list[Segment], list[Refusal]]:
         """Encode these rows in order. Those that are rejected, returned second, leave no trace."""
         segments: list[Segment] = []
-        rejected: list[tuple[int, Reason, str]] = []
-        extend: Extend | None = None
-        mode = k.ASK
+        refusals: list[Refusal] = []
+        change: Change | None = None
         while len(index):
             # While terms keep coming, short segments save clearing room for rows that will not be reached.
-            part = index if extend is None else index[:256]
-            segment, done, extend = self._encode_segment(rows, part, mode, extend, rejected)
+            part = index if change is None else index[:256]
+            segment, done, change = self._encode_segment(rows, part, change, refusals)
             if len(segment.y):
                 segments.append(segment)
-            index, mode = index[done:], k.ASK if extend is None else k.RESUME
-        return segments, rejected
+            index = index[done:]
+        return segments, refusals
 
     def _encode_segment(
-        self,
-        rows: Rows,
-        index: Ints,
-        mode: int,
-        extend: Extend | None,
-        rejected: list[tuple[int, Reason, str]],
-    ) -> tuple[Segment, int, Extend | None]:
-        """The rows up to the next that admits terms, that row's place, and the `extend` for its terms."""
+        self, rows: Rows, index: Ints, change: Change | None, refusals: list[Refusal]
+    ) -> tuple[Segment, int, Change | None]:
+        """The rows up to the next that changes the terms, that row's place, and its change."""
         count, columns, tally = len(index), self.columns, self._tally
         x, y, weight = np.zeros((count, len(columns))), np.empty(count), np.empty(count)
+        faults, dropped = np.empty((count, 3), np.int64), []
         tally[k.WRITTEN] = 0
-        place, dropped, following = 0, [], None
+        place, following = 0, None
+        mode = k.RESUME if change else k.ASK
         while following is None:
             plan = self.plan_for(rows)
-            place = self._run(plan, rows, index, place, mode, x, y, weight)
+            if not tally[k.ASKING]:  # Otherwise the fleet's call of the kernel has stopped at this row.
+                place = self._run(plan, rows, index, place, mode, faults, x, y, weight)
+                if tally[k.FAULTS]:
+                    dropped.append(faults[: tally[k.FAULTS], 0].copy())
+                    refusals += self._refusals(plan, rows, index, faults)
             if place == count:
                 break
-            row, culprit = int(index[place]), int(tally[k.CULPRIT])
-            asked = np.flatnonzero(plan.slots[:, k.ASKED]).tolist()
-            plan.slots[:, k.ASKED] = 0
-            if culprit >= 0:
-                kind = int(plan.slots[culprit, k.KIND])
-                rejected.append((row, *explain(rows, row, plan.fields[culprit], kind, self._limit)))
-                dropped.append(place)
-                place, mode = place + 1, k.ASK
-            else:
-                following = self._observe(plan, rows, row, asked)
-                mode = k.RESUME
+            following, mode = self._observe(plan, rows, int(index[place])), k.RESUME
         if place < count or dropped:
-            kept = place - len(dropped)
-            index, x, y, weight = np.delete(index[:place], dropped), x[:kept], y[:kept], weight[:kept]
-            if 2 * kept < count:
+            index = np.delete(index[:place], np.concatenate(dropped)) if dropped else index[:place]
+            x, y, weight = x[: len(index)], y[: len(index)], weight[: len(index)]
+            if 2 * len(index) < count:
                 x = x.copy()  # Frees the room that was not used.
-        return Segment(index, x, y, weight, extend, columns), place, following
+        return Segment(index, x, y, weight, change, columns), place, following
 
-    def _observe(self, plan: Plan, rows: Rows, row: int, slots: list[int]) -> Extend | None:
-        schema, learned = self._schema, int(self._tally[k.LEARNED])
-        self._fields, self._packed_known = [], b""
-        added = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned)
+    def sift(self, rows: Rows, index: Ints) -> list[Refusal]:
+        """Those of the rows that would be rejected if they came next."""
+        faults, unused = np.empty((len(index), 3), np.int64), np.empty(1)
+        self._tally[k.WRITTEN] = 0
+        plan = self.plan_for(rows)
+        self._run(plan, rows, index, 0, k.SIFT, faults, np.zeros((1, len(self.columns))), unused, unused)
+        return self._refusals(plan, rows, index, faults)
+
+    def _refusals(self, plan: Plan, rows: Rows, index: Ints, faults: Ints) -> list[Refusal]:
+        places, slots, causes = faults[: self._tally[k.FAULTS]].T
+        kinds, known = slots * (k.WORD + 1) + causes, self._schema.known
+        found = []
+        for kind in np.unique(kinds).tolist():
+            slot, cause = divmod(kind, k.WORD + 1)
+            name = plan.fields[slot]
+            used = known.used.get(name) if slot else known.target
+            refused, role = index[places[kinds == kind]], int(plan.slots[slot, k.KIND])
+            found.append(refusal(rows, refused, name, role, cause, (used and used.unit) or "", self._limit))
+        return found
+
+    def _observe(self, plan: Plan, rows: Rows, row: int) -> Change | None:
+        schema, learned = self._schema, self._tally.item(k.LEARNED)
+        self._fields, self._packed_known, self._tally[k.ASKING] = [], b"", 0
+        slots, codes = plan.slots[:, k.ASKED].nonzero()[0].tolist(), {}
+        for slot in slots:
+            plan.slots[slot, k.ASKED] = 0
+            if place := plan.slots.item(slot, k.CODE_AT):
+                plan.slots[slot, k.CODE_AT] = 0
+                codes[plan.fields[slot]] = _take_code(self._extremes[slot], place - 1)
+        last = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned, codes)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
             plan.follow(slots)
-        if not added and not schema.refilled:
+        if not (last.added or last.refilled or last.codes or last.retired):
             return None
+        before = self.terms
         self._follow_terms()
-        return backfill(schema, added, learned)
+        if last.admitted or last.retired:
+            self._follow_fields(plan, last)
+        code = codes.get(schema.settings.target)
+        return Change(backfill(schema, before, last, learned), last.retired or bool(last.codes), code)
+
+    def _follow_fields(self, plan: Plan, last: Amendments) -> None:
+        old, used = self._extremes, self._schema.known.used
+        if last.retired:
+            old = old[[at for at in range(len(old)) if at < FIRST_USED_SLOT or plan.fields[at] in used]]
+        new = _NO_EXTREMES.repeat(len(last.admitted), 0)
+        for kept, past in zip(new, last.admitted.values(), strict=True):
+            if past.numbers:
+                kept[0], kept[KEPT] = past.numbers[0], past.numbers.count(past.numbers[0])
+        self._extremes = np.concatenate([old, new])
 
     def _follow_terms(self) -> None:
+        self.terms = list(self._schema.known.terms)
         self.columns = _describe(self._schema.known)
         self.names = [term.name for term in self.terms]
         self._raw_map: Floats | None = None
@@ -152,7 +202,7 @@ class Encoder:
         """The terms of these rows, for a prediction. It needs no target and changes nothing."""
         x, unused = np.zeros((len(index), len(self.columns))), np.empty(len(index))
         self._tally[k.WRITTEN] = 0
-        self._run(self.plan_for(rows), rows, index, 0, k.PEEK, x, unused, unused)
+        self._run(self.plan_for(rows), rows, index, 0, k.PEEK, _NO_FAULTS, x, unused, unused)
         return x
 
     def plan_for(self, rows: Rows) -> Plan:
@@ -165,12 +215,15 @@ class Encoder:
             plan = self._plan = Plan(self._schema, rows)
         return plan
 
-    def tables(self, plan: Plan) -> k.Tables:
-        return k.Tables(plan.slots, plan.fills, plan.levels, plan.products, self._limit, self._tally)
+    def tables(self, plan: Plan, faults: Ints = _NO_FAULTS) -> k.Tables:
+        own = (self._limit, self._tally, self._extremes)
+        return k.Tables(plan.slots, plan.fills, plan.levels, plan.codes, plan.products, *own, faults)
 
-    def _run(self, plan: Plan, rows: Rows, index: Ints, start: int, mode: int, *out: Floats) -> int:
+    def _run(
+        self, plan: Plan, rows: Rows, index: Ints, start: int, mode: int, faults: Ints, *out: Floats
+    ) -> int:
         hashes = rows.hashes(plan.labelled)
-        return k.encode_rows(rows.numbers, hashes, index, start, mode, self.tables(plan), *out)
+        return k.encode_rows(rows.numbers, hashes, index, start, mode, self.tables(plan, faults), *out)
 
     def to_raw(self) -> Floats | None:
         """The map from [intercept, inner coefficients] to raw ones; None when they are the same."""
@@ -181,16 +234,25 @@ class Encoder:
 
     def state(self) -> dict[str, Any]:
         self._packed_known = self._packed_known or msgspec.msgpack.encode(self._schema.known)
-        return {"known": self._packed_known} | {
-            name: self._tally.item(at) for name, at in _SAVED_COUNTS.items()
-        }
+        counts = {name: self._tally.item(at) for name, at in _SAVED_COUNTS.items()}
+        return {"known": self._packed_known, "extremes": self._extremes.tobytes()} | counts
 
     @classmethod
     def restore(cls, settings: ModelSettings, state: dict[str, Any]) -> Self:
         encoder = cls(settings, msgspec.msgpack.decode(state["known"], type=Known))
         for name, at in _SAVED_COUNTS.items():
             encoder._tally[at] = state.get(name, 0)
+        if "extremes" in state:
+            encoder._extremes[:] = np.frombuffer(state["extremes"]).reshape(-1, 2 * KEPT)
         return encoder
+
+
+def _take_code(kept: Floats, place: int) -> tuple[float, float]:
+    """Remove a code from a field's extremes. Returns it, and a value from among the rest."""
+    code = float(kept[place])
+    for half, padding in ((kept[:KEPT], math.nan), (kept[KEPT:], 0)):
+        half[place:] = [*half[place + 1 :], padding]
+    return code, float(kept[np.count_nonzero(kept[KEPT:]) // 2])
 
 
 def _describe(known: Known) -> tuple[Column, ...]:

@@ -1,43 +1,38 @@
 """Words for the cell that got a row rejected."""
 
-import math
+from functools import partial
 
-from stream_lr.kernels import encoding as kernel
-from stream_lr.rows.batch import Reason
-from stream_lr.rows.cells import LARGEST, MISWRITTEN, SHORT_BASE64
+from stream_lr.arrays import Ints
+from stream_lr.kernels import encoding as k
+from stream_lr.rows.amounts import miswritten
+from stream_lr.rows.batch import Reason, Refusal
+from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Rows
 
 
-def explain(rows: Rows, row: int, name: str, kind: int, limit: float) -> tuple[Reason, str]:
-    """`kind` is that of the field's slot in the kernel, and `limit` the largest size of a feature."""
-    column = rows.position.get(name)
-    if column is None or math.isnan(value := rows.numbers[row, column]):
-        if kind == kernel.WEIGHT:
-            return Reason.BAD_WEIGHT, f"the weight {name!r} is missing"
-        return Reason.NO_TARGET, f"the target {name!r} is missing"
-    if math.isfinite(value):
-        if kind == kernel.WEIGHT:
-            return Reason.BAD_WEIGHT, f"the weight {name!r} is {value:g}, not from 1e-60 to {LARGEST:g}"
-        limit = LARGEST if kind == kernel.TARGET else limit
-        return Reason.VALUE_TOO_LARGE, f"{name!r} is beyond ±{limit:.3g}"
+def refusal(rows: Rows, index: Ints, name: str, kind: int, cause: int, unit: str, limit: float) -> Refusal:
+    """`kind` and `cause` are the kernel's, and `limit` is the largest size of a feature."""
+    role = "weight" if kind == k.WEIGHT else "target"
+    reason, detail = (Reason.BAD_WEIGHT if kind == k.WEIGHT else Reason.NO_TARGET), ""
+    if cause == k.NO_VALUE:
+        return Refusal(index, reason, lambda _: f"the {role} {name!r} is missing")
+    if cause == k.SIZE and kind != k.WEIGHT:
+        detail = f"{name!r} is beyond ±{LARGEST if kind == k.TARGET else limit:.3g}"
+        return Refusal(index, Reason.VALUE_TOO_LARGE, lambda _: detail)
+    if cause in (k.FORMAT, k.OTHER_UNIT):
+        reason = Reason.NUMBER_FORMAT
+    elif cause == k.WORD and kind == k.TARGET:
+        reason = Reason.BAD_TARGET
+    return Refusal(index, reason, partial(_detail, rows, name, role, cause, unit))
+
+
+def _detail(rows: Rows, name: str, role: str, cause: int, unit: str, row: int) -> str:
+    column = rows.position[name]
+    if cause == k.SIZE:
+        return f"the weight {name!r} is {rows.numbers[row, column]:g}, not from 1e-60 to {LARGEST:g}"
     text = rows.label(row, column)[:40]
-    if value == MISWRITTEN and SHORT_BASE64.fullmatch(text):
-        return Reason.NUMBER_FORMAT, (
-            f"{name!r} holds {text!r}, a base64 decimal without its scale (set decimal.format=NUMERIC in "
-            "Kafka Connect, or decimal.handling.mode=double in Debezium, or --ignore the field)"
-        )
-    if value == MISWRITTEN and (text.startswith("(") or text.endswith(("-", ")"))):
-        return Reason.NUMBER_FORMAT, (
-            f"{name!r} holds {text!r}, a number in parentheses or with a minus after it "
-            "(write a negative number like -1234.5)"
-        )
-    if value == MISWRITTEN and "−" in text:
-        return Reason.NUMBER_FORMAT, f"{name!r} holds {text!r}, with a typeset minus (write it like -1234.5)"
-    if value == MISWRITTEN:
-        return Reason.NUMBER_FORMAT, (
-            f"{name!r} holds {text!r}, a number with a decimal comma, thousands separators or a unit "
-            "(write it like 1234.5, or pass --categorical or --ignore if it is no number)"
-        )
-    if kind == kernel.WEIGHT:
-        return Reason.BAD_WEIGHT, f"the weight {name!r} is {text!r}, not a number"
-    return Reason.BAD_TARGET, f"the target {name!r} is {text!r}, not a number"
+    if cause == k.CODE:
+        return f"the target {name!r} is {text}, a code for no reading"
+    if cause == k.WORD:
+        return f"the {role} {name!r} is {text!r}, not a number"
+    return f"{name!r} holds {text!r}, {miswritten(text, unit)}"

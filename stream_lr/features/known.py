@@ -2,9 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from stream_lr.features.classifier import Candidate
+from stream_lr.rows.amounts import is_hex, read_in_unit
+from stream_lr.rows.cells import MISSING, TEXT, read_number
 from stream_lr.scoring.terms import Term
 
 
@@ -17,6 +19,19 @@ class Used(Struct):
     levels: list[str] = []
     has_indicator: bool = False
     strayed: bool = False  # Whether a doubtful cell has been logged.
+    unit: str | None = ""  # None until a cell shows whether there is one.
+    has_bare: bool = False  # Whether a number without the unit has been logged.
+    codes: list[float] = []  # Values that stand for no reading.
+    is_flag: bool = False  # It has only been true or absent, and absent counts as false.
+    was_absent: bool = False
+    guessed: bool = False  # It was taken for a number by its first cell, which later ones may overturn.
+    watched: list[tuple[float, float]] | None = None  # Its values and targets, while they leave doubt.
+
+    def read(self, label: str) -> float:
+        return self.unless_code(read_in_unit(label, self.unit, TEXT if is_hex(label) else read_number(label)))
+
+    def unless_code(self, number: float) -> float:
+        return MISSING if number in self.codes else number
 
 
 class Known(Struct):
@@ -24,4 +39,5 @@ class Known(Struct):
     used: dict[str, Used] = {}
     candidates: dict[str, Candidate] = {}
     left_out: list[str] = []
+    target: Used = field(default_factory=lambda: Used("number", unit=None))
     capped: bool = False  # Whether reaching a cap has been logged.

@@ -1,18 +1,24 @@
 """A schema laid over the columns of some rows, as the tables that the kernel reads."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from stream_lr.features.classifier import Candidate
+from stream_lr.features.identifiers import names_a_label
 from stream_lr.features.known import Used
 from stream_lr.features.powers import is_product
 from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
-from stream_lr.rows.columns import Rows
+from stream_lr.rows.columns import LABELS, UNITS, Rows
+from stream_lr.settings.roles import is_named
 
 _KINDS = {"number": k.NUMBER, "ordinal": k.ORDINAL, "category": k.CATEGORY}
-_WITH_LABELS = (k.ORDINAL, k.CATEGORY, k.CANDIDATE, k.UNSEEN_ORDINAL)
+_WITH_LABELS = (k.ORDINAL, k.CATEGORY, k.UNSEEN_ORDINAL)
+_CHECKS = k.CHECK_FORMAT | k.CHECK_SIZE
 _WEIGHT_SLOT = 1
+FIRST_USED_SLOT = 2
 
 
 class Plan:
@@ -25,53 +31,55 @@ class Plan:
         self._slots: list[list[int]] = []
         self._fills: list[float] = []
         self._levels: list[tuple[int, int]] = []
+        self._codes: list[float] = []
+        self._texts: set[tuple[int, int]] = set()  # Each plane of `Rows.hashes` that a slot reads.
+        self._sources: list[int] = []
         self._lay_out(rows)
         self.slots = np.array(self._slots, np.int64)
-        self.fills = np.array(self._fills)
+        self.fills, self.codes = np.array(self._fills), np.array(self._codes, np.float64)
         self.levels = np.array(self._levels, np.int64).reshape(-1, 2)
         self.products = np.array(self._factors(), np.int64).reshape(-1, 2)
-        # A candidate with numbers is asked about at every cell, so it needs no labels.
-        numeric = {name for name, candidate in schema.known.candidates.items() if candidate.numbers}
-        kinds = [slot[k.KIND] for slot in self._slots]
-        self._with_labels = [
-            at for at, kind in enumerate(kinds) if kind in _WITH_LABELS and self.fields[at] not in numeric
-        ]
-        self._covered = {*self.fields[_WEIGHT_SLOT + 1 :], *rows.names}
-        del self._slots, self._fills, self._levels
+        self._covered = {*self.fields[FIRST_USED_SLOT:], *rows.names}
+        del self._slots, self._fills, self._levels, self._codes
         self.bind(rows)
-        self.follow(at for at, kind in enumerate(kinds) if kind == k.CANDIDATE)
 
     def bind(self, rows: Rows) -> bool:
         """Point the slots at the columns of other rows, unless those bring new fields."""
         if not self._covered.issuperset(rows.names):
             return False
-        sources = [rows.position.get(name, k.ABSENT) for name in self.fields]
+        sources = self._sources = [rows.position.get(name, k.ABSENT) for name in self.fields]
         if self._schema.settings.weight is None:
             sources[_WEIGHT_SLOT] = k.UNWEIGHTED
         self.slots[:, k.SOURCE] = sources
         self.names = rows.names
-        self.labelled = frozenset(sources[slot] for slot in self._with_labels) - {k.ABSENT}
+        self.labelled = {(plane, sources[slot]) for plane, slot in self._texts if sources[slot] >= 0}
         return True
 
     def follow(self, slots: Iterable[int]) -> None:
-        """Candidates and unsettled fills change with nearly every cell: too often for a new plan."""
+        """Candidates and young numbers change with nearly every cell: too often for a new plan."""
         known = self._schema.known
-        for slot in slots:
-            name = self.fields[slot]
+        for at in slots:
+            name, slot = self.fields[at], self.slots[at]
             if candidate := known.candidates.get(name):
-                alerts = k.ON_VALUE | k.CHECK_FORMAT | k.CHECK_SIZE * candidate.may_be_number
-                self.slots[slot, k.EXPECTED : k.ALERTS + 1] = (
-                    hash(candidate.current),
-                    candidate.next_look(),
-                    alerts,
-                )
+                _watch(slot, candidate)
+            elif not at:
+                slot[k.ALERTS] = _unit_alerts(known.target)
             elif used := known.used.get(name):
-                self.fills[slot], self.slots[slot, k.ALERTS] = used.fill, self._alerts(used)
+                self.fills[at], slot[k.ALERTS] = used.fill, self._alerts(used)
+            for plane, is_read in zip((LABELS, UNITS), self._reads(name, slot.tolist()), strict=True):
+                (self._texts.add if is_read else self._texts.discard)((plane, at))
+                if self._sources[at] >= 0:
+                    (self.labelled.add if is_read else self.labelled.discard)((plane, self._sources[at]))
+
+    def _reads(self, name: str, slot: list[int]) -> tuple[bool, bool]:
+        # A candidate with numbers is asked about at every cell, so it needs no labels.
+        by_label = slot[k.KIND] == k.CANDIDATE and not self._schema.known.candidates[name].numbers
+        return by_label or slot[k.KIND] in _WITH_LABELS, bool(slot[k.UNIT] or slot[k.ALERTS] & k.TAKES_TEXT)
 
     def _lay_out(self, rows: Rows) -> None:
         """Slots are in an order that the order of the fields in a record has no part in."""
         schema, known, settings = self._schema, self._schema.known, self._schema.settings
-        self._add(settings.target, k.TARGET)
+        self._add_used(settings.target, k.TARGET, known.target)[k.ALERTS] = _unit_alerts(known.target)
         self._add(settings.weight or "", k.WEIGHT)
         place = {
             (term.kind, term.field if term.field is not None else term.factors[0].field, term.level): column
@@ -79,21 +87,34 @@ class Plan:
             if not is_product(term)
         }
         for name, used in known.used.items():
-            slot = self._add(name, _KINDS[used.kind], used.fill)
+            slot = self._add_used(name, _KINDS[used.kind], used)
+            if used.kind != "number":
+                slot[k.FIRST] = len(self._levels)
+                self._levels += sorted(
+                    (hash(level), rank if used.kind == "ordinal" else place.get(("level", name, level), -1))
+                    for rank, level in enumerate(used.levels)
+                )
+                slot[k.LAST] = len(self._levels)
             slot[k.TERM] = place.get(("number", name, None), -1)
             slot[k.INDICATOR] = place.get(("missing", name, None), -1)
             slot[k.ALERTS] = self._alerts(used)
-            slot[k.FIRST] = len(self._levels)
-            self._levels += sorted(
-                (hash(level), rank if used.kind == "ordinal" else place.get(("level", name, level), -1))
-                for rank, level in enumerate(used.levels)
-            )
-            slot[k.LAST] = len(self._levels)
-        for name in known.candidates:
-            self._add(name, k.CANDIDATE)
-        for name in sorted(rows.position.keys() - known.used.keys() - known.candidates.keys()):
-            if schema.is_wanted(name):
+        # A candidate that is absent, and was so in the last row, has nothing to tell.
+        present = {name for name, candidate in known.candidates.items() if candidate.runs[-1]}
+        for name in sorted((rows.position.keys() | present) - known.used.keys()):
+            if candidate := known.candidates.get(name):
+                _watch(self._add(name, k.CANDIDATE), candidate)
+            elif schema.is_wanted(name):
                 self._add_unseen(name)
+        for at, (name, slot) in enumerate(zip(self.fields, self._slots, strict=True)):
+            labels, units = self._reads(name, slot)
+            self._texts.update([(LABELS, at)] * labels + [(UNITS, at)] * units)
+
+    def _add_used(self, name: str, kind: int, used: Used) -> list[int]:
+        slot = self._add(name, kind, used.fill)
+        slot[k.UNIT], slot[k.FIRST] = hash(used.unit or ""), len(self._codes)
+        self._codes += used.codes
+        slot[k.LAST] = len(self._codes)
+        return slot
 
     def _add(self, name: str, kind: int, fill: float = 0.0) -> list[int]:
         slot = [0] * k.SLOT_WIDTH
@@ -105,23 +126,30 @@ class Plan:
 
     def _add_unseen(self, name: str) -> None:
         schema = self._schema
-        if schema.room <= 0:
+        named = is_named(name, schema.settings)
+        if schema.room <= 0 or not (named or schema.takes_numbers):
             self._add(name, k.OVERFLOW)
-        else:
-            checks = 0 if schema.is_declared(name) else k.CHECK_FORMAT | k.CHECK_SIZE
-            self._add(name, k.UNSEEN_ORDINAL if name in schema.ordinals else k.UNSEEN)[k.ALERTS] = (
-                k.ON_VALUE | checks
-            )
+            return
+        kind = k.UNSEEN if named or schema.takes_candidates else k.UNSEEN_NUMBER
+        unchecked = schema.is_declared(name) or (names_a_label(name) and not named)
+        slot = self._add(name, k.UNSEEN_ORDINAL if name in schema.ordinals else kind)
+        slot[k.ALERTS] = k.ON_VALUE | (0 if unchecked else _CHECKS | k.TAKES_TEXT)
 
     def _alerts(self, used: Used) -> int:
         schema = self._schema
         alerts = k.ON_MISSING * (schema.room > 0 and not used.has_indicator) | k.ON_STRAY * (not used.strayed)
-        if used.kind == "number":
-            settling = k.ON_VALUE * (used.firsts is not None)
-            return alerts | settling | k.CHECK_FORMAT | k.CHECK_SIZE
-        return alerts | k.ON_VALUE * (schema.room > 0 and len(used.levels) < schema.settings.max_levels)
+        alerts |= k.IS_FLAG * used.is_flag
+        if used.kind != "number":
+            return alerts | k.ON_VALUE * (schema.room > 0 and len(used.levels) < schema.settings.max_levels)
+        if used.is_flag:
+            return alerts | k.ON_UNTRUE | k.ON_ABSENT * (not used.was_absent) | _CHECKS
+        if used.firsts is not None or used.watched:
+            return (alerts | k.ON_VALUE | k.TAKES_TEXT | _CHECKS | _unit_alerts(used)) & ~k.IS_PLAIN
+        return alerts | _CHECKS | _unit_alerts(used)
 
     def _factors(self) -> list[tuple[int, int]]:
+        if self._schema.settings.degree == 1:
+            return []
         slot_of = {name: slot for slot, name in enumerate(self.fields)}
         return [
             (column, slot_of[factor.field])
@@ -130,3 +158,17 @@ class Plan:
             for factor in term.factors
             for _ in range(factor.power)
         ]
+
+
+def _watch(slot: Any, candidate: Candidate) -> None:
+    checks = k.CHECK_FORMAT | k.CHECK_SIZE * (candidate.may_be_number or bool(candidate.amounts))
+    if not any(candidate.numbers):
+        checks = 0 if candidate.identifies else checks | k.TAKES_TEXT
+    slot[k.KIND], slot[k.ALERTS] = k.CANDIDATE, k.ON_VALUE | checks
+    slot[k.EXPECTED], slot[k.NEXT_LOOK] = hash(candidate.current), candidate.next_look()
+
+
+def _unit_alerts(used: Used) -> int:
+    if used.unit is None:
+        return k.ON_BARE | k.ON_UNIT | k.TAKES_TEXT
+    return k.ON_BARE * (not used.has_bare) if used.unit else k.IS_PLAIN * (not used.codes)

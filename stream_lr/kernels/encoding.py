@@ -6,28 +6,41 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.extremes import is_familiar, note
 from stream_lr.rows.cells import LARGEST, MISWRITTEN, TEXT
+from stream_lr.rows.columns import AMOUNTS, LABELS, UNITS
 
 # A plan has a slot, a row of these columns, for each field that matters.
-KIND, SOURCE, TERM, INDICATOR, FIRST, LAST, ALERTS, ASKED = range(8)
-SLOT_WIDTH = 8
+SLOT_WIDTH = 11
+KIND, SOURCE, TERM, INDICATOR, FIRST, LAST, ALERTS, UNIT, ASKED, UNFAMILIAR, CODE_AT = range(SLOT_WIDTH)
 ABSENT, UNWEIGHTED = -1, -2  # A SOURCE is a column of the rows, or one of these.
-# A candidate has no terms or levels, and its slot holds these in their place.
+# FIRST and LAST bound a field's levels, or a number's codes. A candidate's slot holds these in their place.
 EXPECTED, NEXT_LOOK = FIRST, LAST
 
-NUMBER, ORDINAL, CATEGORY, CANDIDATE, UNSEEN, UNSEEN_ORDINAL, OVERFLOW, TARGET, WEIGHT = range(9)
+NUMBER, TARGET, WEIGHT, ORDINAL, CATEGORY, CANDIDATE, UNSEEN, UNSEEN_ORDINAL, UNSEEN_NUMBER, OVERFLOW = range(
+    10
+)
 
-# The bits of ALERTS: cells that could change the schema, and cells that get their row rejected.
-ON_VALUE, ON_MISSING, ON_STRAY, CHECK_SIZE, CHECK_FORMAT = 1, 2, 4, 8, 16
+# The bits of ALERTS. Cells that could change the schema; ON_BARE is a number, other than 0, with no unit.
+ON_VALUE, ON_MISSING, ON_STRAY, ON_BARE, ON_UNIT, ON_UNTRUE, ON_ABSENT = 1, 2, 4, 8, 16, 32, 64
+# Cells that get their row rejected; unless they are amounts or hex, and the slot TAKES_TEXT.
+CHECK_SIZE, CHECK_FORMAT, TAKES_TEXT = 128, 256, 512
+IS_FLAG = 1024  # An absent cell is false, not missing.
+IS_PLAIN = 2048  # A familiar number needs no further look.
+
+# Why a cell gets its row rejected.
+NO_VALUE, CODE, SIZE, FORMAT, OTHER_UNIT, WORD = range(6)
 
 # A value this near its origin counts as the origin. Products would make rounding noise look like a feature.
 ROUNDING = 2.0**-48
 
 # The entries of `tally`.
-LEARNED, FILLED, OVERFLOWED, WRITTEN, CULPRIT = range(5)
+TALLY_SIZE = 6
+LEARNED, FILLED, OVERFLOWED, WRITTEN, FAULTS, ASKING = range(TALLY_SIZE)
 
 # Modes. After ASK has stopped at a row and the schema has seen it, RESUME goes on with that row.
-ASK, RESUME, PEEK = range(3)
+# PEEK rejects nothing and SIFT only rejects; neither changes the model.
+ASK, RESUME, PEEK, SIFT = range(4)
 
 
 class Tables(NamedTuple):
@@ -36,9 +49,12 @@ class Tables(NamedTuple):
     slots: Ints
     fills: Floats
     levels: Ints
+    codes: Floats
     products: Ints
     limit: float
     tally: Ints
+    extremes: Floats
+    faults: Ints  # Gets a place, slot and cause for each rejected row.
 
 
 @kernel(inline=True)
@@ -66,57 +82,90 @@ def encode_rows(
 ) -> int:
     """Write the rows `index[start:]` from `x[tally[WRITTEN]]` on, and return the place where that stopped.
 
-    It stops at a row to reject, with the slot at fault in `tally[CULPRIT]`; or at a row that the schema must
-    see, with ASKED set in the slots that say so. `x` starts as zeros.
+    It stops at a row that the schema must see, with ASKING set, and ASKED in the slots that say so; or at a
+    row to reject, if `faults` is full. `x` starts as zeros.
     """
-    slots, fills, levels, products, limit, tally = tables
-    out = tally[WRITTEN]
+    slots, fills, levels, codes, products, limit, tally, extremes, faults = tables
+    out, tally[FAULTS] = tally[WRITTEN], 0
     for place in range(start, len(index)):
-        row = index[place]
-        culprit, asked, filled, overflowed = -1, False, 0, 0
+        row, is_new = index[place], mode == ASK or (mode == RESUME and place > start)
+        culprit, cause, asked, unfamiliar, filled, overflowed = -1, 0, False, False, 0, 0
         for slot in range(len(slots)):
             kind, source, alerts = slots[slot, KIND], slots[slot, SOURCE], slots[slot, ALERTS]
             value = numbers[row, source] if source >= 0 else np.nan
-            if kind == NUMBER and abs(value) <= limit and not alerts & ON_VALUE:
-                x[out, slots[slot, TERM]] = value + 0.0  # Adding zero turns -0.0 into 0.0.
+            if alerts & IS_PLAIN and is_familiar(extremes, slot, value):
+                if kind == NUMBER:
+                    x[out, slots[slot, TERM]] = value + 0.0  # Adding zero turns -0.0 into 0.0.
+                else:
+                    y[out] = value + 0.0
                 continue
-            faulty = (alerts & CHECK_FORMAT and value == MISWRITTEN) or (
-                alerts & CHECK_SIZE and limit < abs(value) < np.inf
-            )
-            event = 0
+            event, fault = ON_BARE if 0 < abs(value) < np.inf else 0, -1
+            reads_text = slots[slot, UNIT] != 0 or (alerts & TAKES_TEXT != 0 and mode != PEEK)
+            if reads_text and abs(value) > limit and hashes[UNITS, source, row]:
+                amount = np.int64(hashes[AMOUNTS, source, row]).view(np.float64)
+                if hashes[UNITS, source, row] == slots[slot, UNIT]:
+                    value = amount
+                elif amount == TEXT:  # Hex, such as 12e456.
+                    value, event = TEXT, 0
+                elif slots[slot, UNIT]:
+                    fault = OTHER_UNIT if value == MISWRITTEN or kind == TARGET else -1
+                elif kind > TARGET:
+                    value = value if amount == MISWRITTEN else amount
+                elif alerts & ON_UNIT:
+                    value, event = amount, ON_UNIT
+            is_code, reading = False, value
+            if kind <= TARGET:
+                for code in range(slots[slot, FIRST], slots[slot, LAST]):
+                    is_code |= value == codes[code]
+                if is_code:
+                    value, event = np.nan, event & ON_UNIT
+                elif abs(value) < np.inf and is_new and not is_familiar(extremes, slot, value):
+                    slots[slot, UNFAMILIAR], unfamiliar = 1, True
+            if fault < 0 and alerts & CHECK_FORMAT and value == MISWRITTEN:
+                fault = FORMAT
+            elif alerts & CHECK_SIZE and limit < abs(value) < np.inf:
+                fault = SIZE
+
             if kind == TARGET:
-                y[out] = value + 0.0
-                faulty = not abs(value) <= LARGEST
+                y[out] = reading + 0.0
+                if fault < 0 and not abs(value) <= LARGEST:
+                    fault = CODE if is_code else _fault_of(value)
             elif kind == WEIGHT:
                 weight[out] = value if source != UNWEIGHTED else 1.0
-                faulty = not 1 / LARGEST <= weight[out] <= LARGEST
+                fault = -1 if 1 / LARGEST <= weight[out] <= LARGEST else _fault_of(value)
             elif kind == NUMBER:
-                usable = abs(value) < np.inf
+                usable = abs(value) <= limit or (mode == PEEK and abs(value) < np.inf)
                 x[out, slots[slot, TERM]] = value + 0.0 if usable else fills[slot]
-                event = ON_VALUE if usable else ON_MISSING | (ON_STRAY if value == TEXT else 0)
+                if alerts & IS_FLAG:
+                    event = ON_ABSENT if np.isnan(value) else 0 if value == 1 else ON_UNTRUE
+                else:
+                    event |= ON_VALUE if usable else ON_MISSING | (ON_STRAY if value == TEXT else 0)
             elif kind == ORDINAL:
-                label = hashes[source, row] if source >= 0 else 0
+                label = hashes[LABELS, source, row] if source >= 0 else 0
                 level = _find_level(levels, slots[slot, FIRST], slots[slot, LAST], label)
                 x[out, slots[slot, TERM]] = levels[level, 1] if level >= 0 else fills[slot]
                 event = 0 if level >= 0 else ON_MISSING | (0 if np.isnan(value) else ON_STRAY)
             elif kind == UNSEEN_ORDINAL:  # Even "NA" may be one of its levels.
-                event = ON_VALUE if source >= 0 and hashes[source, row] != 0 else 0
+                event = ON_VALUE if source >= 0 and hashes[LABELS, source, row] != 0 else 0
             elif np.isnan(value):
-                if kind == CATEGORY:
+                if kind == CATEGORY and not alerts & IS_FLAG:
                     event = ON_MISSING
                 elif kind == CANDIDATE and slots[slot, EXPECTED] != 0:
                     event = ON_VALUE
             elif kind == CATEGORY:
-                level = _find_level(levels, slots[slot, FIRST], slots[slot, LAST], hashes[source, row])
+                level = _find_level(
+                    levels, slots[slot, FIRST], slots[slot, LAST], hashes[LABELS, source, row]
+                )
                 if level < 0:
                     event = ON_VALUE
                     overflowed += 1
                 elif levels[level, 1] >= 0:
                     x[out, levels[level, 1]] = 1.0
             elif kind == CANDIDATE:
-                if tally[LEARNED] >= slots[slot, NEXT_LOOK] or hashes[source, row] != slots[slot, EXPECTED]:
+                label = hashes[LABELS, source, row]
+                if tally[LEARNED] >= slots[slot, NEXT_LOOK] or label != slots[slot, EXPECTED]:
                     event = ON_VALUE
-            elif kind == UNSEEN:
+            elif kind == UNSEEN or (kind == UNSEEN_NUMBER and abs(numbers[row, source]) < np.inf):
                 event = ON_VALUE
             else:
                 overflowed += 1
@@ -125,18 +174,25 @@ def encode_rows(
                 filled += 1
                 if slots[slot, INDICATOR] >= 0:
                     x[out, slots[slot, INDICATOR]] = 1.0
-            if faulty and culprit < 0:
-                culprit = slot
-            if event & alerts and (mode == ASK or (mode == RESUME and place > start)):
+            if fault >= 0 and culprit < 0 and (is_new or mode == SIFT):
+                culprit, cause = slot, fault
+            if event & alerts and is_new:
                 slots[slot, ASKED] = 1
                 asked = True
 
-        if mode != PEEK:
-            if asked or culprit >= 0:
-                for term in range(x.shape[1]):
-                    x[out, term] = 0.0
-                tally[WRITTEN], tally[CULPRIT] = out, culprit
+        if unfamiliar or (asked and culprit >= 0):
+            asked |= _note_values(slots, extremes, x[out], y[out], culprit >= 0)
+        if asked or culprit >= 0 or mode == SIFT:
+            for term in range(x.shape[1]):
+                x[out, term] = 0.0
+            at = tally[FAULTS]
+            if culprit >= 0 and at < len(faults):
+                faults[at, 0], faults[at, 1], faults[at, 2], tally[FAULTS] = place, culprit, cause, at + 1
+            elif mode != SIFT:
+                tally[WRITTEN], tally[ASKING] = out, culprit < 0
                 return place
+            continue
+        if mode != PEEK:
             tally[LEARNED] += 1
             tally[FILLED] += filled
             tally[OVERFLOWED] += overflowed
@@ -144,6 +200,27 @@ def encode_rows(
         out += 1
     tally[WRITTEN] = out
     return len(index)
+
+
+@kernel(inline=True)
+def _fault_of(value: float) -> int:
+    return NO_VALUE if np.isnan(value) else WORD if value == TEXT else FORMAT if value == MISWRITTEN else SIZE
+
+
+@kernel(inline=True)
+def _note_values(slots: Ints, extremes: Floats, terms: Floats, target: float, rejected: bool) -> bool:
+    """Whether a row's unfamiliar values bring a code to light. A rejected row leaves no trace."""
+    found = False
+    for slot in range(len(slots)):
+        is_target = slots[slot, KIND] == TARGET
+        if rejected:
+            slots[slot, ASKED] = 0
+        elif slots[slot, UNFAMILIAR]:
+            place = note(extremes[slot], target if is_target else terms[slots[slot, TERM]], is_target)
+            if place >= 0:
+                slots[slot, ASKED], slots[slot, CODE_AT], found = 1, place + 1, True
+        slots[slot, UNFAMILIAR] = 0
+    return found
 
 
 @kernel(inline=True)

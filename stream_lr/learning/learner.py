@@ -13,14 +13,13 @@ from stream_lr.learning.gradient.fits import Reading
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.publishing import Publisher
-from stream_lr.rows.batch import Reason, Rows
+from stream_lr.rows.batch import Refusal, Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
 
 log = logging.getLogger(__name__)
 
 OnSolve = Callable[[Message], None]
-Refused = tuple[int, Reason, str]  # A row's index, and why it was rejected.
 ENCODED_ROWS = 4096  # At a time, so that their terms are still in the cache when they are learned.
 
 
@@ -44,16 +43,16 @@ class Learner:
         self._logged_rollbacks = [0, 0]
         self._has_fixed_rate = settings.learning_rate != "auto"
 
-    def learn(self, rows: Rows, index: Ints) -> tuple[list[Learned], list[Refused]]:
+    def learn(self, rows: Rows, index: Ints) -> tuple[list[Learned], list[Refusal]]:
         learned: list[Learned] = []
-        rejected: list[Refused] = []
+        rejected: list[Refusal] = []
         self._attend()  # The fleet may have stopped for it.
         while len(index):
             solves = self.regression.solves
             # A message at a solve must not name terms that later rows admit.
             count = self.regression.rows_to_next_stop if self._on_solve else ENCODED_ROWS
             segments, refused = self.encoder.encode(rows, index[:count])
-            self.rejected += len(refused)
+            self.rejected += sum(len(refusal.rows) for refusal in refused)
             rejected += refused
             learned += map(self._learn_segment, segments)
             index = index[count:]
@@ -64,15 +63,24 @@ class Learner:
         return learned, rejected
 
     def _learn_segment(self, segment: Segment) -> Learned:
-        regression, (index, x, y, weight, extend, columns) = self.regression, segment
-        if extend is not None:
-            regression.widen(extend, columns, x[0])
+        regression, (index, x, y, weight, change, columns) = self.regression, segment
+        foreseen = None
+        if change and change.relearn:
+            reading = regression.online.read()
+            if change.code and len(served := reading.fits[reading.served]) == 1 + len(columns):
+                foreseen = served[0] + x[0] @ served[1:]  # Before its own target has had a say.
+            regression.relearn(change, columns)
+            y, weight = change.void(y, weight)
+        elif change:
+            regression.widen(change.extend, columns, x[0])
         predictions = np.empty(len(y))
         start = 0
         while start < len(y):
             start += regression.learn(x[start:], y[start:], weight[start:], predictions[start:])
             self._attend()
-        return Learned(index, predictions, y)
+        if foreseen is not None:
+            predictions[0] = foreseen
+        return Learned(index, predictions, segment.y)
 
     def _attend(self) -> None:
         if self.regression.attend():

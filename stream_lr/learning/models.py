@@ -1,6 +1,5 @@
 """All the learners of a shard or a file: one, or one for each key."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +9,16 @@ from operator import attrgetter
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.fleet import Fleet
-from stream_lr.learning.learner import Learned, Learner, OnSolve, Refused
+from stream_lr.learning.learner import Learned, Learner, OnSolve
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import window_bytes
-from stream_lr.rows.batch import Batch, Reason, Rejection, Rows, batch_from_columns
+from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
+from stream_lr.rows.missing import without_codes
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
@@ -99,14 +100,15 @@ class Models:
 
     def _learn(self, batch: Batch) -> Outcome:
         runs: list[Learned] = []
-        refused: list[Refused] = []
-        groups = self._route(batch.rows, runs, refused)
+        refused: list[Refusal] = []
+        rows = without_codes(batch.rows, self.settings.missing)
+        groups = self._route(rows, runs, refused)
         left = {self.learners[key]: index for key, index in groups.items()}
         if left and self._fleet:
-            run, left = self._fleet.learn(batch.rows, left)
+            run, left = self._fleet.learn(rows, left)
             runs.append(run)
         for learner, index in left.items():
-            learned, rejected = learner.learn(batch.rows, index)
+            learned, rejected = learner.learn(rows, index)
             runs += learned
             refused += rejected
         touched = dict.fromkeys(groups)
@@ -117,9 +119,8 @@ class Models:
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
             self.learners[None].skipped += len(batch.skipped)
-        late = [Rejection(int(batch.origins[row]), reason, detail) for row, reason, detail in sorted(refused)]
-        rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
-        self.rejected.update(rejection.reason for rejection in rejections)
+        rejections = batch.rejections_with(refused)
+        self.rejected.update(map(attrgetter("reason"), rejections))
         self.skipped += len(batch.skipped)
         outcome = Outcome(rejections, runs)
         if self.on_learn:
@@ -128,13 +129,13 @@ class Models:
 
     def predict(self, rows: Rows) -> Floats:
         """The served predictions; 0 where there is no model yet."""
-        predictions = np.zeros(len(rows))
+        rows, predictions = without_codes(rows, self.settings.missing), np.zeros(len(rows))
         for key, index in split_by_key(rows, self.settings.model_per)[0].items():
             if key in self.learners:
                 predictions[index] = self.learners[key].predict(rows, index)
         return predictions
 
-    def _route(self, rows: Rows, runs: list[Learned], refused: list[Refused]) -> dict[str | None, Ints]:
+    def _route(self, rows: Rows, runs: list[Learned], refused: list[Refusal]) -> dict[str | None, Ints]:
         """Each model's rows that are left to learn, once the new keys have their models."""
         field = self.settings.model_per
         if field is None:
@@ -143,30 +144,41 @@ class Models:
             return {None: np.arange(len(rows))}
         groups, keyless = split_by_key(rows, field)
         detail = f"no value in {field!r}, the --model-per field"
-        refused += [(row, Reason.NO_KEY, detail) for row in keyless.tolist()]
+        refused += [Refusal(keyless, Reason.NO_KEY, lambda _: detail)] * bool(len(keyless))
         self._admit_keys(rows, groups, runs, refused)
         return {key: index for key, index in groups.items() if key in self.learners}
 
     def _admit_keys(
-        self, rows: Rows, groups: dict[str, Ints], runs: list[Learned], refused: list[Refused]
+        self, rows: Rows, groups: dict[str, Ints], runs: list[Learned], refused: list[Refusal]
     ) -> None:
         """A key gets a model with its first usable row, so that bad rows cannot use up the cap."""
-        cap = self.settings.max_keys
-        waiting = [(int(index[0]), key) for key, index in groups.items() if key not in self.learners]
-        while waiting and len(self.learners) < cap:  # In the order of the rows, however they were batched.
-            _, key = heapq.heappop(waiting)
+        cap, waiting = self.settings.max_keys, [key for key in groups if key not in self.learners]
+        if not waiting:
+            return
+        left = np.zeros(len(rows), np.bool_)  # The rows that no model takes.
+        left[np.concatenate([groups[key] for key in waiting])] = True
+        faults = Encoder(self.settings).sift(rows, np.flatnonzero(left)) if len(self.learners) < cap else []
+        usable = np.ones(len(rows), np.bool_)
+        for fault in faults:
+            usable[fault.rows] = False
+        firsts = [(int(own[0]), key) for key in waiting if len(own := groups[key][usable[groups[key]]])]
+        full_at = len(rows) * (len(self.learners) < cap)
+        for first, key in sorted(firsts)[
+            : max(0, cap - len(self.learners))
+        ]:  # However the rows were batched.
             learner = Learner(self.settings, self.name, key, self._on_solve)
-            learned, rejected = learner.learn(rows, groups[key][:1])
-            runs += learned
-            refused += rejected
-            groups[key] = groups[key][1:]
-            if learned:
-                learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
-                self.learners[key] = learner
-            elif len(groups[key]):
-                heapq.heappush(waiting, (int(groups[key][0]), key))
+            learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
+            self.learners[key] = learner
+            runs += learner.learn(rows, np.array([first]))[0]
+            groups[key] = groups[key][groups[key] > first]
+            left[groups[key]] = left[first] = False
+            full_at = first if len(self.learners) == cap else full_at
+        for fault in faults:
+            refused.append(fault._replace(rows=fault.rows[left[fault.rows] & (fault.rows < full_at)]))
         detail = f"{self.settings.model_per!r} already has {cap:,} models; raise --max-keys"
-        refused += [(row, Reason.TOO_MANY_KEYS, detail) for _, key in waiting for row in groups[key].tolist()]
+        refused.append(
+            Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail)
+        )
 
     def publish(self, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.features.encoder import Column
+from stream_lr.features.encoder import VOID, Change, Column
 from stream_lr.kernels import advancing as a
 from stream_lr.kernels.advancing import Core
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
@@ -57,6 +57,17 @@ class Regression:
         self.online.widen(columns, extend(self.window.recent(ROWS_TO_SEED_A_TERM)[0]), first_row)
         self.window.widen(extend)
         self.drift.forget_estimates(len(columns))
+
+    def relearn(self, change: Change, columns: Sequence[Column]) -> None:
+        """Learn the rows that the window holds again, as they read now."""
+        self.window.widen(change.extend)
+        x, y, weight, outlier = self.window.recent(self.samples)
+        y, weight = change.void(y, weight)
+        real = weight > VOID
+        self.online.relearn(columns, x[real], y[real], weight[real], outlier[real])
+        self.window.retarget(y, weight, outlier | ~real)
+        self.drift.start_afresh(len(columns))
+        self._tally[a.SOLVE_DUE] = self.solved_at > 0
 
     def learn(self, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> int:
         """Learn rows, fill `predictions`, and return how many: all, unless `attend` has work to do first."""

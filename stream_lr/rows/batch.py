@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from stream_lr.rows.cells import LimitError, ShapeError, flatten
 from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
 from stream_lr.rows.notes import Instant, Note
 
-__all__ = ["Batch", "Reason", "Rejection", "Rows", "batch_from_columns", "batch_from_dicts"]
+__all__ = ["Batch", "Reason", "Refusal", "Rejection", "Rows", "batch_from_columns", "batch_from_dicts"]
 
 BATCH_CELLS = 1_000_000  # Readers cut their batches at about this many rows × fields.
 
@@ -39,6 +40,14 @@ class Rejection(NamedTuple):
     detail: str
 
 
+class Refusal(NamedTuple):
+    """Rows of a batch that one cause rejects. The words cost more than a row, so they come on demand."""
+
+    rows: Ints
+    reason: Reason
+    detail: Callable[[int], str]
+
+
 class Unusable(Exception):
     """A record, or a row in one, is to be rejected."""
 
@@ -60,6 +69,22 @@ class Batch:
     origins: Ints  # For each row, the index of its message, or its row number in the file.
     rejections: list[Rejection] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)  # Origins of tombstones and deletes.
+
+    def rejections_with(self, refusals: Sequence[Refusal]) -> list[Rejection]:
+        """One for each rejected row, in order. A record's rows with one cause share the first one's."""
+        late: list[Rejection] = []
+        if refusals:
+            rows = np.concatenate([refusal.rows for refusal in refusals])
+            causes = np.repeat(np.arange(len(refusals)), [len(refusal.rows) for refusal in refusals])
+            order = np.argsort(rows, kind="stable")
+            rows, causes, origins = rows[order], causes[order], self.origins[rows[order]]
+            _, first, shared = np.unique(origins * len(refusals) + causes, True, True)
+            made = [
+                Rejection(origin, refusals[cause].reason, refusals[cause].detail(row))
+                for origin, cause, row in np.stack([origins, causes, rows], 1)[first].tolist()
+            ]
+            late = list(map(made.__getitem__, shared.tolist()))
+        return sorted(self.rejections + late, key=attrgetter("origin"))
 
 
 class Chunk(NamedTuple):

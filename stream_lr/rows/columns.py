@@ -1,6 +1,6 @@
 """Rows held by column: the one form in which records, files and frames reach learning and scoring."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import chain
@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.rows.cells import MISSING, ShapeError, clean, flatten, is_nested, read_label, read_number
+from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
+from stream_lr.rows.cells import MISSING, TEXT, ShapeError, clean, flatten, is_nested, read_label, read_number
 from stream_lr.rows.notes import Instant
 
 # MISSING like any NaN, but its bits tell a field that a row does not have from one that is null.
 _ABSENT_BITS = np.uint64(0x7FF8_0000_0000_0001)
 ABSENT = float(_ABSENT_BITS.view(np.float64))
+
+LABELS, UNITS, AMOUNTS = range(3)  # The planes of `Rows.hashes`.
 
 _CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
 _decode_numbers = msgspec.json.Decoder(list[float | None]).decode
@@ -45,8 +48,8 @@ class Rows:
         self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
         self._spell = spell
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
-        self._hashed: set[int] = set()
-        self._hashes = np.empty(numbers.shape[::-1], np.int64)
+        self._hashed: set[tuple[int, int]] = set()
+        self._hashes = np.empty((AMOUNTS + 1, *numbers.shape[::-1]), np.int64)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -73,14 +76,39 @@ class Rows:
         codes, texts = self.labels(column)
         return texts[int(codes[row])]
 
-    def hashes(self, columns: frozenset[int]) -> Ints:
-        """Fields × rows: `hash(label)`, filled in for these columns. Compiled code finds levels by it."""
-        if not columns <= self._hashed:
-            for column in columns - self._hashed:
-                codes, texts = self.labels(column)
-                self._hashes[column] = np.fromiter(map(hash, texts), np.int64, len(texts))[codes]
-            self._hashed |= columns
+    def hashes(self, wanted: Set[tuple[int, int]]) -> Ints:
+        """Planes × fields × rows, filled in for these planes and columns. Compiled code reads text by it.
+
+        LABELS has `hash(label)`. UNITS has `hash(unit)` or 0, and comes with the bits of the AMOUNTS.
+        """
+        if not wanted <= self._hashed:
+            for plane, column in wanted - self._hashed:
+                if plane == LABELS:
+                    codes, texts = self.labels(column)
+                    self._hashes[plane, column] = np.fromiter(map(hash, texts), np.int64, len(texts))[codes]
+                else:
+                    self._measure(column)
+            self._hashed |= wanted
         return self._hashes
+
+    def amounts(self, column: int, unit: str) -> Floats:
+        """The column's numbers, with those that are written in this unit."""
+        planes = self.hashes({(UNITS, column)})[:, column]
+        return np.where(
+            planes[UNITS] == hash(unit), planes[AMOUNTS].view(np.float64), self.numbers[:, column]
+        )
+
+    def _measure(self, column: int) -> None:
+        self._hashes[UNITS, column] = 0
+        if (np.abs(self.numbers[:, column]) > HEX_OR_HUGE).any():
+            codes, texts = self.labels(column)
+            values, units = zip(*map(_amount_or_hex, texts), strict=True)
+            self._hashes[UNITS, column] = np.fromiter(map(hash, units), np.int64, len(units))[codes]
+            self._hashes[AMOUNTS, column] = np.array(values).view(np.int64)[codes]
+
+
+def _amount_or_hex(label: str) -> tuple[float, str]:
+    return read_amount(label) or (TEXT, "(hex)" if is_hex(label) else "")
 
 
 @lru_cache(maxsize=16)

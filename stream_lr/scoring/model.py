@@ -10,8 +10,10 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.errors import StreamLRError
+from stream_lr.rows.amounts import read_in_unit
 from stream_lr.rows.cells import flatten, read_label, read_number
 from stream_lr.rows.columns import Rows, rows_from_flat, rows_of
+from stream_lr.rows.missing import holds_code
 from stream_lr.scoring.message import FORMAT, Message
 from stream_lr.scoring.spelling import Expected
 from stream_lr.scoring.terms import Factor, Field
@@ -78,6 +80,10 @@ class Model:
         for field in self.message.fields:
             cell, effects = cells.get(field.name), self._effects[field.name]
             value = _rank(field, read_label(cell)) if field.kind == "ordinal" else read_number(cell)
+            if field.unit and math.isinf(value):
+                value = read_in_unit(read_label(cell), field.unit, value)
+            if field.missing and (read_label(cell) if math.isinf(value) else value) in field.missing:
+                value = math.nan
             if field.kind == "category":
                 total += effects.get(None if math.isnan(value) else read_label(cell), 0.0)
                 continue
@@ -106,7 +112,7 @@ class Model:
         values = {}
         for field in self.message.fields:
             column, effects = rows.position.get(field.name), self._effects[field.name]
-            numbers = np.full(len(rows), math.nan) if column is None else rows.numbers[:, column]
+            numbers = np.full(len(rows), math.nan) if column is None else field_numbers(field, rows, column)
             if column is not None and field.kind != "number":
                 codes, texts = rows.labels(column)
                 if field.kind == "ordinal":
@@ -120,6 +126,14 @@ class Model:
             for coefficient, factors in self._products:
                 total += coefficient * math.prod(values[f.field] for f in factors for _ in range(f.power))
         return total
+
+
+def field_numbers(field: Field, rows: Rows, column: int) -> Floats:
+    """A column as `read_number` gives it, but with the field's unit understood and its codes missing."""
+    numbers = rows.amounts(column, field.unit) if field.unit else rows.numbers[:, column]
+    if not field.missing:
+        return numbers
+    return np.where(holds_code(rows, column, numbers, field.missing), math.nan, numbers)
 
 
 def _rank(field: Field, label: str) -> float:

@@ -39,12 +39,14 @@ class Expected:
         if 2 * filled_per_row > len(fields):  # As with counts of words, where new names are the rule.
             optional = {term.field for term in terms if term.kind == "missing"}
             self._needed = tuple(name for name in self._all if name not in optional)
+        flags = {field.name for field in fields if field.flag}
+        self._needs_any = not flags.issuperset(self._needed)
 
     def check(self, cells: Mapping[str, object]) -> None:
         for stray, field in self._suspects(tuple(cells)):
             if math.isnan(read_number(cells.get(field))) and not math.isnan(read_number(cells[stray])):
                 raise _misspelt(stray, field)
-        if self._needed and cells.keys().isdisjoint(self._all):
+        if self._needs_any and cells.keys().isdisjoint(self._all):
             raise self._foreign(cells)
 
     def insist(self, rows: Rows) -> None:
@@ -54,7 +56,7 @@ class Expected:
     def faults(self, rows: Rows) -> dict[int, FieldError]:
         """What `check` would raise, by row."""
         found: dict[int, FieldError] = {}
-        if self._needed:
+        if self._needs_any:
             foreign = np.flatnonzero(rows.lack(self._all)).tolist()
             if foreign:
                 others = [name for name in rows.names if not rows.lack([name])[foreign[0]]]

@@ -13,6 +13,9 @@ class Field(Struct, frozen=True, omit_defaults=True):
     fill: float | None = None  # What a missing number, or an unknown ordinal level, counts as.
     origin: float | None = None  # Powers and products are computed about this value.
     levels: tuple[str, ...] = ()  # An ordinal's levels in order; a category's, the reference level first.
+    unit: str | None = None  # The unit, currency or percent sign that a number's cells may carry.
+    missing: tuple[float | str, ...] = ()  # Numbers and labels that stand for no value.
+    flag: bool = False  # It has only been true or absent, so absent is no gap.
 
 
 class Factor(Struct, frozen=True):

@@ -37,6 +37,9 @@ class ModelSettings:
         (), help="An ordered category and its levels; repeat for more.", metavar="FIELD=A,B,C", fixed=True
     )
     ignore: tuple[str, ...] = option((), help="Fields to leave out.", metavar="A,B", fixed=True)
+    missing: tuple[str, ...] = option(
+        (), help="Values that mean no reading, in every field or in one.", metavar="V,FIELD=V", fixed=True
+    )
     degree: int = option(1, help="Add powers and products of numbers up to this degree.", fixed=True)
     weight: str | None = option(None, help="The field with each row's weight.", metavar="FIELD", fixed=True)
     model_per: str | None = option(

@@ -39,11 +39,6 @@ def test_identifiers_and_times_are_left_out_and_logged_once(cell, caplog):
     assert line.startswith("Field 'f' is left out")
 
 
-def test_numbers_with_units_are_named_as_such(caplog):
-    assert with_field(f"{n}.5 kg" for n in range(50)).names == ["x"]
-    assert "numbers with units" in caplog.text
-
-
 @pytest.mark.parametrize(
     "cell",
     [lambda n: f"c{random.Random(n).randrange(100)}", lambda n: f"c{n % 100}", lambda n: f"c{n // 15}"],
@@ -75,7 +70,7 @@ def test_stray_words_are_logged_once_and_counted(caplog):
 
 
 def test_a_word_that_is_there_or_not_is_a_flag():
-    cells = ["yes", None] * 40
+    cells = ["sale", None] * 40
     assert with_field(cells).column("f=(missing)") == [cell is None for cell in cells]
 
 
@@ -89,7 +84,7 @@ def test_a_named_field_is_used_even_if_it_looks_like_times():
     assert len(with_field(days, categorical=("f",)).names) == 5
 
 
-@pytest.mark.parametrize("cell", ["1,5", "1,234.50", "$3"])
+@pytest.mark.parametrize("cell", ["1,5", "1,234.50", "1.234,50 €"])
 def test_formatted_numbers_reject_their_rows_and_never_become_levels(cell):
     encoded = with_field([cell] * 50)
     assert encoded.names == []
@@ -107,8 +102,19 @@ def test_base64_decimals_with_no_schema_never_become_levels(size, caplog):
     assert "base64" in caplog.text + encoded.survey.nothing_learned()
 
 
-def test_four_letter_words_are_not_taken_for_base64():
-    assert len(with_field(["Oslo", "Rome", "NYSE", "blue", "iPad"] * 5).names) == 5
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Oslo Rome NYSE blue iPad",
+        "PartTime FullTime",
+        "GasA GasW Grav OthW",
+        "iPad iMac eBay WiFi PhDs mRNA",
+        "LinkedIn FaceBook WhatsApp Gen2Plus",
+        "1Fam 2Fam Km/h AB+x",
+    ],
+)
+def test_words_are_not_taken_for_base64(words):
+    assert len(with_field(words.split() * 5).names) == len(words.split())
 
 
 def test_many_models_log_a_field_once(caplog):

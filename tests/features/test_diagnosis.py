@@ -28,7 +28,7 @@ def test_named_fields_that_never_appear_get_near_spellings():
 
 def test_fields_that_made_no_term_are_listed():
     encoded = Encoded(ignore=("note",)).dicts([{"id": f"a{n}", "x": n, "note": "", "y": 1} for n in range(5)])
-    assert ": 'id';" in encoded.survey.unused_fields([encoded.encoder])
+    assert ": 'id'." in encoded.survey.unused_fields([encoded.encoder])
 
 
 def test_a_field_that_the_log_has_named_is_not_listed_again():

@@ -202,10 +202,11 @@ def test_users_text_does_not_collide_with_generated_names():
     ("row", "options", "terms"),
     [
         (lambda n: {"c": f"level {n}"}, {"categorical": ("c",)}, 255),
-        (lambda n: {f"field {n}": n}, {"max_terms": 100}, 100),
+        (lambda n: {f"field {n // 3}": n}, {"max_terms": 100}, 100),
+        (lambda n: {f"field {n}": n}, {"max_terms": 100}, 64),
         (lambda n: {f"field {n}": "word"}, {}, 0),
     ],
-    ids=["levels", "numeric fields", "text fields"],
+    ids=["levels", "numeric fields", "numbers that come once", "text fields"],
 )
 def test_caps_bound_the_state(row, options, terms, caplog):
     encoded = Encoded(**options).records(as_json(row(n) | {"y": 0} for n in range(5000)))
@@ -219,7 +220,7 @@ def test_only_the_newest_rows_need_extending():
     rows = batch_from_dicts([{"c": level, "y": 0} for level in "abcdabcd"]).rows
     last = Encoder(ModelSettings()).encode(rows, np.arange(8))[0][-1]
     assert last.index[0] == 5
-    assert last.extend(np.zeros((2, 0))).tolist() == [[0, 0, 1], [0, 0, 0]]
+    assert last.change.extend(np.zeros((2, 0))).tolist() == [[0, 0, 1], [0, 0, 0]]
 
 
 def test_rows_are_split_by_key_in_order_of_appearance():

@@ -11,6 +11,7 @@ import pytest
 
 from stream_lr.formats.decoder import Decoder
 from stream_lr.rows.batch import batch_from_columns
+from stream_lr.rows.columns import LABELS, UNITS
 from tests.support.encoding import TRUTH, Encoded, as_arrow, as_json, flats
 
 
@@ -114,4 +115,4 @@ def test_a_damaged_stream_gives_rows_or_one_rejection(compression):
             value[rng.randrange(4, len(value))] = rng.randrange(256)
         [batch] = Decoder().decode([bytes(value)])
         assert bool(len(batch.rows)) != len(batch.rejections)
-        batch.rows.hashes(frozenset(range(len(batch.rows.names))))
+        batch.rows.hashes({(plane, at) for plane in (LABELS, UNITS) for at in batch.rows.position.values()})

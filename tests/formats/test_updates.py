@@ -61,7 +61,7 @@ FORMS = {
         ({}, False),
         ({"note": "paid", "at": "2026-01-01"}, False),
         ({"x": UNAVAILABLE}, False),
-        ({"y": 99}, True),
+        ({"y": 60}, True),
         ({"x": 99}, True),
         ({"x": None}, True),
         ({"shop": "c"}, True),
@@ -157,9 +157,9 @@ def test_an_unavailable_value_is_no_value_and_no_change(placeholder):
 
 
 def timed(name, with_schema=True):
-    schema = {"fields": [{"field": "built", "name": name}]} if with_schema else None
-    rows = [{"built": 7000 + n * n % 13, "x": n % 5} for n in range(60)]
-    return [{"schema": schema, "payload": row | {"y": 2 * row["built"] + row["x"]}} for row in rows]
+    schema = {"fields": [{"field": "stage", "name": name}]} if with_schema else None
+    rows = [{"stage": 7000 + n * n % 13, "x": n % 5} for n in range(60)]
+    return [{"schema": schema, "payload": row | {"y": 2 * row["stage"] + row["x"]}} for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -171,17 +171,17 @@ def timed(name, with_schema=True):
 )
 def test_a_time_makes_no_term_unless_it_is_asked_for(name):
     assert list(learn(timed(name)).messages(fresh=True)[0].coefficients) == ["x"]
-    [named] = learn(timed(name), features=("built", "x")).messages(fresh=True)
-    assert named.fits["exact"].coefficients == pytest.approx({"built": 2, "x": 1})
+    [named] = learn(timed(name), features=("stage", "x")).messages(fresh=True)
+    assert named.fits["exact"].coefficients == pytest.approx({"stage": 2, "x": 1})
 
 
 def test_a_model_that_has_a_term_of_a_time_keeps_learning_and_scoring_it():
     records = timed("io.debezium.time.Date")
     [message] = learn(records, models=learn(timed("", with_schema=False), serve="exact")).messages(fresh=True)
-    assert message.fits["exact"].coefficients == pytest.approx({"built": 2, "x": 1})
+    assert message.fits["exact"].coefficients == pytest.approx({"stage": 2, "x": 1})
     [batch] = Decoder().decode(as_json(records))
     assert Model(message).predict_many(batch) == pytest.approx([r["payload"]["y"] for r in records])
-    assert plain_rows(batch.rows)[0]["built"] == "1989-03-02"
+    assert plain_rows(batch.rows)[0]["stage"] == "1989-03-02"
 
 
 def test_a_time_that_comes_late_is_still_left_out_after_a_restart():
@@ -196,7 +196,7 @@ def test_a_time_that_comes_late_is_still_left_out_after_a_restart():
 
 
 def test_a_year_is_a_number():
-    assert "built" in learn(timed("io.debezium.time.Year")).messages(fresh=True)[0].coefficients
+    assert "stage" in learn(timed("io.debezium.time.Year")).messages(fresh=True)[0].coefficients
 
 
 def test_what_debezium_really_sent():
@@ -208,11 +208,11 @@ def test_what_debezium_really_sent():
     rows = {
         origin + 1: row for origin, row in zip(batch.origins.tolist(), plain_rows(batch.rows), strict=True)
     }
-    own = "id area rooms balcony fee rate city sold_at listed built notes price v status y"
+    own = "id area rooms balcony fee rate city sold_at listed stage notes price v status y"
     assert set(batch.rows.names) == set(own.split())
     assert rows[2] == rows[7] == rows[12]
-    assert rows[6] == rows[10] == rows[2] | {"listed": 1798759203652758, "built": 7532}
-    assert [rows[2][name] for name in ("area", "rate", "price", "built")] == [
+    assert rows[6] == rows[10] == rows[2] | {"listed": 1798759203652758, "stage": 7532}
+    assert [rows[2][name] for name in ("area", "rate", "price", "stage")] == [
         83.7,
         0.671,
         287421.3,

@@ -41,9 +41,9 @@ def test_one_wild_value_does_no_lasting_harm(place, row, options):
         )
 
 
-def test_a_sentinel_that_recurs_stays_out():
+def test_a_glitch_that_recurs_stays_out():
     x, y, slopes = linear_stream(ROWS)
-    x[100::100, 0] = -9999
+    x[100::100, 0] = -9999 - np.arange(59)  # One exact value would be a code, and so missing.
     message = learned(columns(x, y))
     assert message.outliers == 59
     assert list(message.coefficients.values()) == pytest.approx(slopes, abs=0.1)

@@ -10,7 +10,7 @@ from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder
 from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.files.reader import read_file
-from stream_lr.rows.batch import Rejection, batch_from_dicts
+from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings
 
 TRUTH = {"intercept": 7.0, "area": 2.5, "rooms": -3.0, "city=Tromsø": 10.0, "city=Bodø": -4.0}
@@ -48,14 +48,14 @@ class Encoded:
         for batch in batches:
             segments, rejected = self.encoder.encode(batch.rows, np.arange(len(batch.rows)))
             for segment in segments:
-                earlier = segment.extend(self.x) if segment.extend else self.x
+                earlier = segment.change.extend(self.x) if segment.change else self.x
                 self.x = np.vstack([earlier, segment.x])
                 self.y += segment.y.tolist()
                 self.weight += segment.weight.tolist()
                 self.origins += batch.origins[segment.index].tolist()
-            late = [Rejection(int(batch.origins[row]), reason, detail) for row, reason, detail in rejected]
-            self.survey.add(batch, batch.rejections + late)
-            self.rejections += sorted(batch.rejections + late, key=lambda rejection: rejection.origin)
+            rejections = batch.rejections_with(rejected)
+            self.survey.add(batch, rejections)
+            self.rejections += rejections
             self.skipped += batch.skipped
         return self
 

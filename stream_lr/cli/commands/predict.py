@@ -16,11 +16,13 @@ from stream_lr.cli.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
 from stream_lr.errors import StreamLRError
+from stream_lr.rows.amounts import miswritten
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.cells import MISWRITTEN, TEXT
 from stream_lr.scoring.keyed import Scorer
-from stream_lr.scoring.model import Model
+from stream_lr.scoring.model import Model, field_numbers
 from stream_lr.scoring.spelling import FieldError
+from stream_lr.scoring.terms import Field
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
@@ -83,6 +85,10 @@ class _Account:
             self._scorer.replace(None, model)
         fields = [field for model in models for field in model.message.fields]
         self._fields = dict.fromkeys(field.name for field in fields)
+        # Keyed models may differ; a cell is strange if it is so to all of them.
+        self._readings = {
+            Field(field.name, "number", unit=field.unit, missing=field.missing) for field in fields
+        }
         self._levels: dict[str, set[str]] = {}
         for field in fields:
             if field.kind != "number":
@@ -121,7 +127,11 @@ class _Account:
         for name in self._fields:
             if (column := rows.position.get(name)) is None:
                 continue
+            readings = [field for field in self._readings if field.name == name]
             numbers = rows.numbers[:, column]
+            for field in readings:
+                read = field_numbers(field, rows, column)
+                numbers = np.where(np.isinf(read), numbers, read)
             if name in self._levels:
                 codes, texts = rows.labels(column)
                 unknown = np.array([text not in self._levels[name] for text in texts], bool)
@@ -129,10 +139,8 @@ class _Account:
                 continue
             self._strange[name] += int((numbers == TEXT).sum())
             for row in np.flatnonzero(numbers == MISWRITTEN).tolist():
-                refused[row] = (
-                    Reason.NUMBER_FORMAT,
-                    f"{name} is {rows.label(row, column)!r}, not a plain number",
-                )
+                text, unit = rows.label(row, column), max(field.unit or "" for field in readings)
+                refused[row] = (Reason.NUMBER_FORMAT, f"{name} is {text!r}, {miswritten(text, unit)}")
         return refused
 
     def sentences(self, path: str) -> list[str]:

@@ -68,6 +68,13 @@ class DriftMonitor:
         tests = self._lag // self._stride + 1
         self._estimates, self._ends = np.empty((tests, ALIAS + 1, terms + 1)), np.zeros(tests, np.int64)
 
+    def start_afresh(self, terms: int) -> None:
+        """Call when the rows so far have been misread, which spoils the anchor too."""
+        self._set_anchor(NO_ESTIMATE, 0)
+        self.forget_estimates(terms)
+        if self.last_change and max(self.last_change[1], default=-1) >= terms:
+            self.last_change = (self.last_change[0], [INTERCEPT])
+
     def examine(self, window: Window) -> None:
         suspicion, end = self._status.item(s.SUSPICION), window.samples
         rows = window.excerpt(end - self._size, end)

@@ -131,6 +131,21 @@ class OnlineFits:
         new.fits["rollbacks"] = old.fits["rollbacks"]
         kernel.learn_rows(new, x, y, weight, outliers, np.empty(len(y)))
 
+    def relearn(
+        self, columns: Sequence[Column], x: Floats, y: Floats, weight: Floats, outliers: Flags
+    ) -> None:
+        """Start again in other terms from these rows. The counts and the costs go on."""
+        old = self.memory
+        self.memory = _blank_memory(old.rules, np.zeros(1, COLUMN))
+        self.widen(columns, x[:0], np.zeros(len(columns)))
+        if len(y):
+            self.memory.progress["samples"] = len(y)
+            self.learn_again(x, y, weight, outliers)
+        for name in ("samples", "outliers", "blocks", "history_length"):
+            self.memory.progress[name] = old.progress[name]
+        self.memory.fits["rollbacks"] = old.fits["rollbacks"]
+        self.memory = self.memory._replace(recent=old.recent, history=old.history)
+
     def read(self) -> Reading:
         fits, figures = np.zeros((len(FITS), len(self.memory.columns))), np.zeros(readout.FIGURES)
         served = readout.read_out(self.memory, fits, figures)

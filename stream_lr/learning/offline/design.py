@@ -1,7 +1,7 @@
 """Gathers the rows of a file as one matrix of terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.formats.updates import Updates
 from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.rows.missing import without_codes
 from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
@@ -34,27 +35,29 @@ class Intake:
     def __init__(self, encoder: Encoder, settings: ModelSettings, account: Account | None) -> None:
         self.rejections: list[Rejection] = []
         self.skipped = 0
+        self.voided = 0  # Rows whose target proved to be a code after they had been taken.
         self.survey = Survey(settings)
         self.seen = Seen()
         self._updates = Updates(settings)
         self._encoder = encoder
         self._account = account
+        self._missing = settings.missing
 
     def segments(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Segment]]:
-        for batch in batches:
+        for as_read in batches:
+            batch = replace(as_read, rows=without_codes(as_read.rows, self._missing))
             segments, refused = [], []
             for index in self._updates.sift(batch.rows, lambda _: self._encoder.fields, self._skip):
                 encoded, rejected = self._encoder.encode(batch.rows, index)
                 segments += encoded
                 refused += rejected
-            late = [Rejection(int(batch.origins[row]), reason, detail) for row, reason, detail in refused]
-            rejections = sorted(batch.rejections + late, key=attrgetter("origin"))
+            rejections = batch.rejections_with(refused)
             self.rejections += rejections
             self.skipped += len(batch.skipped)
             self.seen.add(batch.rows, (segment.index for segment in segments))
             self.survey.add(batch, rejections)
             if self._account:
-                self._account(batch, rejections, used=len(batch.rows) - len(refused))
+                self._account(batch, rejections, used=sum(len(segment.y) for segment in segments))
             yield from ((batch, segment) for segment in segments)
 
     def _skip(self, key: str | None) -> None:
@@ -62,14 +65,19 @@ class Intake:
 
     def design(self, batches: Iterable[Batch]) -> Design:
         parts: list[Design] = []
+        codes: list[float] = []
         for _, segment in self.segments(batches):
-            if segment.extend and parts:
+            if (change := segment.change) and parts:
                 x, y, weight = _joined(parts)
-                parts = [Design(segment.extend(x), y, weight)]
+                parts = [Design(change.extend(x), y, weight)]
+                codes += change.code[:1] if change.code else []
             parts.append(Design(segment.x, segment.y, segment.weight))
         if not parts:
             raise StreamLRError(self.survey.nothing_learned())
-        return _joined(parts)
+        design = _joined(parts)
+        coded = np.isin(design.y, codes)
+        self.voided = int(coded.sum())
+        return Design(*(array[~coded] for array in design)) if self.voided else design
 
 
 def _joined(parts: list[Design]) -> Design:

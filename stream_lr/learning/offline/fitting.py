@@ -86,7 +86,7 @@ def fit_batch(
         version=1,
         target=settings.target,
         samples=len(design.y),
-        rejected=len(intake.rejections),
+        rejected=len(intake.rejections) + intake.voided,
         skipped=intake.skipped,
         served=served,
         intercept=solved.fit.intercept,

@@ -64,6 +64,10 @@ class Ring:
         if start < self.end:
             self.arrays.outlier[np.arange(start, self.end) % len(self.arrays.y)] = outlier[start - self.end :]
 
+    def retarget(self, y: Floats, weight: Floats, outlier: Flags) -> None:
+        places = np.arange(self.start, self.end) % max(1, len(self.arrays.y))
+        self.arrays.y[places], self.arrays.weight[places], self.arrays.outlier[places] = y, weight, outlier
+
     def state(self) -> State:
         return {"start": self.start} | self.read(np.arange(self.start, self.end))._asdict()
 

@@ -85,6 +85,11 @@ class Window:
         self._ring.flag(outlier)
         self.blocks = self._blank_blocks()
 
+    def retarget(self, y: Floats, weight: Floats, outlier: Flags) -> None:
+        """Set these anew for all the rows that are held."""
+        self._ring.retarget(y, weight, outlier)
+        self.blocks = self._blank_blocks()
+
     def recent(self, count: int) -> Samples:
         """A copy of the newest rows, oldest first; fewer than `count` if no more are held."""
         return self._ring.read(np.arange(max(self.samples - count, self.oldest), self.samples))

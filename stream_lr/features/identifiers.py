@@ -1,0 +1,128 @@
+"""Tells numbers that name a thing or a moment from numbers that measure, by name and first values."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+TIMES, IDENTIFIERS, COUNTER = "it holds times", "it holds identifiers", "it counts the rows"
+SHAPED_VALUES, COUNTED_VALUES = 8, 24
+_ABOVE_YEARS = 3000
+_FOLLOWS = 0.55  # One unrelated target in 200 correlates so well with a count of 24.
+
+# These match a name's words in lower case, with a space between them.
+_THING = (
+    "(user|customer|cust|client|member|account|order|invoice|ticket|transaction|txn|session|request|event|trace"
+    "|store|shop|branch|product|item|article|device|sensor|station|machine|employee|patient|student|movie|row"
+    "|record|serial|sequence|phone|zip|postal|batch|lot|part|case|message|msg|vendor|seller|site|location)"
+)
+_IDENTIFIER = re.compile(
+    rf"(.* )?(id|uuid|guid|pk|sku|ean|isbn|lsn|seq|zip|zipcode|postcode"
+    rf"|{_THING} ?(id|no|nr|num|number|code|key))"
+    r"|id .*|customer|invoice|store|shop|index|idx|rownames?|unnamed \d+|(index )?level 0"
+)
+_TAG = re.compile(rf"(.* )?(no|nr|code|key|ref|hash|serial|sequence|phone)|number|{_THING}")
+_COUNTER = re.compile(r"no|nr|row|line|record|instant|sequence|serial|offset|\d+")
+_EVENT = (
+    "(created|updated|modified|inserted|deleted|listed|built|born|due|expires|expiry|hired|joined|registered"
+    "|published|posted|signed)"
+)
+_DATE = re.compile(
+    r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday|day|week|month|period"
+    rf"|{_EVENT}|(.* )?(\w+ed|{_EVENT}|sold|paid|sent|seen|made|taken|starts|ends) (at|on)"
+)
+_STAMP = re.compile(r".*(time ?stamp|date ?time).*")
+_CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event )?time|t")
+_QUANTITY = re.compile(
+    r"\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
+    r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency)\b"
+)
+_CALENDAR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
+_FIRST_EPOCH, _LAST_EPOCH = 946_684_800, 2_208_988_800  # The years 2000 to 2039.
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+
+
+@lru_cache(maxsize=4096)
+def names_a_label(name: str) -> bool:
+    """Whether the name alone says that the field measures nothing."""
+    return bool(_IDENTIFIER.fullmatch(_words(name)) or _STAMP.fullmatch(_words(name)))
+
+
+def is_identifier(name: str, first: float) -> bool:
+    words = _words(name)
+    return bool(_IDENTIFIER.fullmatch(words) or (abs(first) >= 1000 and _TAG.fullmatch(words)))
+
+
+def is_time(name: str, value: float) -> bool:
+    """By its name, and one value that is no year, no day of the month and no round of training."""
+    words = _words(name)
+    if abs(value) < _ABOVE_YEARS or not _DATE.fullmatch(words):
+        return bool(_STAMP.fullmatch(words) or (_shape(value) and _CLOCK.fullmatch(words)))
+    return True
+
+
+def _shape(value: float) -> str:
+    if value < 1.9e7:
+        return ""
+    if value.is_integer() and _CALENDAR.fullmatch(f"{value:.0f}"):
+        return "calendar"
+    for unit, scale in (("s", 1), ("ms", 1e3), ("us", 1e6), ("ns", 1e9)):
+        if _FIRST_EPOCH <= value / scale < _LAST_EPOCH:
+            return unit
+    return "long" if 1e15 <= value < 2**64 else ""
+
+
+def is_doubtful(name: str, values: Sequence[float]) -> bool:
+    """Whether more values could show the field to be no measurement."""
+    words = _words(name)
+    if len(values) < SHAPED_VALUES and (_DATE.fullmatch(words) or _CLOCK.fullmatch(words)):
+        return True
+    if _QUANTITY.search(words):
+        return False
+    return (len(values) < SHAPED_VALUES and _is_shaped(values)) or _counts(name, values)
+
+
+def _is_shaped(values: Sequence[float]) -> bool:
+    shapes = {_shape(value) for value in values if value}
+    return bool(shapes) and "" not in shapes and (len(shapes) == 1 or shapes == {"ns", "long"})
+
+
+def _counts(name: str, values: Sequence[float]) -> bool:
+    # R reads its own row names back as X.
+    likely = values[0] >= _ABOVE_YEARS or name == "X" or _COUNTER.fullmatch(_words(name))
+    steady = all(after == before + 1 for before, after in pairwise(values))
+    return bool(likely) and values[0].is_integer() and steady
+
+
+def judge_values(name: str, values: Sequence[float], least: int = SHAPED_VALUES) -> str:
+    """Why a field with these first values is no measurement; empty if it may be one."""
+    if any(is_time(name, value) for value in values):
+        return TIMES
+    if len(values) < least or not _is_shaped(values) or _QUANTITY.search(_words(name)):
+        return ""
+    values = [value for value in values if value]
+    shapes = set(map(_shape, values))
+    if all(float(f"{value:.4g}") == value for value in values):  # Such as 1.5e9.
+        return ""
+    if "long" in shapes:
+        return IDENTIFIERS
+    falls = sum(after < before for before, after in pairwise(values))
+    stamped = shapes != {"s"} or all(map(float.is_integer, values)) or "time" in _words(name)
+    near = stamped and max(values) < 1.3 * min(values)
+    return TIMES if near or shapes == {"calendar"} or falls <= len(values) // SHAPED_VALUES else ""
+
+
+def counts_rows(name: str, values: Sequence[float], targets: Sequence[float]) -> bool:
+    """Whether the field has risen by one in each row, and the target has not gone with it."""
+    if len(values) < COUNTED_VALUES or not _counts(name, values):
+        return False
+    try:
+        return abs(statistics.correlation(values[1:], targets[1:])) < _FOLLOWS
+    except statistics.StatisticsError:  # The target is constant.
+        return False
