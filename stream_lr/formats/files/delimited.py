@@ -31,7 +31,7 @@ def read_delimited(
     *head, rest = "".join(islice(texts, 2)).split("\n", HEAD_LINES)
     if hint := head and re.fullmatch(r'"?sep=([^"])"?\W*', head[0], re.IGNORECASE):
         delimiter, head[0] = delimiter or hint[1], ""
-    if not any(line.strip(",; \t") for line in [*head, rest]):
+    if not (first := next((line.strip() for line in [*head, rest] if re.search(r"[^,;\s]", line)), "")):
         return None
     found = [it for it in _DELIMITERS if any(it in line.replace("\t", _ALIGNED) for line in head)]
     headers = {
@@ -40,9 +40,8 @@ def read_delimited(
         if (header := _header(head, wanted, guess)) and (delimiter or _is_plausible(header, guess))
     }
     if not headers:
-        first = next(line for line in [*head, rest] if line.strip()).strip()[:80]
         raise StreamLRError(
-            f"Cannot tell the columns of {file}, which begins {first!r}; "
+            f"Cannot tell the columns of {file}, which begins {first[:80]!r}; "
             "pass --delimiter, and give it a header row with the fields' names."
         )
     if any(it.is_absent and it.numbers and " " not in guess for guess, it in headers.items()):

@@ -54,7 +54,7 @@ def find_header(
         numbers = sum(
             bool(name) and _is_number(cell) for row in fitting for name, cell in zip(names, row, strict=False)
         )
-        is_absent = _is_data(names, fitting) or (filled[at] == 1 and fit < 0.5 and bool(below))
+        is_absent = _is_data(names, fitting, wanted) or (filled[at] == 1 and fit < 0.5 and bool(below))
         has_name = not is_absent and not wanted.isdisjoint(names)
         share = numbers / max(1, sum(filled[k] for k in below))
         return Header(names, lines[at], has_name, is_absent, fit, share, sum(k < at for k in full))
@@ -94,26 +94,30 @@ def _have_row_names(rows: list[list[str]], width: int) -> bool:
     return 2 * len(set(names)) > len(rows) and len(set(names)) == len(names) and are_names
 
 
-def _is_data(names: list[str], rows: list[list[str]]) -> bool:
-    """Whether these cells are written like the numbers below them, and none is a word above numbers."""
+def _is_data(names: list[str], rows: list[list[str]], wanted: set[str]) -> bool:
+    """Whether these cells are written like the numbers below them, with hardly a word above numbers."""
 
     def shape(cell: str) -> str:
         return "0" if math.isfinite(read_number(cell)) else re.sub(r"[-+]?[0-9][0-9.,' ]*", "0", cell)
 
     columns = [[row[at] for row in rows if at < len(row) and row[at]] for at in range(len(names))]
-    alike, words = {}, 0
+    alike, words = {}, set()
     for at, (name, cells) in enumerate(zip(names, columns, strict=True)):
         if "0" in shape(name) and shape(name) in (map(shape, cells) if cells else ["0"]):
             alike[at] = name
-        elif re.search(r"[^\W\d]", name) and read_number(name) == TEXT:
-            words += 2 * sum(map(_is_number, cells)) > len(cells)
+        elif (
+            re.search(r"[^\W\d]", name)
+            and read_number(name) == TEXT
+            and 2 * sum(map(_is_number, cells)) > len(cells)
+        ):
+            words.add(name)
     if all(map(str.isdigit, alike.values())):  # pandas numbers nameless columns, and a sheet may have years.
         values = list(map(int, alike.values()))
         is_count = len(names) > 2 and values == list(range(len(names) - (not names[0])))
         are_years = all(1900 <= a < b <= 2100 for a, b in pairwise(values)) and len(values) > 1
         if is_count or are_years:
             return False
-    return bool(alike) and not words
+    return bool(alike) and (not words or (2 * len(alike) > len(names) and wanted.isdisjoint(words)))
 
 
 def _of_two_rows(top: list[str], low: list[str], own: list[str], wanted: set[str]) -> list[str] | None:

@@ -31,6 +31,7 @@ _DOCUMENT_PIECES = 64
 _JSON_HEAD = 10  # Lines looked at: the first may be a comment, or cut short.
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 _JSON_ARRAY = re.compile(r"\s*\[\s*[{\[\]]")
+_REMARKS = re.compile(r"^(?:```|//).*", re.MULTILINE)  # A code fence or a comment, around JSON.
 _PARQUET, _ZIP = b"PAR1\x15", b"PK\x03\x04"
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind or with a password",
@@ -102,8 +103,9 @@ class FileReader:
 
     def _read_text(self, pieces: Iterator[str]) -> Iterator[Chunk]:
         read = [next(pieces, "")]
+        start = _REMARKS.sub("", read[0][:4096])
         head = read[0].lstrip().split("\n", _JSON_HEAD)[:_JSON_HEAD]
-        is_json = _JSON_ARRAY.match(read[0]) or _JSON_OBJECT.match(read[0])
+        is_json = _JSON_ARRAY.match(start) or _JSON_OBJECT.match(start)
         if is_json and not (any(map(str.strip, head[1:])) and _document(head[0]) is not None):
             read += islice(pieces, _DOCUMENT_PIECES)
             if len(read) > _DOCUMENT_PIECES and not any(map(_JSON_OBJECT.match, head[1:2])):
@@ -204,7 +206,7 @@ class FileReader:
 
 def _document(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        return json.loads(text.removesuffix("\x1a"))
+        return json.loads(_REMARKS.sub("", text).removesuffix("\x1a"))
     return None
 
 

@@ -1,6 +1,7 @@
 """Makes batches of a CSV file's or a sheet's rows, without the notes and totals that surround them."""
 
 import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -108,7 +109,7 @@ class Table:
         names = [name for name in self._names if name]
         is_wordy = words[is_numeric].any(0) & ~has_number
         probe = max(self._places, key=lambda name: read_number(name) == TEXT)
-        suspects = is_wordy | (matching(block.columns[self._places[probe]], rf"\Q{probe}\E") & words.any(0))
+        suspects = is_wordy | (matching(block.columns[self._places[probe]], re.escape(probe)) & words.any(0))
         for row in np.flatnonzero(suspects).tolist():
             # A file that was appended brings its byte-order mark along.
             cells = [clean(column[row].as_py()).lstrip("\ufeff# ") for column in block.columns]

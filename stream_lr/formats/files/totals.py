@@ -37,14 +37,19 @@ class Totals:
     def find(self, block: Block, values: Floats, rows: Mask) -> Mask:
         """The summaries among these rows of a block, whose `values` are columns × rows."""
         found, places, start = np.zeros(len(rows), bool), np.flatnonzero(rows), 0
-        labels = _labels(block, values, rows)
+        first = int(
+            (2 * np.isnan(values).sum(1) <= len(rows)).argmax()
+        )  # A table need not begin in column A.
+        labels = _labels(block, values, rows, first)
         ends = [*places[: not self._table.any()].tolist(), *places[-_FOOT:].tolist() * block.is_last]
         repeats = Counter(labels.values())
         unique = {row for row, it in labels.items() if it[1] and repeats[it] == 1 and not self._as_rows[it]}
         if labels or ends:
-            ordinary = _Ordinary(values[:, np.setdiff1d(places, list(labels))])
+            is_ordinary = rows.copy()
+            is_ordinary[[row for row, it in labels.items() if it[1] or row in ends[-2:]]] = False
+            ordinary = _Ordinary(values if is_ordinary.all() else values[:, is_ordinary])
             gaps = places[1:][np.diff(block.lines[rows]) > 1]
-            remarks = np.flatnonzero(matching(block.columns[0], _REMARK) & rows)
+            remarks = np.flatnonzero(matching(block.columns[first], _REMARK) & rows)
         for row in sorted({*labels, *ends}):
             label = labels.get(row)
             if label and self._as_rows[label] >= _LEVEL and row not in ends:
@@ -53,10 +58,12 @@ class Totals:
             is_apart = self._is_after_summary or {row, row + 1} <= unique
             is_apart |= row in ends and row in gaps and 3 * len(gaps) <= len(places)
             is_remark = row in ends and row in remarks and len(remarks) <= min(_FOOT, len(places) // 3)
-            signs = is_apart + (row in unique or is_remark) + (row in ends)
+            below = (it in labels or np.isnan(values[first:, it]).any() for it in ends if it > row)
+            is_outermost = row in ends and (row == places[0] or all(below))
+            signs = is_apart + (row in unique or is_remark) + is_outermost
             if self._is_summary(values[:, row], label, ordinary, signs):
                 found[row] = self._is_after_summary = True
-            elif row in unique and row in ends:
+            elif row in unique and is_outermost:
                 self.doubtful.append(int(block.lines[row]))
             if label:
                 self._as_rows[label] += -1 if found[row] else 1
@@ -112,9 +119,9 @@ class _Ordinary:
         self.is_filled = np.isnan(values).sum(1) <= values.shape[1] / 20
 
 
-def _labels(block: Block, values: Floats, rows: Mask) -> dict[int, Label]:
+def _labels(block: Block, values: Floats, rows: Mask, first: int) -> dict[int, Label]:
     """The rows that are named like a total, or whose first cell is empty."""
-    labels = dict.fromkeys(np.flatnonzero(np.isnan(values[0]) & rows).tolist(), (0, ""))
+    labels = dict.fromkeys(np.flatnonzero(np.isnan(values[first]) & rows).tolist(), (first, ""))
     for place in np.flatnonzero((values == TEXT).any(1)).tolist()[::-1]:
         found = np.flatnonzero(matching(block.columns[place], _LABEL) & rows)
         texts = block.columns[place].to_pylist() if len(found) else []

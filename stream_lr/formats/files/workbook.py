@@ -1,6 +1,7 @@
 """Reads one sheet of an Excel or OpenDocument workbook, as the values that were last saved in its cells."""
 
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -75,7 +76,7 @@ def read_workbook(
                     if top is None or rank > top:
                         best, rivals, top = (header, sheet), [], rank
                     rivals += [repr(it.name)] * (rank == top)
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError) as error:
         raise StreamLRError(
             f"{file} is a zip archive, but not a workbook that can be read ({error}); "
             "unpack it, or save it as CSV."

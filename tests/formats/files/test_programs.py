@@ -68,6 +68,8 @@ FORMS = {
     **{f"to_json {it}": FLATS.to_json(orient=it) for it in ("columns", "index", "split", "table", "records")},
     "to_json indented": FLATS.to_json(indent=2),
     "to_json with names as index": FLATS.rename("f{}".format).to_json(orient="index"),
+    "to_json in a code fence": f"```json\n{FLATS.to_json(orient='records', indent=1)}\n```\n",
+    "an empty first column": "".join("," + line for line in [HEADER, *LINES[:-1], ",,,\n", LINES[-1]]),
     "lists": json.dumps(FLATS.to_dict("list")),
 }
 OF_NUMBERS = {
@@ -113,11 +115,12 @@ def test_odd_first_names_are_kept(first, tmp_path):
         "".join(LINES).replace(",", ";").replace(".", ","),
         "".join(f"{line[0]},flat,yes,$10{n}\n" for n, line in enumerate(LINES)),
         "Oslo,NA,1,1053\n" + "".join(LINES),
+        "unknown,1,1053\n" + NUMBERS.to_csv(index=False, header=False),
         savetxt(),
         "1\n2\n3\n",
         FLATS.to_json(orient="values"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_with_no_header_is_refused_whatever_the_target(content, target, tmp_path):
     with pytest.raises(StreamLRError, match="has no header"):
