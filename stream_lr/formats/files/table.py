@@ -57,8 +57,8 @@ class Table:
 
     def _chunk(self, block: Block) -> Chunk:
         texts, numbers, values = self._read(block)
-        has_number = np.asarray((values > TEXT).any(0))
-        is_numeric = (values > TEXT).sum(1) > (values[:, has_number] == TEXT).sum(1)
+        has_number = np.asarray((is_number := values > TEXT).any(0))
+        is_numeric = is_number.sum(1) > ((values == TEXT) & has_number).sum(1)
         passed = self._headers_and_notes(block, values, has_number, is_numeric)
         totals = self._totals.find(block, values, has_number & ~passed)
         self._tell(_TOTALS, block.lines[totals])
@@ -106,6 +106,8 @@ class Table:
     def _headers_and_notes(self, block: Block, values: Floats, has_number: Mask, is_numeric: Mask) -> Mask:
         """Blank rows, the header again, and lines of words above the first numbers or below the last."""
         passed, words = np.zeros(len(has_number), bool), values == TEXT
+        if has_number.all() and not words.any():
+            return passed
         names = [name for name in self._names if name]
         is_wordy = words[is_numeric].any(0) & ~has_number
         probe = max(self._places, key=lambda name: read_number(name) == TEXT)
