@@ -36,7 +36,7 @@ class Command(NamedTuple):
         return {group: settings_of(group, self.without) for group in (*self.groups, GeneralSettings)}
 
 
-_FILE = Argument("FILE", "CSV, TSV, JSON Lines or Parquet, gzipped or not; - is standard input.")
+_FILE = Argument("FILE", "CSV, TSV, .xlsx, JSON or Parquet, gzipped or not; - is standard input.")
 _BROKER = "--bootstrap-servers localhost:9092"
 
 COMMANDS = (

@@ -110,6 +110,7 @@ class Table:
             return passed
         names = [name for name in self._names if name]
         is_wordy = words[is_numeric].any(0) & ~has_number
+        numbered = block.lines[has_number]
         probe = max(self._places, key=lambda name: read_number(name) == TEXT)
         suspects = is_wordy | (matching(block.columns[self._places[probe]], re.escape(probe)) & words.any(0))
         for row in np.flatnonzero(suspects).tolist():
@@ -117,10 +118,9 @@ class Table:
             cells = [clean(column[row].as_py()).lstrip("\ufeff# ") for column in block.columns]
             cells = [cell.strip('"') for cell in cells if cell]
             passed[row] = cells == [name.lstrip("# ") for name in names]
-            is_apart = row and block.lines[row] - block.lines[has_number[:row].nonzero()[0][-1:]] > 1
-            heads_rows = (
-                np.any(is_apart) and has_number[row + 1 : row + 3].sum() == 2 and ":" not in "".join(cells)
-            )
+            at = int(np.searchsorted(numbered, block.lines[row]))
+            around = (numbered[max(0, at - 1) : at + 2] - block.lines[row]).tolist()
+            heads_rows = around[1:] == [1, 2] and around[0] < -1 and ":" not in "".join(cells)
             is_header = len(set(cells) & set(names)) > 1 or (heads_rows and 1 < len(set(cells)) == len(cells))
             if is_wordy[row] and is_header and not passed[row]:
                 raise StreamLRError(
@@ -130,10 +130,9 @@ class Table:
         if has_number.all():
             return passed
         passed |= ~np.any([matching(column, r"\S") for column in block.columns], 0)
-        if len(numbered := np.flatnonzero(has_number & ~passed)):
-            places = np.arange(len(passed))
-            is_outside = (places < numbered[0]) & (not self._has_rows) | (
-                places > numbered[-1]
+        if len(numbered):
+            is_outside = (block.lines < numbered[0]) & (not self._has_rows) | (
+                block.lines > numbered[-1]
             ) & block.is_last
             notes = is_outside & ~passed & (is_wordy | (words.sum(0) == 1) & (len(names) > 2))
             for at in np.flatnonzero(~is_numeric).tolist():  # A category's level shows a real row.

@@ -47,6 +47,7 @@ FORMS = {
     "a name in the upper row": two_levels(
         ("a", "city"), ("a", "area"), ("a", "rooms"), ("price", "")
     ).to_csv(),
+    "two rows of names and a named index": GROUPED.rename_axis("n").to_csv(),
     "merged groups": "Flat,,,Sale\n" + CSV,
     "to_string": FLATS.to_string(),
     "to_string with no index": FLATS.to_string(index=False, col_space=10),
