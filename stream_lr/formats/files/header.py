@@ -54,7 +54,9 @@ def find_header(
         numbers = sum(
             bool(name) and _is_number(cell) for row in fitting for name, cell in zip(names, row, strict=False)
         )
-        is_absent = _is_data(names, fitting, wanted) or (filled[at] == 1 and fit < 0.5 and bool(below))
+        is_absent = _is_data(names, fitting if below else rows[:at], wanted) or (
+            filled[at] == 1 and fit < 0.5 and bool(below)
+        )
         has_name = not is_absent and not wanted.isdisjoint(names)
         share = numbers / max(1, sum(filled[k] for k in below))
         return Header(names, lines[at], has_name, is_absent, fit, share, sum(k < at for k in full))
@@ -78,6 +80,10 @@ def find_header(
         pair = rows[top : top + 2] if top >= 0 else []
         is_pair = len(pair) == 2 and lines[top + 1] == lines[top] + 1 and min(filled[top : top + 2]) > 1
         if is_pair and top + 1 < start and (names := _of_two_rows(pair[0], pair[1], rows[at], wanted)):
+            # pandas names the index in a third row.
+            third = list(zip(names, rows[top + 2], strict=False)) if top + 2 < start else []
+            if len(third) == len(names) and not any(name and cell for name, cell in third):
+                names, top = [name or cell for name, cell in third], top + 1
             return headers[at]._replace(names=names, line=lines[top + 1])
     return headers[at]
 

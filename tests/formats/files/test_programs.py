@@ -47,7 +47,7 @@ FORMS = {
     "a name in the upper row": two_levels(
         ("a", "city"), ("a", "area"), ("a", "rooms"), ("price", "")
     ).to_csv(),
-    "two rows of names and a named index": GROUPED.rename_axis("n").to_csv(),
+    "two rows of names and a named index": GROUPED.set_index(FLATS.city).iloc[:, 1:].to_csv(),
     "merged groups": "Flat,,,Sale\n" + CSV,
     "to_string": FLATS.to_string(),
     "to_string with no index": FLATS.to_string(index=False, col_space=10),
@@ -117,11 +117,12 @@ def test_odd_first_names_are_kept(first, tmp_path):
         "".join(f"{line[0]},flat,yes,$10{n}\n" for n, line in enumerate(LINES)),
         "Oslo,NA,1,1053\n" + "".join(LINES),
         "unknown,1,1053\n" + NUMBERS.to_csv(index=False, header=False),
+        "2024-01-01,Oslo,yes\n2024-01-02,Oslo,no\n",
         savetxt(),
         "1\n2\n3\n",
         FLATS.to_json(orient="values"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_with_no_header_is_refused_whatever_the_target(content, target, tmp_path):
     with pytest.raises(StreamLRError, match="has no header"):
