@@ -136,10 +136,11 @@ class _Splitter:
 
     def blocks(self, texts: Iterator[str]) -> Iterator[Block]:
         """No block is tiny, so the last one has the table's foot together with rows to compare it to."""
-        least = min(2**24, 2**13 * max(64, self._width))
+        least = min(2**23, 2**16 * self._width)
         held = text = ""
         for more in texts:
-            if len(text := text + more) >= least:
+            text += more
+            if len(text) >= least:
                 if held:
                     yield from self._block(held, is_last=False).parts()
                 held, text = text, ""

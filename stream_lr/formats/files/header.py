@@ -76,16 +76,17 @@ def find_header(
         )
 
     at = max(headers, key=merit)
+    header = headers[at]
     for top in (at, at - 1):
-        pair = rows[top : top + 2] if top >= 0 else []
-        is_pair = len(pair) == 2 and lines[top + 1] == lines[top] + 1 and min(filled[top : top + 2]) > 1
-        if is_pair and top + 1 < start and (names := _of_two_rows(pair[0], pair[1], rows[at], wanted)):
-            # pandas names the index in a third row.
-            third = list(zip(names, rows[top + 2], strict=False)) if top + 2 < start else []
-            if len(third) == len(names) and not any(name and cell for name, cell in third):
-                names, top = [name or cell for name, cell in third], top + 1
-            return headers[at]._replace(names=names, line=lines[top + 1])
-    return headers[at]
+        is_pair = 0 <= top < start - 1 and lines[top + 1] == lines[top] + 1 and min(filled[top : top + 2]) > 1
+        if is_pair and (names := _of_two_rows(rows[top], rows[top + 1], rows[at], wanted)):
+            header, at = header._replace(names=names, line=lines[top + 1]), top + 1
+            break
+    if 0 < at < start - 1 and filled[at - 1] > 1 and len(rows[at + 1]) == len(header.names):
+        third = list(zip(header.names, rows[at + 1], strict=True))  # Where pandas then names the index.
+        if not any(cell and (name or _is_number(cell)) for name, cell in third):
+            return header._replace(names=[name or cell for name, cell in third], line=lines[at + 1])
+    return header
 
 
 def _is_number(cell: str) -> bool:

@@ -26,8 +26,10 @@ from stream_lr.rows.framing import MAX_JSON_BYTES
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
-_PIECE = 2**20  # Characters that are read at a time.
-_DOCUMENT_PIECES = 64
+_PIECE = 2**16  # Characters that are read at a time.
+_DOCUMENT_MIB = 64
+_JSON_CHUNK = 2**20
+_HEAD_LINES = 100  # As many as the header is looked for in.
 _JSON_HEAD = 10  # Lines looked at: the first may be a comment, or cut short.
 _JSON_OBJECT = re.compile(r'\s*\{\s*["}]')
 _JSON_ARRAY = re.compile(r"\s*\[\s*[{\[\]]")
@@ -102,15 +104,19 @@ class FileReader:
             yield chunk
 
     def _read_text(self, pieces: Iterator[str]) -> Iterator[Chunk]:
-        read = [next(pieces, "")]
+        read = [""]
+        while (
+            read[0].count("\n") < _HEAD_LINES and len(read[0]) < MAX_JSON_BYTES and (more := next(pieces, ""))
+        ):
+            read[0] += more
         start = _REMARKS.sub("", read[0][:4096])
         head = read[0].lstrip().split("\n", _JSON_HEAD)[:_JSON_HEAD]
         is_json = _JSON_ARRAY.match(start) or _JSON_OBJECT.match(start)
         if is_json and not (any(map(str.strip, head[1:])) and _document(head[0]) is not None):
-            read += islice(pieces, _DOCUMENT_PIECES)
-            if len(read) > _DOCUMENT_PIECES and not any(map(_JSON_OBJECT.match, head[1:2])):
+            read += islice(pieces, (_DOCUMENT_MIB << 20) // _PIECE)
+            if sum(map(len, read)) > _DOCUMENT_MIB << 20 and not any(map(_JSON_OBJECT.match, head[1:2])):
                 raise StreamLRError(
-                    f"{self._name} is one JSON value of over {_DOCUMENT_PIECES} MiB; save it as JSON Lines."
+                    f"{self._name} is one JSON value of over {_DOCUMENT_MIB} MiB; save it as JSON Lines."
                 )
             if (document := _document("".join(read))) is not None:
                 return self._read_json(map(json.dumps, rows_of(document, self._wanted, self._name)))
@@ -148,7 +154,7 @@ class FileReader:
                 if line.strip():
                     numbers.append(number)
                     values.append(line.encode())
-                    if (size := size + len(line)) > _PIECE:
+                    if (size := size + len(line)) > _JSON_CHUNK:
                         break
             if not values:
                 return
