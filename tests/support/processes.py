@@ -12,6 +12,8 @@ import sys
 import urllib.error
 import urllib.request
 
+from confluent_kafka import ConsumerGroupState
+from confluent_kafka.admin import AdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
@@ -107,9 +109,9 @@ def _fail(instance):
 class Deployment(contextlib.AbstractContextManager):
     """An input topic and a model's name. Options are settings' names; leaving kills every instance."""
 
-    def __init__(self, servers, folder, partitions=1, **options):
+    def __init__(self, servers, folder, partitions=1, topic_config=None, **options):
         self.servers, self.partitions = servers, partitions
-        self.topic, self.name = create_topic(servers, partitions), unique_name("model")
+        self.topic, self.name = create_topic(servers, partitions, **topic_config or {}), unique_name("model")
         self._options = (
             {"bootstrap_servers": servers, "topic": self.topic, "name": self.name} | QUICK | options
         )
@@ -144,13 +146,17 @@ class Deployment(contextlib.AbstractContextManager):
         assert not options
         return Context(*groups, Monitor(self.name))
 
-    def catch_up(self, **options):
-        """Run the service in this process, which saves starting one. Returns the last message, if any."""
+    def serve(self, **options):
+        """Run the service in this process, which saves starting one."""
         from stream_lr.kafka.service.service import serve
 
-        context = self.context(exit_when_caught_up=True, **options)
+        context = self.context(**options)
         with context.worker:
             asyncio.run(asyncio.wait_for(serve(context), 200))
+
+    def catch_up(self, **options):
+        """Returns the last message, if any."""
+        self.serve(exit_when_caught_up=True, **options)
         return self.latest()
 
     @contextlib.asynccontextmanager
@@ -187,3 +193,8 @@ class Deployment(contextlib.AbstractContextManager):
 
     def offsets(self):
         return streams.group_offsets(self.servers, self.name, self.topic, self.partitions)
+
+    def members(self):
+        client, group = AdminClient({"bootstrap.servers": self.servers}), f"stream-lr.{self.name}"
+        found = client.describe_consumer_groups([group])[group].result(60)
+        return len(found.members) if found.state == ConsumerGroupState.STABLE else 0
