@@ -1,5 +1,7 @@
+import contextlib
 import json
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -159,3 +161,33 @@ def test_watch_fits_a_wide_model_on_a_small_terminal(cli, servers, publish, writ
     assert any(line.startswith("[red]long") for line in lines)
     assert "more terms" in lines[-2]
     assert "warming_up" in lines[-1]
+
+
+def terminated(*words, when):
+    """The exit status and the errors of a command that gets SIGTERM."""
+    call = [sys.executable, "-m", "stream_lr", *words]
+    with subprocess.Popen(call, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            when(process)
+        finally:
+            process.send_signal(signal.SIGTERM)
+        errors = process.communicate()[1]
+    return process.returncode, errors
+
+
+def test_watch_ends_quietly_on_sigterm(cli, servers, publish, write_csv, shops):
+    publish([cli("learn", write_csv("in.csv", shops), "--json").message])
+    words = "watch", *servers, "--name", publish.name
+    assert terminated(*words, when=lambda process: process.stdout.readline()) == (143, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [("watch --name m", 143), ("produce --demo --samples 5 --topic t", 143), ("run --topic t --name m", 0)],
+)
+def test_sigterm_while_no_broker_answers_ends_quietly(words, status):
+    with socket.create_server(("127.0.0.1", 0)) as silent, contextlib.ExitStack() as stack:
+        silent.settimeout(120)
+        servers = "--bootstrap-servers", f"127.0.0.1:{silent.getsockname()[1]}"
+        ended = terminated(*words.split(), *servers, when=lambda _: stack.enter_context(silent.accept()[0]))
+    assert ended == (status, "")

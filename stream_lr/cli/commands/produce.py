@@ -14,6 +14,7 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.cli.reading import RejectionTally, label, open_file
 from stream_lr.cli.sales import TARGET, Sales
+from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.terminal.screen import console, progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import SettingsError, StreamLRError
@@ -63,7 +64,9 @@ def produce(
         log.info("Sending made-up sales to %s until stopped; their target is %s.", settings.topic, TARGET)
     with progress_bar(f"Sending to {settings.topic}") as advance:
         records = feed.records(batches, lambda: advance(feed.rows, share()))
-        sent = asyncio.run(send_all(connection, settings.topic, records, partitions=settings.partitions))
+        sent = run_until_terminated(
+            send_all(connection, settings.topic, records, partitions=settings.partitions)
+        )
     for sentence in feed.rejected.sentences(path or ""):
         log.warning("%s", sentence)
     if feed.keyless:

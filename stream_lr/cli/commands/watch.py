@@ -8,6 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from stream_lr.cli import summary
+from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.terminal.dashboard import Dashboard
 from stream_lr.cli.terminal.screen import console, print_json
 from stream_lr.cli.terminal.tables import print_models, table
@@ -24,7 +25,7 @@ _FRAME_SECONDS = 0.5
 
 def watch(settings: WatchSettings, connection: ConnectionSettings) -> None:
     try:
-        asyncio.run(_watch(settings, connection))
+        run_until_terminated(_watch(settings, connection))
     except KeyboardInterrupt:
         if settings.once:  # Otherwise Ctrl-C is the way to finish.
             raise
