@@ -20,7 +20,6 @@ START_SECONDS = 180
 
 PROPERTIES = {
     "process.roles": "broker,controller",
-    "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     # The defaults need three nodes, without which groups and transactions never start.
@@ -91,6 +90,7 @@ class Broker:
     """A broker with its data in `folder`. It can be started again after `kill`.
 
     `listeners` adds listeners, as name -> security protocol; their addresses are in `addresses`.
+    In a cluster, `controllers` has each node's controller address, and `node` counts them from 1.
     """
 
     def __init__(
@@ -102,11 +102,17 @@ class Broker:
         properties: Mapping[str, object] | None = None,
         format_arguments: Sequence[str] = (),
         java_options: Sequence[str] = (),
+        node: int = 1,
+        controllers: Sequence[str] = (),
     ) -> None:
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in protocols}
         if port:
             self.addresses["PLAINTEXT"] = f"127.0.0.1:{port}"
+        if controllers:
+            self.addresses["CONTROLLER"] = controllers[node - 1]
+        voters = enumerate(controllers or [self.addresses["CONTROLLER"]], 1)
+        self.data = folder / "data"
         self.bootstrap_servers = self.addresses["PLAINTEXT"]
         self.log = folder / "broker.log"
         self.process: subprocess.Popen[bytes] | None = None
@@ -115,11 +121,12 @@ class Broker:
 
         urls = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
         settings = PROPERTIES | {
-            "log.dirs": (folder / "data").as_posix(),
+            "node.id": node,
+            "log.dirs": self.data.as_posix(),
             "listeners": urls,
             "advertised.listeners": urls,
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in protocols.items()),
-            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "controller.quorum.voters": ",".join(f"{number}@{address}" for number, address in voters),
             **(properties or {}),
         }
         self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
@@ -127,9 +134,15 @@ class Broker:
         _run([*self._java, *storage, "--config", str(self._config), *format_arguments])
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         with self.log.open("wb") as log:
             command = [*self._java, "kafka.Kafka", str(self._config)]
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
         while b"Kafka Server started" not in (output := self.log.read_bytes()):
             if self.process.poll() is not None or time.monotonic() > deadline:
@@ -155,14 +168,21 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="kafka-") as folder:
         broker = Broker(Path(folder), port)
-        try:
+        pid_file = Path(f"kafka-{port}.pid")
+        with contextlib.ExitStack() as clean_up:
+            clean_up.callback(broker.kill)
             broker.start()
-            print(f"Kafka is ready on {broker.bootstrap_servers}; Ctrl-C stops it and deletes its data.")
-            print(f"Its log is {broker.log}", flush=True)
-            broker.process.wait()
-            raise BrokerError(f"The broker stopped:\n{broker.log.read_text(errors='replace')[-3000:]}")
-        finally:
-            broker.kill()
+            clean_up.callback(pid_file.unlink, missing_ok=True)
+            while True:
+                pid_file.write_text(f"{broker.process.pid}\n")
+                print(f"Kafka is ready on {broker.bootstrap_servers}; Ctrl-C stops it and deletes its data.")
+                print(f"Its log is {broker.log}, and its process id is in {pid_file}", flush=True)
+                if broker.process.wait() != -signal.SIGKILL:
+                    raise BrokerError(
+                        f"The broker stopped:\n{broker.log.read_text(errors='replace')[-3000:]}"
+                    )
+                print("The broker was killed; starting it again on the same data.", flush=True)
+                broker.start()
 
 
 if __name__ == "__main__":

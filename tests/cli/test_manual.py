@@ -6,12 +6,14 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
-from tests.support.broker import unique_name
+from deploy.kafka import broker as local_broker
+from tests.support.broker import need_broker_tools
 from tests.support.waiting import wait_for
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,25 +24,31 @@ def blocks(page):
 
 
 @pytest.fixture
-def terminal(broker, tmp_path):
-    """Starts a block of the walk-through, with this broker and with topics of its own."""
-    suffix, started = unique_name(""), []
-    export = blocks("walkthrough.md")[0].replace("localhost:9092", broker.bootstrap_servers)
+def terminal(tmp_path):
+    """Starts a block of the walk-through, with the broker of `make kafka` on a free port."""
+    need_broker_tools()
+    port, started = str(local_broker.free_port()), []
+    export = blocks("walkthrough.md")[0]
     variables = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
     def start(block, **options):
-        script = export + re.sub(r"--(topic|name) \w+", rf"\g<0>{suffix}", block)
+        script = (export + block).replace("9092", port)
         options |= {"cwd": tmp_path, "env": variables, "text": True, "start_new_session": True}
         started.append(subprocess.Popen(["sh", "-ec", script], **options))
         return started[-1]
 
+    kafka = start(f"exec {shlex.join([sys.executable, local_broker.__file__])} --port 9092")
+    wait_for(lambda: (tmp_path / f"kafka-{port}.pid").exists() or kafka.poll() is not None, 300)
     yield start
+    kafka.terminate()
+    kafka.wait()
     for process in started:
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
+@pytest.mark.timeout(600)
 def test_the_walkthrough(terminal, tmp_path):
     def finish(block):
         process = terminal(block, stdout=subprocess.PIPE)
@@ -48,7 +56,7 @@ def test_the_walkthrough(terminal, tmp_path):
         assert process.returncode == 0
         return out
 
-    _, fill, run, watch, change, resume, predict = blocks("walkthrough.md")
+    _, fill, run, watch, change, kill, resume, predict = blocks("walkthrough.md")
     assert "Sent 20,000 rows" in finish(fill)
 
     log, view = tmp_path / "run.log", tmp_path / "watch.log"
@@ -59,12 +67,18 @@ def test_the_walkthrough(terminal, tmp_path):
         wait_for(lambda: "20,000 rows learned" in view.read_text() or watcher.poll() is not None)
         finish(change.replace("--rate 1000", "--rate 10000"))
         wait_for(lambda: "35,000 rows learned" in view.read_text() or watcher.poll() is not None)
-    assert re.search(r"steady: .* 3 changes, .*\(area\)$", view.read_text())
+        assert re.search(r"steady: .* 3 changes, .*\(area\)$", view.read_text())
+
+        (pid_file,) = tmp_path.glob("kafka-*.pid")
+        killed = pid_file.read_text()
+        assert "Sent 5,000 rows" in finish(kill)
+        wait_for(lambda: "40,000 rows learned" in view.read_text() or watcher.poll() is not None)
+        assert pid_file.read_text() != killed
     for process in (watcher, service):
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
 
-    assert "price: 35,001 rows learned, 1 rejected" in finish(resume)
+    assert "price: 40,001 rows learned, 1 rejected" in finish(resume)
     (row,) = csv.DictReader(finish(predict).splitlines())
     assert float(row["prediction"]) == pytest.approx(426, abs=5)
 
