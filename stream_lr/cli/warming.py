@@ -54,9 +54,9 @@ def load_kernels(*, keyed: bool, records: bool) -> None:
     with announcing_compiles():
         warm_up(keyed=keyed)
         if records:
-            from stream_lr.kafka.client import batches
+            from stream_lr.kafka.service.records import warm_up as warm_up_records
 
-            batches.warm_up()
+            warm_up_records()
             next(Decoder().decode([b'{"text": "a"}'])).rows.labels(0)
 
 

@@ -2,16 +2,17 @@
 
 import struct
 
+import cramjam
 import pytest
-from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client import batches
-from stream_lr.kafka.client.batches import unpack
+from stream_lr.kafka.client.batches import DamagedBatchError
+from stream_lr.kafka.client.reader import Fetched
+from stream_lr.kafka.service import records as unpacking
 
 ROOM = 1 << 30
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
@@ -38,6 +39,10 @@ def patched(data, at, content):
 
 def marker(base, producer):
     return patched(batch(base, b"marker", producer=producer), 21, b"\x00\x30")
+
+
+def unpack(data, offset, aborted, budget):
+    return unpacking.unpack(Fetched(data, aborted), offset, budget)
 
 
 def values(data, offset=0, aborted=(), budget=ROOM):
@@ -106,23 +111,40 @@ def test_stops_at_the_budget():
     assert values(data, budget=2500) == ([bytes(1000)] * 3, 3)
 
 
-@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_a_batch_past_the_limit_costs_only_itself(codec, monkeypatch):
-    monkeypatch.setattr(batches, "MAX_BATCH_BYTES", 100_000)
+    monkeypatch.setattr(unpacking, "MAX_BATCH_BYTES", 100_000)
     first, large, last = batch(0, b"a"), batch(1, bytes(200_000), codec=CODECS[codec]), batch(2, b"b")
     assert values(first + large + last) == ([b"a"], 1)
     (stand_in,), next_offset = values(large + last, 1)
-    assert stand_in is batches.OVERSIZED
+    assert stand_in is unpacking.OVERSIZED
     assert next_offset == 2
+
+
+def test_snappy_without_javas_framing_has_the_same_limit(monkeypatch):
+    plain = batch(0, bytes(200_000))
+    data = patched(plain[:61] + bytes(cramjam.snappy.compress_raw(plain[61:])), 21, b"\x00\x02")
+    assert values(data) == ([bytes(200_000)], 1)
+    monkeypatch.setattr(unpacking, "MAX_BATCH_BYTES", 100_000)
+    assert values(data) == ([unpacking.OVERSIZED], 1)
+
+
+def test_the_many_records_of_a_batch_past_the_limit_come_in_portions(monkeypatch):
+    monkeypatch.setattr(unpacking, "MAX_BATCH_BYTES", 1000)
+    monkeypatch.setattr(unpacking, "MOST_STAND_INS", 40)
+    data = batch(5, *[bytes(100)] * 100, codec=CODECS["zstd"])
+    for offset, end in [(5, 45), (45, 85), (85, 105)]:
+        records, next_offset, _ = unpack(data, offset, (), ROOM)
+        assert (records.offsets.tolist(), next_offset) == (list(range(offset, end)), end)
 
 
 def test_damage_is_never_read_as_records():
     data = batch(0, b"abc", b"def")
-    with pytest.raises(CorruptRecordException, match="checksum"):
+    with pytest.raises(DamagedBatchError, match="checksum"):
         values(data.replace(b"abc", b"abd"))
-    with pytest.raises(CorruptRecordException, match="malformed"):
+    with pytest.raises(DamagedBatchError, match="malformed"):
         values(patched(data, 57, struct.pack(">i", 3)))
-    with pytest.raises(CorruptRecordException, match="malformed"):
+    with pytest.raises(DamagedBatchError, match="malformed"):
         values(patched(data, data.index(b"abc") - 1, b"\x7e"))
 
 

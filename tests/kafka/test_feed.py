@@ -37,7 +37,8 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
             await asyncio.sleep(0)
         await first_to_end(feed.next_step(37), asyncio.to_thread(wait_for, lambda: not feed.behind))
 
-    async with open_reader(context.connection, model.topic) as reader:
+    async with context.cluster as cluster:
+        reader = await open_reader(cluster, model.topic)
         feed = feeding.Feed(
             reader, blank_head(context.service, dict.fromkeys(range(4), 0), 1), context.service, keyed=False
         )

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import socket
 import subprocess
 import sys
 import textwrap
@@ -11,17 +12,15 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pytest
-from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from deploy.kafka.broker import free_port
 from stream_lr import Follower
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client import compacted
+from stream_lr.kafka.client import cluster
 from stream_lr.kafka.client.follower import NoModelError
+from stream_lr.kafka.client.reader import Reader
 from tests.support.broker import create_topic, own_broker, unique_name
 from tests.support.published import message
 
@@ -160,26 +159,25 @@ async def test_a_failed_start_names_the_cause(publisher):
 
 
 async def test_an_unforeseen_error_does_not_end_the_following(publisher, monkeypatch, caplog):
-    read_changes = compacted.TableReader.read_changes
+    fetch = Reader.fetch
 
-    async def fail_once(_):
-        monkeypatch.setattr(compacted.TableReader, "read_changes", read_changes)
+    async def fail_once(*_):
+        monkeypatch.setattr(Reader, "fetch", fetch)
         raise AssertionError("a fault in the client")
 
-    monkeypatch.setattr(compacted.TableReader, "read_changes", fail_once)
+    monkeypatch.setattr(Reader, "fetch", fail_once)
     async with publisher.follower() as follower:
         publisher.send(message())
         assert await anext(aiter(follower)) == message()
     assert "a fault in the client" in caplog.text
 
 
-async def test_rides_out_a_broker_restart_and_a_deleted_topic(tmp_path, monkeypatch, caplog):
+async def test_rides_out_a_broker_restart_and_a_deleted_topic(tmp_path, caplog):
     caplog.set_level(logging.INFO, "stream_lr")
     with own_broker(tmp_path) as broker:
         publisher = Publisher(broker.bootstrap_servers)
         publisher.send(message(version=1))
         async with publisher.follower() as follower:
-            monkeypatch.setattr(compacted, "PATIENCE_SECONDS", 2)
             updates = aiter(follower)
             assert (await anext(updates)).version == 1
             broker.kill()
@@ -202,17 +200,34 @@ async def test_rides_out_a_broker_restart_and_a_deleted_topic(tmp_path, monkeypa
     assert "Still scoring with the last coefficients" in caplog.text
 
 
-def test_an_empty_control_batch_is_passed_over():
-    """A broker's cleaner leaves these only after delete.retention.ms, so the bytes are made here."""
-    builder = DefaultRecordBatchBuilder(
-        2, 0, True, producer_id=7, producer_epoch=0, base_sequence=0, batch_size=99
-    )
-    batch = builder.build()
-    batch[22] |= 0x20  # The control bit of the attributes.
-    batches = MemoryRecords(bytes(batch))
-    records = PartitionRecords(None, batches, [], 0, None, None, False, READ_COMMITTED)
-    assert list(records) == []
-    assert records.next_fetch_offset == 1
+async def test_silent_addresses_in_the_list_are_passed_over(publisher, monkeypatch):
+    for limit in ("CONNECT_SECONDS", "ANSWER_SECONDS"):
+        monkeypatch.setattr(cluster, limit, 3600)  # Waiting one out would fail the test.
+    publisher.send(message())
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        servers = f"127.0.0.1:{silent.getsockname()[1]},{publisher.servers}"
+        for _ in range(10):
+            async with Follower(servers, publisher.name) as follower:
+                assert follower.messages() == [message()]
+
+
+def test_following_changes_nothing_in_aiokafka_or_the_event_loop(publisher):
+    publisher.send(message())
+    script = """
+import asyncio, sys, aiokafka
+modules = [module for name, module in sys.modules.items() if name.startswith("aiokafka")]
+owners = modules + [item for module in modules for item in vars(module).values() if isinstance(item, type)]
+before = [(owner, name, item) for owner in owners for name, item in vars(owner).items() if callable(item)]
+async def main():
+    import stream_lr
+    async with stream_lr.Follower(*sys.argv[1:]):
+        loop = asyncio.get_running_loop()
+        print(loop.get_task_factory(), loop.get_exception_handler())
+asyncio.run(main())
+print([name for owner, name, item in before if vars(owner)[name] is not item])
+"""
+    command = [sys.executable, "-c", script, publisher.servers, publisher.name]
+    assert subprocess.run(command, capture_output=True, text=True).stdout.split() == ["None", "None", "[]"]
 
 
 def test_the_lines_in_the_manual_follow_a_model_and_load_no_compiler(publisher):

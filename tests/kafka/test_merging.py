@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.kafka.client.batches import NO_RECORDS, Records
 from stream_lr.kafka.service.merging import Backlog, take_step
+from stream_lr.kafka.service.records import NO_RECORDS, Records
 
 
 def fetch(backlog, timestamps, *, more):

@@ -5,11 +5,13 @@ import json
 import os
 import shutil
 import subprocess
+import tracemalloc
 
 import pytest
 from confluent_kafka import Producer
 
 from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.kafka.service.records import MAX_BATCH_BYTES
 from tests.support import streams
 from tests.support.streams import TRUTH, encode, make_rows
 from tests.support.waiting import wait_for
@@ -106,6 +108,24 @@ def test_large_garbage_fits_the_rejected_topic(deploy):
     headers = [dict(record.headers()) for record in model.read("rejected")]
     assert [header["truncated"] for header in headers] == [b"true"] * 13
     assert headers[-1]["reason"] == b"over_limit"
+
+
+def test_many_oversized_batches_in_one_fetch_take_the_memory_of_one(deploy):
+    model = deploy(2, topic_config={"max_message_bytes": 20 << 20})
+    model.send(make_rows(4))
+    limits = {"message_max_bytes": 200 << 20, "batch_size": 200 << 20, "linger_ms": 60_000}
+    for codec in ("gzip", "snappy", "lz4", "zstd"):
+        model.send([b" " * (13 << 20)] * 20, compression_type=codec, **limits)  # A batch in each partition.
+    model.send(make_rows(4))
+    tracemalloc.start()
+    try:
+        message = model.catch_up()
+        assert tracemalloc.get_traced_memory()[1] < 3 * MAX_BATCH_BYTES
+    finally:
+        tracemalloc.stop()
+    assert (message["samples"], message["rejected"]) == (8, 80)
+    reasons = [dict(record.headers())["detail"] for record in model.read("rejected")]
+    assert reasons == [b"its batch decompresses to more than 128 MiB"] * 80
 
 
 def test_a_misspelt_target_stops_it_and_a_corrected_restart_loses_nothing(deploy):

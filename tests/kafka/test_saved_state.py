@@ -7,13 +7,14 @@ import struct
 import numpy as np
 import pyarrow as pa
 import pytest
+from aiokafka.errors import InvalidProducerEpoch
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from stream_lr.errors import StateError, StreamLRError
+from stream_lr.kafka.client import cluster
 from stream_lr.kafka.client.reader import Reader
-from stream_lr.kafka.client.tasks import task_scope
-from stream_lr.kafka.client.writer import Transaction, open_writer
+from stream_lr.kafka.service.writer import Transaction, open_writer
 from tests.support import streams
 from tests.support.broker import create_topic
 from tests.support.crashes import Flow, endless_values
@@ -172,6 +173,35 @@ async def test_a_standby_with_other_settings_is_refused_at_once(learned):
             await asyncio.to_thread(learned.catch_up, target="typo")
 
 
+async def test_a_standby_from_before_the_first_commit_is_refused_at_that_commit(deploy):
+    model = deploy()
+    async with model.running():
+        await asyncio.to_thread(wait_for, lambda: model.members() == 1)
+        standby = asyncio.create_task(asyncio.to_thread(model.serve, target="a"))
+        await asyncio.to_thread(wait_for, lambda: model.members() == 2)
+        model.send(make_rows(10))
+        with pytest.raises(StateError, match="made with --target y, not --target a"):
+            await standby
+    assert model.samples() == 10
+
+
+async def test_a_deleted_topic_is_made_again_if_it_is_the_services_own_and_else_named(learned, monkeypatch):
+    monkeypatch.setattr(cluster, "ANSWER_SECONDS", 3)
+
+    async def delete_both():
+        async with learned.running() as service:
+            await asyncio.to_thread(wait_for, lambda: learned.samples() == 60)
+            await asyncio.to_thread(delete_topic, learned, f"{learned.name}.rejected")
+            learned.send([b"junk"])
+            await asyncio.to_thread(wait_for, lambda: learned.offsets() == [61])
+            await asyncio.to_thread(delete_topic, learned, learned.topic)
+            await service
+
+    with pytest.raises(StreamLRError, match=f"{learned.topic} does not exist"):
+        await delete_both()
+    assert [record.value() for record in learned.read("rejected")] == [b"junk"]
+
+
 def test_a_reset_to_the_end_holds_through_a_plain_restart(learned):
     learned.catch_up(reset=True, start_offset="latest")
     learned.send(make_rows(7))
@@ -201,12 +231,12 @@ def test_a_failed_send_never_commits(deploy):
 
 async def test_a_fenced_writer_commits_nothing(learned):
     context = learned.context()
-    transaction = Transaction({(f"{learned.name}.coefficients", 0): [(b"k", b"{}", ())]}, {0: 60})
+    transaction = Transaction({f"{learned.name}.coefficients": [(b"k", b"{}", ())]}, {0: 60})
     before = learned.published()
-    async with task_scope(), open_writer(context.connection, context.service, 0) as old:
-        async with open_writer(context.connection, context.service, 0):
-            pass
-        with pytest.raises(Exception, match=r"Fenced|has failed"):
+    async with context.cluster:
+        old = await open_writer(context.cluster, context.service, 0)
+        await open_writer(context.cluster, context.service, 0)
+        with pytest.raises(InvalidProducerEpoch):
             await old.commit(transaction)
     assert (learned.published(), learned.offsets()) == (before, [40])
 
@@ -223,7 +253,7 @@ async def test_a_restore_reads_only_the_last_commits(deploy, monkeypatch):
     async def counting(reader, *arguments, **options):
         fetched = await fetch(reader, *arguments, **options)
         if reader.topic.endswith(".state"):
-            counts.extend(len(part.records.offsets) for part in fetched.values())
+            counts.extend(batch.size for part in fetched.values() for batch in part.batches() if batch.wanted)
         return fetched
 
     monkeypatch.setattr(Reader, "fetch", counting)

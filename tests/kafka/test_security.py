@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
 )
 
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.kafka.client.connection import check_connection
+from stream_lr.kafka.client.cluster import check_connection
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import own_broker
 from tests.support.processes import Deployment

@@ -28,3 +28,9 @@ async def test_names_a_record_that_is_too_large(broker, new_topic):
     connection = ConnectionSettings(bootstrap_servers=broker.bootstrap_servers)
     with pytest.raises(StreamLRError, match=r"too large.*max\.message\.bytes"):
         await send_all(connection, new_topic(), each([(None, bytes(2 << 20))]))
+
+
+async def test_a_refusal_that_no_retry_cures_is_named(broker, new_topic):
+    connection = ConnectionSettings(bootstrap_servers=broker.bootstrap_servers)
+    with pytest.raises(StreamLRError, match="without a key on a compacted topic"):
+        await send_all(connection, new_topic(cleanup_policy="compact"), each([(None, b"{}")]))

@@ -8,7 +8,8 @@ import pytest
 from river import datasets
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client import reader, topics
+from stream_lr.kafka.client import cluster
+from tests.support.broker import create_topic
 from tests.support.processes import COMMAND, learn_file
 from tests.support.streams import INTERCEPT, TRUTH, fitted, make_rows
 from tests.support.waiting import wait_for
@@ -84,13 +85,21 @@ async def test_an_idle_stream_gets_a_fresh_exact_fit_and_then_silence(deploy):
 
 
 def test_a_silent_broker_in_the_list_is_passed_over(deploy, monkeypatch):
-    for module in (reader, topics):
-        monkeypatch.setattr(module, "ANSWER_SECONDS", 3600)  # Waiting it out would fail the test.
+    for limit in ("CONNECT_SECONDS", "ANSWER_SECONDS"):
+        monkeypatch.setattr(cluster, limit, 3600)  # Waiting it out would fail the test.
     model = deploy()
     model.send(make_rows(10))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         servers = [f"127.0.0.1:{silent.getsockname()[1]}"] * 5 + [model.servers]
         assert model.catch_up(bootstrap_servers=",".join(servers))["samples"] == 10
+
+
+def test_a_refusal_that_no_retry_cures_ends_it_with_the_cause(deploy):
+    model = deploy()
+    create_topic(model.servers, name=f"{model.name}.rejected", message_timestamp_before_max_ms=0)
+    model.send([*make_rows(5), b"junk"])
+    with pytest.raises(StreamLRError, match=r"\.rejected with error 32 \(INVALID_TIMESTAMP\)"):
+        model.catch_up()
 
 
 def test_an_empty_topic_is_caught_up_at_once(deploy):

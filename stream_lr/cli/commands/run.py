@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.settings.kafka import DEFAULT_METRICS_PORT, ConnectionSettings, ServiceSettings
@@ -30,7 +30,7 @@ def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSe
         signal.signal(number, lambda *_: os._exit(0))
 
     # Imported only now, since these take seconds in which a signal may come.
-    from stream_lr.kafka.client.connection import check_connection
+    from stream_lr.kafka.client.cluster import check_connection
 
     asyncio.run(check_connection(connection))
 
@@ -62,7 +62,6 @@ async def _serve(context: "Context") -> None:
 
     _prepare_interpreter(context.model)
     loop = asyncio.get_running_loop()
-    loop.set_exception_handler(_log_stray_error)
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, context.stopping.set)
     await serve(context)
@@ -77,8 +76,3 @@ def _prepare_interpreter(model: ModelSettings) -> None:
     gc.set_threshold(100_000)
     # The event loop needs the interpreter for every piece of a fetch, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
-
-
-def _log_stray_error(_: asyncio.AbstractEventLoop, details: dict[str, Any]) -> None:
-    """A client that is dropped after a failure leaves failed futures behind, which say nothing new."""
-    log.debug("%s: %r", details["message"], details.get("exception"))

@@ -1,73 +1,50 @@
-"""Kafka's record batches, as fetched, to columns of committed records.
-
-aiokafka's consumer spends 2 µs on the objects for each record, and stops for good at an empty
-control batch or at a header name that is not UTF-8. This reads only the fields that we use.
-The layout is in Kafka's documentation, under "Message Format".
-"""
+"""Kafka's record batches. The layout is in Kafka's documentation, under "Message Format"."""
 
 import struct
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import cramjam
-import numpy as np
-from aiokafka.codec import snappy_decode
-from aiokafka.errors import CorruptRecordException
+from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
-from numpy.typing import NDArray
 
-from stream_lr.arrays import Ints
 from stream_lr.errors import StreamLRError
-from stream_lr.kernels.record_scan import scan_records
 
-MAX_BATCH_BYTES = 128 << 20  # After decompression.
+HEADER = struct.Struct(">qiibIhiqqqhii")
+CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the flags.
+_LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 12, 17, 21, 43
 
-# Stands in for each value of a batch past that limit; the decoder rejects it for its size.
-OVERSIZED = bytes(MAX_BATCH_BYTES)
-
-_HEADER = struct.Struct(">qiibIhiqqqhii")
-_LENGTH_END, _CHECKED_FROM = 12, 21
-_CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_SNAPPY = 2
-_STREAM_CODECS = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
+Record = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]  # A key, a value and headers.
 
 
-class Records(NamedTuple):
-    offsets: Ints
-    timestamps: Ints
-    keys: NDArray[np.object_]  # Each bytes or None.
-    values: NDArray[np.object_]
+class Batch(NamedTuple):
+    start: int
+    end: int  # The next offset, even if compaction has removed the last records.
+    size: int  # In records.
+    flags: int
+    first_time: int
+    top_time: int
+    producer: int
+    epoch: int
+    wanted: bool  # It has records, which are neither aborted nor a transaction's marker.
+    data: memoryview
 
-    def select(self, index: slice | Ints) -> "Records":
-        return Records(self.offsets[index], self.timestamps[index], self.keys[index], self.values[index])
-
-
-NO_RECORDS = Records(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, object), np.empty(0, object))
-
-
-def concatenate(pieces: Sequence[Records]) -> Records:
-    return pieces[0] if len(pieces) == 1 else Records(*map(np.concatenate, zip(*pieces, strict=True)))
-
-
-class Unpacked(NamedTuple):
-    records: Records
-    next_offset: int  # Past transaction markers, aborted records and what compaction has removed.
-    size: int  # Bytes, decompressed.
+    def records(self) -> Iterable[Any]:
+        records: Iterable[Any] = DefaultRecordBatch(self.data)
+        return records
 
 
-def unpack(data: bytes, offset: int, aborted: Sequence[tuple[int, int]], budget: int) -> Unpacked:
-    """The committed records from `offset` on, stopping once they take up `budget` bytes.
+class DamagedBatchError(StreamLRError):
+    def __init__(self, where: str, symptom: str) -> None:
+        super().__init__(f"{where} is damaged on the broker ({symptom}); repair it from another replica.")
 
-    `aborted` has the producer id and first offset of each aborted transaction that overlaps the data.
-    """
-    view = memoryview(data)
+
+def split(data: bytes, aborted: Sequence[tuple[int, int]], where: str) -> Iterator[Batch]:
+    """`aborted` has the producer id and first offset of each aborted transaction that overlaps the data."""
+    view, at = memoryview(data), 0
     upcoming = sorted(aborted, key=lambda transaction: -transaction[1])
     aborting: set[int] = set()
-    bodies: list[bytes | memoryview] = []
-    table: list[int] = []
-    at, size, next_offset = 0, 0, offset
-    while at + _HEADER.size <= len(data) and size < budget:
-        base, length, _, magic, crc, flags, last, time, top_time, producer, _, _, count = _HEADER.unpack_from(
+    while at + HEADER.size <= len(data):
+        base, length, _, magic, crc, flags, last, time, top, producer, epoch, _, size = HEADER.unpack_from(
             data, at
         )
         start, at = at, at + _LENGTH_END + length
@@ -77,69 +54,37 @@ def unpack(data: bytes, offset: int, aborted: Sequence[tuple[int, int]], budget:
                 "which is not read; begin after such records with --start-offset."
             )
         if at > len(data):  # The broker cuts the last batch at the fetch size.
-            break
-        if at < start + _HEADER.size or calc_crc32c(view[start + _CHECKED_FROM : at]) != crc:
-            raise CorruptRecordException(f"the batch at offset {base} fails its checksum")
+            return
+        if at < start + HEADER.size or calc_crc32c(view[start + _FLAGS_AT : at]) != crc:
+            raise DamagedBatchError(where, f"the batch at offset {base} fails its checksum")
         while upcoming and upcoming[-1][1] <= base + last:
             aborting.add(upcoming.pop()[0])
-
-        if flags & _CONTROL:
-            if count:  # A marker ends its producer's transaction. Compaction can leave an empty batch.
-                aborting.discard(producer)
-        elif count and not (flags & _TRANSACTIONAL and producer in aborting):
-            body = view[start + _HEADER.size : at]
-            plain = _decompress(flags & _CODEC, body) if flags & _CODEC else body
-            if plain is None:
-                if bodies:
-                    break
-                oversized = _oversized(max(base, offset), count, base + last, top_time)
-                return Unpacked(oversized, base + last + 1, budget)
-            bodies.append(plain)
-            size += len(plain)
-            stamped = flags & _LOG_APPEND_TIME
-            table += (size, count, base, top_time if stamped else time, not stamped)
-        next_offset = max(next_offset, base + last + 1)
-    return Unpacked(_columns(b"".join(bodies), table, offset) if bodies else NO_RECORDS, next_offset, size)
+        if (
+            flags & CONTROL and size
+        ):  # A marker ends its producer's transaction. Compaction can empty a batch.
+            aborting.discard(producer)
+        wanted = size and not flags & CONTROL and not (flags & TRANSACTIONAL and producer in aborting)
+        yield Batch(base, base + last + 1, size, flags, time, top, producer, epoch, wanted, view[start:at])
 
 
-def _decompress(codec: int, body: memoryview) -> bytes | None:
-    """None if it does not fit the limit. The broker has checked that it is well formed."""
-    if codec == _SNAPPY:  # Expands at most 22 times.
-        return bytes(snappy_decode(body))
-    for room in (min(32 * len(body), MAX_BATCH_BYTES), MAX_BATCH_BYTES):
-        buffer = np.empty(room, np.uint8)
-        try:
-            return buffer[: _STREAM_CODECS[codec].decompress_into(body, buffer)].tobytes()
-        except cramjam.DecompressionError:
-            continue
-    return None
+def pack(records: Iterable[tuple[int, Record]], size: int) -> Iterator[bytearray]:
+    """Records, each with its timestamp, in batches of up to `size` bytes. A larger one goes alone."""
+    builder, count = None, 0
+    for time, (key, value, headers) in records:
+        while builder is None or builder.append(count, time, key, value, list(headers)) is None:
+            if builder is not None:
+                yield builder.build()
+            builder, count = DefaultRecordBatchBuilder(2, 0, False, -1, -1, 0, size), 0
+        count += 1
+    if builder is not None:
+        yield builder.build()
 
 
-def _oversized(first: int, count: int, last: int, timestamp: int) -> Records:
-    offsets = np.arange(first, min(first + count, last + 1))
-    values = np.array([OVERSIZED] * len(offsets), object)
-    return Records(offsets, np.full(len(offsets), timestamp), np.empty(len(offsets), object), values)
-
-
-def _columns(data: bytes, table: list[int], offset: int) -> Records:
-    batches = np.array(table, np.int64).reshape(-1, 5)
-    found = np.empty((6, batches[:, 1].sum()), np.int64)
-    if not scan_records(np.frombuffer(data, np.uint8), batches, found):
-        raise CorruptRecordException(f"a record after offset {offset} is malformed")
-    # A fetch begins with the whole batch that holds the offset.
-    offsets, timestamps, key_at, key_size, value_at, value_size = found[:, found[0].searchsorted(offset) :]
-    return Records(offsets, timestamps, _cut(data, key_at, key_size), _cut(data, value_at, value_size))
-
-
-def _cut(data: bytes, starts: Ints, sizes: Ints) -> NDArray[np.object_]:
-    null = sizes < 0
-    if null.all():
-        return np.empty(len(sizes), object)
-    spans = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-    pieces = np.fromiter([data[start:end] for start, end in spans], object, len(sizes))
-    pieces[null] = None
-    return pieces
-
-
-def warm_up() -> None:
-    _columns(bytes([12, 0, 0, 0, 1, 1, 0]), [7, 1, 0, 0, 1], 0)
+def sign(batch: bytearray, producer: int, epoch: int, sequence: int, *, transactional: bool) -> int:
+    """Make a new or fetched batch this producer's next, and return the sequence number after it."""
+    header = HEADER.unpack_from(batch)
+    struct.pack_into(">q", batch, 0, 0)
+    struct.pack_into(">h", batch, _FLAGS_AT, header[5] & CODEC | TRANSACTIONAL * transactional)
+    struct.pack_into(">qhi", batch, _PRODUCER_AT, producer, epoch, sequence)
+    struct.pack_into(">I", batch, _CHECKSUM_AT, calc_crc32c(memoryview(batch)[_FLAGS_AT:]))
+    return int(sequence + header[-1]) % 2**31

@@ -1,4 +1,4 @@
-"""Arguments for aiokafka's clients, and the reason why a connection fails."""
+"""A connection to one broker, or the reason why it fails."""
 
 import asyncio
 import contextlib
@@ -9,25 +9,26 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.conn import create_conn, get_ip_port_afi
-from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.settings.kafka import ConnectionSettings
 
-CONNECT_SECONDS = 10
-ANSWER_SECONDS = 20
-
 
 class UnreachableError(StreamLRError):
-    """No broker answers. Unlike a refused login, this may pass by itself."""
+    """A broker does not answer. Unlike a refused login, this may pass by itself."""
 
 
-def client_arguments(settings: ConnectionSettings) -> dict[str, Any]:
-    """Keyword arguments that aiokafka's consumer, producer and admin client all take."""
+async def log_in(settings: ConnectionSettings, address: str) -> Any:
+    host, port, _ = get_ip_port_afi(address)
+    # Read each time, so that a renewed password or certificate is used.
+    return await create_conn(host, port, **await asyncio.to_thread(_arguments, settings))
+
+
+def _arguments(settings: ConnectionSettings) -> dict[str, Any]:
     arguments: dict[str, Any] = {
-        "bootstrap_servers": settings.addresses,
         "client_id": "stream-lr",
         "security_protocol": settings.protocol,
+        "request_timeout_ms": 3_600_000,  # Each request has a deadline of its own.
     }
     if settings.protocol.endswith("SSL"):
         arguments["ssl_context"] = _tls_context(settings)
@@ -69,62 +70,20 @@ def _read_password(settings: ConnectionSettings) -> str:
         raise SettingsError(f"--sasl-password-file {path} must be UTF-8 text.") from None
 
 
-async def check_connection(settings: ConnectionSettings) -> str:
-    """Log in to the first broker that answers and return its address, or raise an error with the cause.
-
-    aiokafka's clients report a dead host, a wrong password and a bad certificate all alike.
-    """
-    arguments = client_arguments(settings)
-    addresses = arguments.pop("bootstrap_servers")
-    attempts = [asyncio.create_task(_try(settings, address, arguments)) for address in addresses]
-    failures = []
+@contextlib.contextmanager
+def explaining(settings: ConnectionSettings, address: str) -> Iterator[None]:
+    """aiokafka reports a dead host, a wrong password and a bad certificate much alike."""
     try:
-        for attempt in asyncio.as_completed(attempts):
-            if isinstance(outcome := await attempt, str):
-                return outcome
-            failures.append(outcome)
-    finally:
-        for task in attempts:
-            task.cancel()
-    raise min(failures, key=lambda failure: isinstance(failure, UnreachableError))
-
-
-async def live_arguments(settings: ConnectionSettings) -> dict[str, Any]:
-    """`client_arguments` with only a broker that answers: aiokafka waits out each silent one in turn."""
-    arguments = client_arguments(settings)
-    if len(settings.addresses) > 1:
-        arguments["bootstrap_servers"] = [await check_connection(settings)]
-    return arguments
-
-
-async def _try(settings: ConnectionSettings, address: str, arguments: dict[str, Any]) -> str | StreamLRError:
-    host, port, _ = get_ip_port_afi(address)
-    try:
-        async with asyncio.timeout(CONNECT_SECONDS):
-            connection = await create_conn(host, port, **arguments)
-            try:
-                # A SASL listener answers the opening request of a client that has not logged in, not this.
-                await connection.send(MetadataRequest([]))
-            finally:
-                connection.close()
+        yield
+    except (errors.IncompatibleBrokerVersion, NotImplementedError) as error:
+        raise StreamLRError(
+            f"The broker at {address} lacks a request that stream-lr needs ({error})."
+        ) from error
     except (OSError, errors.KafkaError) as error:
-        return _explain(settings, f"{host}:{port}", error)
-    return address
+        raise _explain(settings, "{}:{}".format(*get_ip_port_afi(address)), error) from error
 
 
-async def close_client(client: Any) -> None:
-    """Close an AIOKafkaClient, without waiting for a silent broker to end a TLS session."""
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(client.close(), 1)
-
-
-async def close_producer(producer: Any) -> None:
-    """Unlike its `stop`, this does not flush, which never ends while the broker is away."""
-    producer._closed = True
-    await close_client(producer.client)
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error and those behind it, where aiokafka often leaves the telling one."""
     while error is not None:
         yield error
@@ -132,7 +91,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _explain(settings: ConnectionSettings, address: str, error: Exception) -> StreamLRError:
-    for cause in causes(error):
+    for cause in _causes(error):
         if isinstance(cause, ssl.SSLCertVerificationError):
             return StreamLRError(
                 f"The certificate of the Kafka broker at {address} is not trusted ({cause.verify_message}); "
@@ -162,16 +121,3 @@ def _explain(settings: ConnectionSettings, address: str, error: Exception) -> St
     return UnreachableError(
         f"Cannot reach a Kafka broker at {address} ({reason}); start one, or correct --bootstrap-servers."
     )
-
-
-def refusal(error: BaseException) -> StreamLRError | None:
-    """The sentence for an answer of the broker that no retry will change."""
-    for cause in causes(error):
-        if "AuthorizationFailed" in type(cause).__name__:
-            return StreamLRError(f"Kafka denied access ({cause}); grant the ACLs in docs/operations.md.")
-        if isinstance(cause, errors.InvalidSessionTimeoutError):
-            return SettingsError(
-                "The broker refuses this --session-timeout; keep it within the broker's "
-                "group.min.session.timeout.ms and group.max.session.timeout.ms."
-            )
-    return None

@@ -2,15 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Self
 
-from aiokafka.errors import KafkaError
-
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.compacted import Place, Table, open_table
-from stream_lr.kafka.client.connection import check_connection, refusal
-from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.client.cluster import Cluster
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, passes, refusal
+from stream_lr.kafka.client.reader import Reader, Table, fold, open_reader
+from stream_lr.kafka.client.tasks import first_to_end
+from stream_lr.kafka.client.topics import Names, partition_counts
 from stream_lr.scoring.keyed import NoModelError, Scorer
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.model import Model
@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 5.0
+
+Place = tuple[int, bytes]  # A partition and a record's key: what compaction keeps one value for.
 
 
 class Follower(Scorer):
@@ -41,7 +43,7 @@ class Follower(Scorer):
             connection = ConnectionSettings(bootstrap_servers=connection)
         super().__init__(name)
         self.connected = False
-        self._connection = connection
+        self._cluster = Cluster(connection)
         self._topic = Names.of(name).coefficients
         self._models: dict[Place, Model] = {}
         self._listeners: dict[asyncio.Event, dict[Place, Message]] = {}
@@ -64,6 +66,7 @@ class Follower(Scorer):
         if self._task:
             self._task.cancel()
             await asyncio.wait([self._task])
+        await self._cluster.close()
 
     async def __aiter__(self) -> AsyncIterator[Message]:
         """Each model's latest message, then each new one. A slow reader gets only the newest of a model."""
@@ -93,7 +96,7 @@ class Follower(Scorer):
             # Whatever it is: if this task ended, `predict` would go on with stale coefficients for ever.
             except Exception as error:
                 if not caught_up.done():
-                    if isinstance(error, KafkaError | OSError):
+                    if isinstance(error, KAFKA_FAILURES):
                         raise self._explain(error) from error
                     raise
                 if self.connected:
@@ -107,28 +110,48 @@ class Follower(Scorer):
             delay = min(2 * delay, _LAST_RETRY_SECONDS)
 
     def _explain(self, error: Exception) -> StreamLRError:
-        if isinstance(error, StreamLRError):
+        # With a broker in reach, one that is not has the address that it advertises.
+        if isinstance(error, StreamLRError) and not (self._cluster.brokers and passes(error)):
             return error
         return refusal(error) or StreamLRError(
-            f"Cannot read {self._topic} at {self._connection.bootstrap_servers} "
-            f"({str(error) or 'no answer'}); check that the brokers are up, and reachable at the addresses "
+            f"Cannot read {self._topic} at {self._cluster.settings.bootstrap_servers} "
+            f"({describe(error)}); check that the brokers are up, and reachable at the addresses "
             "that they advertise."
         )
 
     async def _read(self, caught_up: asyncio.Future[None]) -> None:
         """Each connection reads the whole topic, so nothing is missed however long the outage was."""
-        await check_connection(self._connection)
-        async with open_table(self._connection, self._topic) as reader:
-            await self._apply(dict.fromkeys(self._models) | await reader.read_all())
-            self.connected = True
-            if caught_up.done():
-                log.info("Following %s again.", self.name)
-            else:
-                caught_up.set_result(None)
-            while True:
-                await self._apply(await reader.read_changes())
+        cluster = self._cluster
+        await cluster.connect()
+        if not await partition_counts(cluster, self._topic):
+            raise StreamLRError(
+                f"The topic {self._topic} does not exist at {cluster.settings.bootstrap_servers}, or this "
+                "user may not see it; check the model's name, or start `stream-lr run`, which creates it."
+            )
+        reader = await open_reader(cluster, self._topic)
+        changes: dict[Place, bytes | None] = dict.fromkeys(self._models)
+        spans = await reader.stable_spans()
+        for partition, span in spans.items():
+            changes |= _placed(partition, await reader.table(partition, *span))
+        await self._apply(changes)
+        self.connected = True
+        if caught_up.done():
+            log.info("Following %s again.", self.name)
+        else:
+            caught_up.set_result(None)
+        groups = reader.by_leader(spans).items()
+        await first_to_end(
+            *(self._keep_up(reader, leader, {p: spans[p][1] for p in own}) for leader, own in groups)
+        )
 
-    async def _apply(self, table: Table) -> None:
+    async def _keep_up(self, reader: Reader, leader: int, positions: dict[int, int]) -> None:
+        while True:
+            for partition, fetched in (await reader.fetch(leader, positions)).items():
+                if batches := list(fetched.batches()):
+                    positions[partition] = batches[-1].end
+                    await self._apply(_placed(partition, fold(batches)))
+
+    async def _apply(self, table: Mapping[Place, bytes | None]) -> None:
         """A record that cannot be read costs only its own update."""
         unreadable = None
         for count, (place, value) in enumerate(table.items(), 1):
@@ -168,3 +191,7 @@ class Follower(Scorer):
     def _wake_listeners(self) -> None:
         for woken in self._listeners:
             woken.set()
+
+
+def _placed(partition: int, table: Table) -> dict[Place, bytes | None]:
+    return {(partition, key): value for key, value in table.items()}

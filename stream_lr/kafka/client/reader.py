@@ -1,58 +1,53 @@
-"""Reading one topic's committed records, a request at a time, over aiokafka's connections."""
+"""Reading one topic, a request at a time, and folding a compacted one into a table."""
 
-import contextlib
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple, TypeVar
 
 from aiokafka import errors
-from aiokafka.client import AIOKafkaClient, ConnectionGroup
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.batches import Records, unpack
-from stream_lr.kafka.client.connection import ANSWER_SECONDS, close_client, live_arguments
-from stream_lr.settings.kafka import ConnectionSettings
+from stream_lr.kafka.client.batches import Batch, split
+from stream_lr.kafka.client.cluster import ANSWER_SECONDS, Cluster
+from stream_lr.kafka.client.failures import check_code
+
+Result = TypeVar("Result")
+Table = dict[bytes, bytes | None]  # The newest value of each key. None is a tombstone.
 
 FETCH_BYTES = 4 << 20
 LONG_POLL_MS = 500
 
-_UNCOMMITTED, _COMMITTED = 0, 1
 _EARLIEST, _LATEST = -2, -1
 # "stable" is where the oldest open transaction begins, or else the end.
-_BOUNDS = {
-    "start": (_EARLIEST, _UNCOMMITTED),
-    "stable": (_LATEST, _COMMITTED),
-    "end": (_LATEST, _UNCOMMITTED),
-}
+_BOUNDS = {"start": (_EARLIEST, False), "stable": (_LATEST, True), "end": (_LATEST, False)}
 
 
 class Fetched(NamedTuple):
-    records: Records
-    next_offset: int
-    size: int
-    stable: int
-    end: int
+    data: bytes
+    aborted: Sequence[tuple[int, int]] = ()
+    stable: int = 0
+    end: int = 0
+    where: str = ""
+
+    def batches(self) -> Iterator[Batch]:
+        return split(self.data, self.aborted, self.where)
 
 
 class Reader:
-    """Errors are aiokafka's, and nothing is retried here."""
-
-    def __init__(self, client: AIOKafkaClient, topic: str) -> None:
-        self.topic = topic
+    def __init__(self, cluster: Cluster, topic: str) -> None:
+        self.cluster, self.topic = cluster, topic
         self.leaders: dict[int, int] = {}  # For each partition, its broker.
-        self._client = client
 
     async def refresh(self) -> None:
-        request = MetadataRequest([self.topic], allow_auto_topic_creation=False)
-        response = await self._ask(self._client.get_random_node(), request)
-        ((code, _, _, partitions),) = response.topics
-        self._check(code)
-        self._client.cluster.update_metadata(response)
+        ((code, _, _, partitions),) = (await self.cluster.metadata(self.topic)).topics
+        check_code(code, self.topic)
         self.leaders = {partition: leader for _, partition, leader, *_ in partitions}
+
+    async def persist(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Repeat an attempt through a change of leaders."""
+        return await self.cluster.persist(attempt, self.refresh)
 
     def by_leader(self, partitions: Iterable[int]) -> dict[int, list[int]]:
         groups = defaultdict(list)
@@ -65,71 +60,88 @@ class Reader:
     async def offsets(
         self, bound: Literal["start", "stable", "end"], partitions: Iterable[int]
     ) -> dict[int, int]:
-        moment, isolation = _BOUNDS[bound]
-        offsets = {}
-        for leader, group in self.by_leader(partitions).items():
-            request = OffsetRequest(
-                -1, isolation, [(self.topic, [(partition, moment) for partition in group])]
-            )
-            for partition, code, _, offset in (await self._ask(leader, request)).topics[0][1]:
-                self._check(code)
-                offsets[partition] = offset
-        return offsets
+        moment, committed = _BOUNDS[bound]
 
-    async def fetch(
-        self, leader: int, positions: Mapping[int, int], size: int = FETCH_BYTES, wait_ms: int = LONG_POLL_MS
-    ) -> dict[int, Fetched]:
-        """About `size` bytes of each partition. Only the first with any is sure to get a larger batch."""
-        wanted = [(partition, offset, size) for partition, offset in positions.items()]
-        request = FetchRequest(wait_ms, 1, size * len(wanted), _COMMITTED, [(self.topic, wanted)])
-        response = await self._client.send(leader, request)
-        fetched = {}
-        for _, partitions in response.topics:
-            for partition, code, end, stable, _, aborted, *_, data in partitions:
-                self._check(code)
-                try:
-                    unpacked = unpack(data or b"", positions[partition], aborted or (), 2 * size)
-                except errors.CorruptRecordException as error:
-                    raise StreamLRError(
-                        f"Partition {partition} of {self.topic} is damaged on the broker "
-                        f"({error.args[0]}); repair it from another replica."
-                    ) from error
-                fetched[partition] = Fetched(*unpacked, stable, end)
-        return fetched
+        async def attempt() -> dict[int, int]:
+            offsets: dict[int, int] = {}
+            for leader, group in self.by_leader(partitions).items():
+                request = OffsetRequest(-1, committed, [(self.topic, [(part, moment) for part in group])])
+                response = await self.cluster.send(leader, request, self.topic)
+                offsets |= {partition: offset for partition, _, _, offset in response.topics[0][1]}
+            return offsets
 
-    async def read(self, partition: int, start: int, end: int) -> AsyncIterator[Records]:
-        """The committed records from offset `start` up to `end`. Waits a while for open transactions."""
-        moved_at = time.monotonic()
-        while start < end:
-            if time.monotonic() - moved_at > ANSWER_SECONDS:
-                raise TimeoutError(f"an open transaction holds up {self.topic}, partition {partition}")
-            (leader,) = self.by_leader([partition])
-            if fetched := (await self.fetch(leader, {partition: start})).get(partition):
-                if count := fetched.records.offsets.searchsorted(end):
-                    yield fetched.records.select(slice(count))
-                if fetched.next_offset > start:
-                    start, moved_at = fetched.next_offset, time.monotonic()
+        return await self.persist(attempt)
 
     async def span(self, partition: int) -> tuple[int, int]:
         start, end = await self.offsets("start", [partition]), await self.offsets("end", [partition])
         return start[partition], end[partition]
 
-    async def _ask(self, broker: int, request: Any) -> Any:
-        # On a second connection, because a broker answers in order and a fetch may be waiting.
-        return await self._client.send(broker, request, group=ConnectionGroup.COORDINATION)
+    async def stable_spans(self) -> dict[int, tuple[int, int]]:
+        """What can be read of each partition without waiting for an open transaction."""
+        starts = await self.offsets("start", self.leaders)
+        return {part: (starts[part], end) for part, end in (await self.offsets("stable", starts)).items()}
 
-    def _check(self, code: int) -> None:
-        if code:
-            raise errors.for_code(code)(self.topic)
+    async def fetch(
+        self,
+        leader: int,
+        positions: Mapping[int, int],
+        size: int = FETCH_BYTES,
+        wait_ms: int = LONG_POLL_MS,
+        *,
+        committed: bool = True,
+    ) -> dict[int, Fetched]:
+        """About `size` bytes of each partition, without retries. Only the first with any may get more."""
+        wanted = [(partition, offset, size) for partition, offset in positions.items()]
+        request = FetchRequest(wait_ms, 1, size * len(wanted), committed, [(self.topic, wanted)])
+        return {
+            part: Fetched(data or b"", aborted or (), stable, end, f"Partition {part} of {self.topic}")
+            for _, partitions in (await self.cluster.send(leader, request, self.topic)).topics
+            for part, _, end, stable, _, aborted, *_, data in partitions
+        }
+
+    async def read(
+        self, partition: int, start: int, end: int, *, committed: bool = True
+    ) -> AsyncIterator[Batch]:
+        """The batches from offset `start` up to `end`. Waits a while for open transactions."""
+
+        async def fetch() -> Fetched:
+            (leader,) = self.by_leader([partition])
+            fetched = await self.fetch(leader, {partition: start}, committed=committed)
+            return fetched.get(partition, Fetched(b""))
+
+        moved_at = time.monotonic()
+        while start < end:
+            for batch in (await self.persist(fetch)).batches():
+                if batch.start >= end:
+                    return
+                yield batch
+                start, moved_at = batch.end, time.monotonic()
+            if time.monotonic() - moved_at > ANSWER_SECONDS:
+                raise TimeoutError(f"an open transaction holds up {self.topic}, partition {partition}")
+
+    async def table(
+        self, partition: int, start: int, end: int, on_progress: Callable[[], None] = lambda: None
+    ) -> Table:
+        table: Table = {}
+        async for batch in self.read(partition, start, end):
+            table |= fold([batch])
+            on_progress()
+        return table
 
 
-@contextlib.asynccontextmanager
-async def open_reader(connection: ConnectionSettings, topic: str) -> AsyncIterator[Reader]:
-    client = AIOKafkaClient(**await live_arguments(connection), request_timeout_ms=ANSWER_SECONDS * 1000)
-    try:
-        await client.bootstrap()
-        reader = Reader(client, topic)
-        await reader.refresh()
-        yield reader
-    finally:
-        await close_client(client)
+def fold(batches: Iterable[Batch]) -> Table:
+    """What compaction would leave of them."""
+    return {record.key: record.value for batch in batches if batch.wanted for record in batch.records()}
+
+
+def spans_backwards(start: int, end: int, length: int) -> Iterator[tuple[int, int]]:
+    """Ever longer spans from the end back, so that reading stops soon if what it seeks is recent."""
+    while end > start:
+        yield max(start, end - length), end
+        end, length = end - length, 2 * length
+
+
+async def open_reader(cluster: Cluster, topic: str) -> Reader:
+    reader = Reader(cluster, topic)
+    await cluster.persist(reader.refresh)
+    return reader

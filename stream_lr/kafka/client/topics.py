@@ -1,18 +1,19 @@
 """Finding, creating and checking topics."""
 
-import asyncio
 import contextlib
+import functools
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from aiokafka import errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.connection import ANSWER_SECONDS, close_client, live_arguments
-from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
+from stream_lr.kafka.client.cluster import ANSWER_SECONDS, GROUP, TRANSACTION, Cluster, Coordinator
+from stream_lr.kafka.client.failures import KAFKA_FAILURES
+from stream_lr.kafka.client.reader import open_reader
+from stream_lr.settings.kafka import ServiceSettings
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,8 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20), "segm
 STATE_CONFIG = _COMPACTED | {"delete.retention.ms": "3600000"}
 COEFFICIENTS_CONFIG = _COMPACTED | {"max.message.bytes": str(8 << 20)}
 REJECTED_CONFIG = {"cleanup.policy": "delete"}
+REPLICAS = 3
+_TOPIC, _BROKER = 2, 4  # Kinds of resources that have settings.
 
 
 class Names(NamedTuple):
@@ -39,75 +42,80 @@ class Names(NamedTuple):
         return f"{self.group}.{shard}"
 
 
-@contextlib.asynccontextmanager
-async def admin_client(connection: ConnectionSettings) -> AsyncIterator[AIOKafkaAdminClient]:
-    admin = AIOKafkaAdminClient(**await live_arguments(connection), request_timeout_ms=ANSWER_SECONDS * 1000)
-    try:
-        await admin.start()
-        yield admin
-    finally:
-        await close_client(admin._client)
+async def partition_counts(cluster: Cluster, *topics: str) -> dict[str, int]:
+    """Of those that exist, and that this user may see."""
+    response = await cluster.persist(lambda: cluster.metadata(*topics))
+    return {topic: len(partitions) for _, topic, _, partitions in response.topics if partitions}
 
 
-async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
-    """Of all topics: asking for one by name can make the broker create it."""
-    return {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+async def create_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]) -> int:
+    """Create it, unless another process just did, and count its partitions.
 
-
-async def create_topic(
-    admin: AIOKafkaAdminClient, name: str, partitions: int, config: Mapping[str, str]
-) -> int:
-    """Create it with the cluster's replication factor, unless another process just did; count its partitions.
-
-    On return one broker knows of it. The others may not, for a moment.
+    Only the controller knows of brokers that are down, so it is asked for ever fewer replicas. The last
+    try leaves the number to it, for a cluster with a policy of its own.
     """
-    topic = NewTopic(name, 1, 1, topic_configs=config)
-    topic.num_partitions, topic.replication_factor = partitions, -1  # The constructor refuses -1.
-    ((_, code, message),) = (await admin.create_topics([topic])).topic_errors
-    if code == 0:
-        log.info("Created the topic %s.", name)
-    elif code != errors.TopicAlreadyExistsError.errno:
-        wanted = "".join(f", {key}={value}" for key, value in config.items())
-        raise StreamLRError(
-            f"Kafka refused to create the topic {name} ({message or errors.for_code(code).__name__}); "
-            f"allow it, or create it yourself with {partitions} partition(s){wanted}."
-        )
-    async with asyncio.timeout(ANSWER_SECONDS):
-        while name not in (counts := await partition_counts(admin)):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-    return counts[name]
+    for replicas in (*range(max(REPLICAS, await _default_replicas(cluster)), 0, -1), -1):
+        topic = name, partitions, replicas, (), list(config.items())
+        try:
+            await cluster.ask(None, CreateTopicsRequest([topic], ANSWER_SECONDS * 1000, False), name)
+            log.info("Created the topic %s.", name)
+        except errors.TopicAlreadyExistsError:
+            pass
+        except errors.BrokerResponseError as error:
+            if replicas > 0 and isinstance(
+                error, errors.InvalidReplicationFactorError | errors.PolicyViolationError
+            ):
+                continue
+            wanted = "".join(f", {key}={value}" for key, value in config.items())
+            raise StreamLRError(
+                f"Kafka refused to create the topic {name} ({error}); "
+                f"allow it, or create it yourself with {partitions} partition(s){wanted}."
+            ) from error
+        break
+    return len((await open_reader(cluster, name)).leaders)
 
 
-async def prepare_topics(connection: ConnectionSettings, service: ServiceSettings) -> int:
+async def _default_replicas(cluster: Cluster) -> int:
+    """0 if this user may not ask."""
+    for broker in list(cluster.brokers)[:REPLICAS]:
+        request = DescribeConfigsRequest([(_BROKER, str(broker), ["default.replication.factor"])])
+        with contextlib.suppress(*KAFKA_FAILURES, IndexError):
+            return int((await cluster.send(broker, request, "the cluster")).resources[0][-1][0][1])
+    return 0
+
+
+async def prepare_topics(cluster: Cluster, service: ServiceSettings) -> int:
     """Make sure that the input and the model's own topics are fit for use; return the number of shards."""
     names = Names.of(service.name)
-    async with admin_client(connection) as admin:
-        counts = await partition_counts(admin)
-        if service.topic not in counts:
-            raise StreamLRError(
-                f"The topic {service.topic} does not exist at {connection.bootstrap_servers}, or this user "
-                "may not see it; correct --topic, or create it, as `stream-lr produce` does."
-            )
-        shards = counts[service.topic] if service.shards == "partition" else 1
-        for name, config in [
-            (names.state, STATE_CONFIG),
-            (names.coefficients, COEFFICIENTS_CONFIG),
-            (names.rejected, REJECTED_CONFIG),
-        ]:
-            if name not in counts:
-                counts[name] = await create_topic(admin, name, shards, config)
-        _check_partitions(service, counts, shards)
-        await _check_policies(admin, names)
+    counts = await partition_counts(cluster, service.topic, names.state, names.coefficients, names.rejected)
+    if service.topic not in counts:
+        raise StreamLRError(
+            f"The topic {service.topic} does not exist at {cluster.settings.bootstrap_servers}, or this "
+            "user may not see it; correct --topic, or create it, as `stream-lr produce` does."
+        )
+    shards = counts[service.topic] if service.shards == "partition" else 1
+    for name, config in [
+        (names.state, STATE_CONFIG),
+        (names.coefficients, COEFFICIENTS_CONFIG),
+        (names.rejected, REJECTED_CONFIG),
+    ]:
+        if name not in counts:
+            counts[name] = await create_topic(cluster, name, shards, config)
+    _check_partitions(service, counts, shards)
+    await _check_policies(cluster, names)
+    if len(cluster.brokers) < REPLICAS:  # With default settings, such a cluster has no coordinators.
+        for whom in (Coordinator(GROUP, names.group), Coordinator(TRANSACTION, names.transactional_id(0))):
+            await cluster.persist(functools.partial(cluster.find, whom))
     return shards
 
 
-async def _check_policies(admin: AIOKafkaAdminClient, names: Names) -> None:
+async def _check_policies(cluster: Cluster, names: Names) -> None:
     for name, wanted, loss in [
         (names.state, "compact", "the model"),
         (names.coefficients, "compact", "the model"),
         (names.rejected, "delete", "rejected records"),
     ]:
-        if (policy := await _cleanup_policy(admin, name)) != wanted:
+        if (policy := await _cleanup_policy(cluster, name)) != wanted:
             raise StreamLRError(
                 f"The topic {name} has cleanup.policy={policy}, under which Kafka could drop {loss}; "
                 f"set cleanup.policy={wanted} on it."
@@ -131,14 +139,6 @@ def shard_count_error(service: ServiceSettings, saved: int, wanted: int) -> Stre
     )
 
 
-async def _cleanup_policy(admin: AIOKafkaAdminClient, topic: str) -> str:
-    resource = ConfigResource(ConfigResourceType.TOPIC, topic, {"cleanup.policy": None})
-    async with asyncio.timeout(ANSWER_SECONDS):
-        while True:
-            (response,) = await admin.describe_configs([resource])
-            ((code, _, _, _, entries),) = response.resources
-            if code == 0:
-                return str(entries[0][1])
-            if code != errors.UnknownTopicOrPartitionError.errno:  # A broker may not know a new topic yet.
-                raise errors.for_code(code)(topic)
-            await asyncio.sleep(0.1)
+async def _cleanup_policy(cluster: Cluster, topic: str) -> str:
+    response = await cluster.ask(None, DescribeConfigsRequest([(_TOPIC, topic, ["cleanup.policy"])]), topic)
+    return str(response.resources[0][-1][0][1])

@@ -1,10 +1,11 @@
 """Spreads shards evenly over instances, and moves as few as it can, since a move costs a restore."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment as Assignment
+from aiokafka.coordinator.protocol import ConsumerProtocolMemberMetadata as Subscription
 
 
 class Claim(NamedTuple):
@@ -26,7 +27,7 @@ def spread(shards: Iterable[int], claims: Mapping[str, Claim]) -> dict[str, list
 
 
 class Assignor:
-    """aiokafka's sticky assignor never learns the round, and keeps its state on the class."""
+    """Speaks the consumer protocol, so that Kafka's tools show who has which shard."""
 
     name = "stream-lr"
 
@@ -35,16 +36,21 @@ class Assignor:
         self._shards = shards
         self._claim = Claim(0, [])
 
-    def metadata(self, topics: Iterable[str]) -> Any:
-        return ConsumerProtocolMemberMetadata(0, list(topics), msgspec.json.encode(self._claim))
+    def claim(self) -> bytes:
+        return bytes(Subscription(0, [self._topic], msgspec.json.encode(self._claim)).encode())
 
-    def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
-        claims = {member: msgspec.json.decode(data.user_data, type=Claim) for member, data in members.items()}
-        this_round = b"%d" % (1 + max(claim.round for claim in claims.values()))
-        return {
-            member: ConsumerProtocolMemberAssignment(0, [(self._topic, sorted(shards))], this_round)
-            for member, shards in spread(range(self._shards), claims).items()
+    def assign(self, members: Mapping[str, bytes]) -> list[tuple[str, bytes]]:
+        claims = {
+            member: msgspec.json.decode(Subscription.decode(data).user_data, type=Claim)
+            for member, data in members.items()
         }
+        this_round = b"%d" % (1 + max(claim.round for claim in claims.values()))
+        return [
+            (member, Assignment(0, [(self._topic, sorted(shards))], this_round).encode())
+            for member, shards in spread(range(self._shards), claims).items()
+        ]
 
-    def on_assignment(self, assignment: Any) -> None:
+    def accept(self, data: bytes) -> list[int]:
+        assignment = Assignment.decode(data)
         self._claim = Claim(int(assignment.user_data), [place.partition for place in assignment.partitions()])
+        return self._claim.shards

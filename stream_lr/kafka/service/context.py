@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.monitoring.monitor import Monitor
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
@@ -21,10 +22,14 @@ class Context:
     service: ServiceSettings
     monitor: Monitor
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
-    proven: asyncio.Event = field(default_factory=asyncio.Event)  # Of several shards, one has published.
+    proven: asyncio.Event = field(default_factory=asyncio.Event)  # Of several shards, one has committed.
     goal: dict[int, int] | None = None  # With --exit-when-caught-up, the input's ends at the start.
     # One thread, so that jobs run in the order given and a snapshot never sees half a step.
     worker: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "learner"))
+
+    @functools.cached_property
+    def cluster(self) -> Cluster:
+        return Cluster(self.connection)
 
     @property
     def stuck_seconds(self) -> float:

@@ -6,11 +6,12 @@ import time
 
 from aiokafka import errors
 
-from stream_lr.kafka.client.batches import NO_RECORDS
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, passes
 from stream_lr.kafka.client.reader import FETCH_BYTES, LONG_POLL_MS, Reader
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.service.merging import Backlog, Step, take_step
 from stream_lr.kafka.service.positions import check_same_records, deleted_error, describe_gaps, replaced_error
+from stream_lr.kafka.service.records import NO_RECORDS, unpack
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import Head
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 LEAST_FETCH_BYTES = 64 << 10
 LINGER_SECONDS = 0.02  # Once caught up, so that a steady stream comes in steps worth their fixed costs.
 METADATA_SECONDS = 2
-RETRIES = 5
+RETRIES = 1  # It rides out a failover by itself.
 UNWATCHED_SECONDS = 1.0  # Without a fetch, in which the topic could have been made anew unnoticed.
 
 
@@ -72,17 +73,18 @@ class Feed:
         """Fetch until cancelled. Rides out a change of leader; a longer failure is the caller's."""
         while True:
             try:
-                await self._reader.refresh()
+                await self._reader.cluster.persist(self._reader.refresh)
                 await check_same_records(self._reader, self._backlogs, self._last_read)
+                layout = self._reader.leaders
                 self._add_new_partitions()
                 await self._check_offsets()
                 self.checked.set()
                 groups = self._reader.by_leader(self._backlogs)
                 pumps = [self._pump(leader, partitions) for leader, partitions in groups.items()]
-                await first_to_end(*pumps, self._wait_for_new_layout())
-            except errors.KafkaError as error:
+                await first_to_end(*pumps, self._wait_for_new_layout(layout))
+            except KAFKA_FAILURES as error:
                 self._failures += 1
-                passing = error.retriable or isinstance(error, errors.OffsetOutOfRangeError)
+                passing = passes(error) or isinstance(error, errors.OffsetOutOfRangeError)
                 if not passing or self._failures > RETRIES:
                     raise
                 await asyncio.sleep(0.05 * 2**self._failures)
@@ -103,13 +105,15 @@ class Feed:
             positions = {part: backlogs[part].next_offset for part in wanted}
             wait_ms = LONG_POLL_MS if len(wanted) == len(partitions) and self.ends else 0
             for partition, fetched in (await self._reader.fetch(leader, positions, size, wait_ms)).items():
-                more = fetched.next_offset < fetched.stable
-                backlogs[partition].add(fetched.records, fetched.next_offset, fetched.size, more=more)
+                records, next_offset, unpacked = unpack(fetched, positions[partition], 2 * size)
+                backlogs[partition].add(records, next_offset, unpacked, more=next_offset < fetched.stable)
                 self.ends[partition] = fetched.end
-                offsets, timestamps, _, _ = fetched.records
+                offsets, timestamps, _, _ = records
                 if len(offsets):
                     self._last_read[partition] = int(offsets[-1]), int(timestamps[-1])
                 self._heard[partition] = time.monotonic()
+                if unpacked >= 2 * size:  # Unpacking may have taken a while, and heartbeats are due.
+                    await asyncio.sleep(0.001)
             self._failures = 0
             self._notify()
             if not any(backlogs[part].more for part in partitions):
@@ -130,8 +134,7 @@ class Feed:
         self._changed.set()
         self._changed.clear()
 
-    async def _wait_for_new_layout(self) -> None:
-        leaders = self._reader.leaders
+    async def _wait_for_new_layout(self, leaders: dict[int, int]) -> None:
         while self._reader.leaders == leaders:
             await asyncio.sleep(METADATA_SECONDS)
             await self._reader.refresh()

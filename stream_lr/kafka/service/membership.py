@@ -4,131 +4,106 @@ Being right does not rest on it: a shard's transactional id fences all writers b
 """
 
 import asyncio
+import contextlib
 import time
-import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, errors
-from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka import errors
+from aiokafka.protocol.admin import DescribeGroupsRequest
+from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
-from stream_lr.kafka.client.connection import ANSWER_SECONDS, close_client, live_arguments
-from stream_lr.kafka.client.recovery import KAFKA_FAILURES, Backoff, broker_answers
-from stream_lr.kafka.client.tasks import first_to_end, task_scope
-from stream_lr.kafka.client.topics import Names, admin_client
+from stream_lr.errors import StreamLRError
+from stream_lr.kafka.client.cluster import GROUP, Cluster, Coordinator
+from stream_lr.kafka.client.failures import KAFKA_FAILURES
+from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.assignor import Assignor
 from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.recovery import Backoff
 
-CHECK_SECONDS = 1.0
+HEARTBEAT_SECONDS = 1.0
 LEAVE_SECONDS = 2
 
 
-async def group_members(admin: AIOKafkaAdminClient, group: str) -> list[str]:
-    """Their client ids."""
-    (response,) = await admin.describe_consumer_groups([group])
-    code, _, _, _, _, members, *_ = response.groups[0]
-    if code:
-        raise errors.for_code(code)(group)
-    return [client_id for _, client_id, *_ in members]
+async def has_members(cluster: Cluster, group: str) -> bool:
+    response = await cluster.ask(Coordinator(GROUP, group), DescribeGroupsRequest([group]))
+    _, _, _, _, _, members, *_ = response.groups[0]
+    return bool(members)
 
 
-class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+class Membership:
     def __init__(self, context: Context, shards: int, on_assigned: Callable[[set[int]], None]) -> None:
         self.settled = False  # Has an assignment, and no rebalance is under way.
-        self._context = context
-        self._names = Names.of(context.service.name)
-        self._assignor = Assignor(self._names.state, shards)
+        names = Names.of(context.service.name)
+        self._context, self._group = context, names.group
+        self._assignor = Assignor(names.state, shards)
         self._on_assigned = on_assigned
-        self._consumer: Any = None
+        self._member = ""
         self._confirmed = asyncio.Event()
         self._confirmed_at = time.monotonic()
-
-    def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
-        # Every rebalance revokes everything. Shards work on until we know which have really moved.
-        self.settled = False
-
-    def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
-        self._consumer.pause(*assigned)
-        self.settled, self._confirmed_at = True, time.monotonic()
-        self._on_assigned({place.partition for place in assigned})
 
     async def confirmation(self) -> None:
         """Wait until the broker next says that we are a member."""
         await self._confirmed.wait()
 
     def not_ready(self) -> str | None:
-        silent = time.monotonic() - self._confirmed_at > self._context.service.session_timeout + CHECK_SECONDS
+        silent = time.monotonic() - self._confirmed_at > self._context.service.session_timeout + 1
         return "not in the consumer group" if silent or not self.settled else None
 
     def stuck(self) -> str | None:
-        seconds = time.monotonic() - self._confirmed_at
-        return (
-            f"out of the consumer group for {seconds:.0f} s"
-            if seconds > self._context.stuck_seconds
-            else None
-        )
+        if (seconds := time.monotonic() - self._confirmed_at) > self._context.stuck_seconds:
+            return f"out of the consumer group for {seconds:.0f} s"
+        return None
 
     async def run(self) -> None:
-        """Be a member until cancelled, then leave."""
-        backoff = Backoff(self._context.connection, "Membership of the consumer group")
-        while True:
-            try:
-                async with task_scope():
-                    await self._take_part(f"stream-lr-{uuid.uuid4().hex[:12]}")
-            except KAFKA_FAILURES as error:
-                await backoff.recover(error)
-
-    async def _take_part(self, client_id: str) -> None:
-        timeout_ms = int(self._context.service.session_timeout * 1000)
-        self._consumer = consumer = AIOKafkaConsumer(
-            **await live_arguments(self._context.connection) | {"client_id": client_id},
-            group_id=self._names.group,
-            enable_auto_commit=False,
-            partition_assignment_strategy=[self._assignor],
-            session_timeout_ms=timeout_ms,
-            heartbeat_interval_ms=min(timeout_ms // 4, 1000),
-            request_timeout_ms=timeout_ms + ANSWER_SECONDS * 1000,
-            consumer_timeout_ms=5000,  # How often its idle fetcher wakes.
-        )
+        """Be a member until cancelled, then leave. In a rebalance, shards work on until they have moved."""
+        backoff = Backoff(self._context.cluster, "Membership of the consumer group")
         try:
-            await asyncio.wait_for(consumer.start(), ANSWER_SECONDS)
-            consumer.subscribe([self._names.state], listener=self)
-            await first_to_end(self._poll(), self._watch(client_id))
+            while True:
+                self.settled = False
+                try:
+                    await self._stay(await self._join())
+                except errors.UnknownMemberIdError:
+                    self._member = ""
+                except (errors.RebalanceInProgressError, errors.IllegalGenerationError):
+                    pass
+                except KAFKA_FAILURES as error:
+                    self.settled = False
+                    await backoff.recover(error)
         finally:
-            self.settled = False
-            # As a task, since it may hang, or end with a cancellation that is not ours.
-            await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=LEAVE_SECONDS)
-            await close_client(consumer._client)
+            with contextlib.suppress(*KAFKA_FAILURES, StreamLRError):
+                async with asyncio.timeout(LEAVE_SECONDS):
+                    await self._ask(LeaveGroupRequest(self._group, self._member))
 
-    async def _poll(self) -> None:
-        while True:  # No records come, but this is how errors do.
-            await self._consumer.getmany(timeout_ms=5000)
+    async def _join(self) -> int:
+        seconds, assignor = self._context.service.session_timeout, self._assignor
+        timeouts, offer = [int(seconds * 1000)] * 2, [(assignor.name, assignor.claim())]
+        while True:
+            request = JoinGroupRequest(self._group, *timeouts, self._member, None, "consumer", offer)
+            joined = await self._ask(request, wait=seconds, accepted=[errors.MemberIdRequired.errno])
+            self._member = joined.member_id
+            if not joined.error_code:
+                break
+        # Only the member that leads the round is told of the others.
+        claims = {member: claim for member, *_, claim in joined.members}
+        shares = assignor.assign(claims) if claims else []
+        sync = SyncGroupRequest(self._group, joined.generation_id, self._member, None, shares)
+        shards = assignor.accept((await self._ask(sync, wait=seconds)).member_assignment)
+        self.settled, self._confirmed_at = True, time.monotonic()
+        self._on_assigned(set(shards))
+        return int(joined.generation_id)
 
-    async def _watch(self, client_id: str) -> None:
-        """A consumer that has dropped out for good gives no sign of it, so ask the broker."""
-        began = time.monotonic()
-        async with admin_client(self._context.connection) as admin:
-            while time.monotonic() - max(began, self._confirmed_at) < self._context.stuck_seconds:
-                asked_at = time.monotonic()
-                members = await self._members(admin)
-                if client_id in members and self.settled and time.monotonic() - asked_at < CHECK_SECONDS:
-                    self._confirmed_at = time.monotonic()
-                    self._confirmed.set()
-                    self._confirmed.clear()
-                await asyncio.sleep(CHECK_SECONDS)
-        raise TimeoutError(
-            "the group does not list this instance; if the cluster has fewer than three "
-            "brokers, lower its offsets.topic.replication.factor"
-        )
+    async def _stay(self, generation: int) -> None:
+        while True:
+            await asyncio.sleep(min(self._context.service.session_timeout / 4, HEARTBEAT_SECONDS))
+            asked_at = time.monotonic()
+            await self._ask(HeartbeatRequest(self._group, generation, self._member))
+            self._confirmed_at = time.monotonic()
+            if (
+                self._confirmed_at - asked_at < HEARTBEAT_SECONDS
+            ):  # Or this process may have been frozen since.
+                self._confirmed.set()
+                self._confirmed.clear()
 
-    async def _members(self, admin: AIOKafkaAdminClient) -> list[str]:
-        try:
-            # This is the watchdog, and a failed shard waits for it, so it must never hang itself.
-            async with asyncio.timeout(self._context.stuck_seconds):
-                return await group_members(admin, self._names.group)
-        except errors.KafkaError as error:
-            # The consumer rides out an outage itself, and keeps its place if it is short.
-            if not error.retriable:
-                raise
-            await broker_answers(self._context.connection)  # Raises if it is our login that fails.
-            return []
+    async def _ask(self, request: Any, **options: Any) -> Any:
+        return await self._context.cluster.ask(Coordinator(GROUP, self._group), request, **options)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.kafka.client.batches import NO_RECORDS, Records, concatenate
+from stream_lr.kafka.service.records import NO_RECORDS, Records, concatenate
 
 _RANK_BITS = 20
 _LAST_TIME = (1 << 42) - 1  # Milliseconds: the year 2109.

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.kafka.client.reader import Reader
+from stream_lr.kafka.service.records import unpack
 
 
 async def start_offsets(reader: Reader, partitions: Collection[int], where: str | None) -> dict[int, int]:
@@ -30,9 +31,9 @@ async def check_same_records(
     starts, ends = await reader.offsets("start", last_read), await reader.offsets("end", last_read)
     for partition, (offset, timestamp) in last_read.items():
         if starts[partition] <= offset < ends[partition]:
-            leader = reader.leaders[partition]
+            (leader,) = reader.by_leader([partition])
             for fetched in (await reader.fetch(leader, {partition: offset}, size=1, wait_ms=0)).values():
-                offsets, timestamps, _, _ = fetched.records
+                offsets, timestamps, _, _ = unpack(fetched, offset, 1).records
                 if (timestamps[offsets == offset] != timestamp).any():  # Compaction may have removed it.
                     raise replaced_error(reader.topic, partition, f"has another record at offset {offset:,}")
 

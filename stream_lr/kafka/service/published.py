@@ -4,12 +4,11 @@ import asyncio
 import logging
 from collections import defaultdict
 
-from stream_lr.kafka.client.reader import Reader, open_reader
-from stream_lr.kafka.client.recovery import KAFKA_FAILURES, Backoff
-from stream_lr.kafka.client.tasks import task_scope
+from stream_lr.kafka.client.failures import KAFKA_FAILURES
+from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.topics import Names
-from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.recovery import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -28,35 +27,21 @@ class Published:
         self._logged: set[bytes] = set()
 
     async def run(self) -> None:
-        backoff = Backoff(self._context.connection, f"Reading {self._topic}")
+        backoff = Backoff(self._context.cluster, f"Reading {self._topic}")
         while True:
             try:
-                async with task_scope(), open_reader(self._context.connection, self._topic) as reader:
-                    while True:
-                        await self._look(reader)
-                        await asyncio.sleep(LOOK_SECONDS)
+                await self.look()
+                await asyncio.sleep(LOOK_SECONDS)
             except KAFKA_FAILURES as error:
                 await backoff.recover(error)
 
-    async def look_once(self) -> None:
-        async with open_reader(self._context.connection, self._topic) as reader:
-            await self._look(reader)
-
-    async def _look(self, reader: Reader) -> None:
-        starts, ends = (
-            await reader.offsets("start", reader.leaders),
-            await reader.offsets("stable", reader.leaders),
-        )
-        for shard, end in ends.items():
-            async for records in reader.read(shard, max(starts[shard], self._positions.get(shard, 0)), end):
-                for key, value in zip(records.keys, records.values, strict=True):
-                    (self._shards[key].discard if value is None else self._shards[key].add)(shard)
+    async def look(self) -> None:
+        reader = await open_reader(self._context.cluster, self._topic)
+        for shard, (first, end) in (await reader.stable_spans()).items():
+            start = max(first, self._positions.get(shard, 0))
+            for key, value in (await reader.table(shard, start, end)).items():
+                (self._shards[key].discard if value is None else self._shards[key].add)(shard)
             self._positions[shard] = end
-        context = self._context
-        if not context.proven.is_set() and any(self._shards.values()):
-            # A model that began after this instance did may have other settings, and then proves nothing.
-            await check_every_head(context.connection, context.service, context.model)
-            context.proven.set()
         self._report([key for key, shards in self._shards.items() if len(shards) > 1])
 
     def _report(self, split: list[bytes]) -> None:

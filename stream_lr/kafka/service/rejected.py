@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Sequence
 from operator import attrgetter
 
-from stream_lr.kafka.client.batches import OVERSIZED
-from stream_lr.kafka.client.writer import Record
+from stream_lr.kafka.client.batches import Record
 from stream_lr.kafka.service.merging import Step
+from stream_lr.kafka.service.records import OVERSIZED
 from stream_lr.rows.batch import Rejection
 
 MAX_VALUE_BYTES = 800_000  # With its headers, a record must fit a broker's default limit.
@@ -44,7 +44,7 @@ class Rejected:
             ("partition", b"%d" % step.partitions[index]),
             ("offset", b"%d" % step.records.offsets[index]),
         ]
-        if len(value or b"") > room or len(key or b"") > MAX_KEY_BYTES:
+        if value is OVERSIZED or len(value or b"") > room or len(key or b"") > MAX_KEY_BYTES:
             headers.append(("truncated", b"true"))
             key, value = key and key[:MAX_KEY_BYTES], b"" if value is OVERSIZED else value and value[:room]
         self.size += len(key or b"") + len(value or b"") + _OVERHEAD_BYTES

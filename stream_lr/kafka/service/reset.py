@@ -1,96 +1,70 @@
-"""`--reset`: discard every shard's state in one transaction, keeping only the count of versions."""
+"""`--reset`: discard every shard's state, keeping only the count of versions."""
 
 import asyncio
-import contextlib
 import logging
 import time
-from collections.abc import Callable
-
-import msgspec
 
 from stream_lr.errors import StateError, StreamLRError
-from stream_lr.kafka.client.reader import open_reader
-from stream_lr.kafka.client.topics import Names, admin_client
-from stream_lr.kafka.client.writer import Record, Transaction, open_writer
-from stream_lr.kafka.service.checkpoint import blank_head
+from stream_lr.kafka.client.batches import Record
+from stream_lr.kafka.client.reader import Table, open_reader
+from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.service.checkpoint import blank_head, next_version
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.membership import group_members
+from stream_lr.kafka.service.membership import has_members
+from stream_lr.kafka.service.mending import mend
 from stream_lr.kafka.service.positions import start_offsets
+from stream_lr.kafka.service.writer import Transaction, open_writer
 from stream_lr.state.format import HEAD_KEY, decode_head
 
 log = logging.getLogger(__name__)
 
 
-class _Versioned(msgspec.Struct):
-    version: int
-
-
 async def reset(context: Context, shards: int) -> None:
-    connection, service = context.connection, context.service
+    cluster, service = context.cluster, context.service
     names = Names.of(service.name)
     await _wait_until_alone(context)
-    async with contextlib.AsyncExitStack() as stack:
-        reader = await stack.enter_async_context(open_reader(connection, service.topic))
-        offsets = await start_offsets(reader, reader.leaders, service.start_offset)
-        writers = [
-            await stack.enter_async_context(open_writer(connection, service, n)) for n in range(shards)
-        ]
-        published = await _live_keys(context, names.coefficients, shards, _message_version)
-        saved = await _live_keys(context, names.state, shards, _head_version)
-        last_version = max((version for keys in published + saved for version in keys.values()), default=0)
-
-        # A single model's message stays until the next replaces it. A key might never come again.
-        kept = None if context.model.model_per else service.name.encode()
-        records: dict[tuple[str, int], list[Record]] = {}
-        for shard in range(shards):
-            own = {shard: offsets[shard]} if service.shards == "partition" else offsets
-            head = blank_head(service, own, last_version + 1)
-            records[names.coefficients, shard] = [(key, None, ()) for key in published[shard] if key != kept]
-            records[names.state, shard] = [(key, None, ()) for key in saved[shard] if key != HEAD_KEY]
-            records[names.state, shard].append((HEAD_KEY, head.encode(), ()))
-        await writers[0].commit(Transaction(records, offsets))
-    log.info("Reset the model %s; its next version is %d.", service.name, last_version + 1)
+    reader = await open_reader(cluster, service.topic)
+    offsets = await start_offsets(reader, reader.leaders, service.start_offset)
+    # A single model's message stays until the next replaces it. A key might never come again.
+    kept = {
+        names.state: HEAD_KEY,
+        names.coefficients: None if context.model.model_per else service.name.encode(),
+    }
+    version, withdrawals = 1, {}
+    for shard in range(shards):
+        writer = await open_writer(cluster, service, shard)
+        withheld = await mend(writer)
+        saved, published = [await each.table(shard, *await each.span(shard)) for each in writer.readers[:2]]
+        version = max(version, next_version(withheld), next_version(published), _first_version(saved))
+        withdrawals[writer] = {
+            topic: [key for key, value in table.items() if value is not None and key != kept[topic]]
+            for topic, table in ((names.state, saved), (names.coefficients, published))
+        }
+    for writer, keys in withdrawals.items():
+        own = {writer.shard: offsets[writer.shard]} if service.shards == "partition" else offsets
+        records: dict[str, list[Record]] = {topic: [(key, None, ()) for key in keys[topic]] for topic in keys}
+        records[names.state].append((HEAD_KEY, blank_head(service, own, version).encode(), ()))
+        await writer.commit(Transaction(records, own))
+    for writer in withdrawals:
+        await writer.settled()
+    log.info("Reset the model %s; its next version is %d.", service.name, version)
 
 
 async def _wait_until_alone(context: Context) -> None:
     """A killed instance stays a member for its session timeout."""
     service = context.service
     deadline = time.monotonic() + service.session_timeout + 2
-    async with admin_client(context.connection) as admin:
-        while await group_members(admin, Names.of(service.name).group):
-            if time.monotonic() > deadline:
-                raise StreamLRError(
-                    f"The model {service.name} is being learned by another instance; stop every instance "
-                    "before --reset, and start further ones without it."
-                )
-            await asyncio.sleep(0.2)
+    while await has_members(context.cluster, Names.of(service.name).group):
+        if time.monotonic() > deadline:
+            raise StreamLRError(
+                f"The model {service.name} is being learned by another instance; stop every instance "
+                "before --reset, and start further ones without it."
+            )
+        await asyncio.sleep(0.2)
 
 
-async def _live_keys(
-    context: Context, topic: str, shards: int, version: Callable[[bytes, bytes], int]
-) -> list[dict[bytes, int]]:
-    """For each shard, the keys that hold a value, with the version that this shows to have been used."""
-    found: list[dict[bytes, int]] = [{} for _ in range(shards)]
-    async with open_reader(context.connection, topic) as reader:
-        for shard, keys in enumerate(found):
-            async for records in reader.read(shard, *await reader.span(shard)):
-                for key, value in zip(records.keys, records.values, strict=True):
-                    if value is None:
-                        keys.pop(key, None)
-                    else:
-                        keys[key] = max(keys.get(key, 0), version(key, value))
-    return found
-
-
-def _message_version(_key: bytes, value: bytes) -> int:
+def _first_version(saved: Table) -> int:
     try:
-        return msgspec.json.decode(value, type=_Versioned).version
-    except msgspec.DecodeError:
-        return 0
-
-
-def _head_version(key: bytes, value: bytes) -> int:
-    try:
-        return decode_head(value)[0].first_version - 1 if key == HEAD_KEY else 0
+        return decode_head(saved.get(HEAD_KEY) or b"")[0].first_version
     except StateError:  # Damage is a reason to reset.
-        return 0
+        return 1

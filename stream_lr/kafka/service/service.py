@@ -3,25 +3,26 @@
 import asyncio
 import contextlib
 import logging
-import time
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.connection import ANSWER_SECONDS, check_connection, refusal
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
 from stream_lr.kafka.client.reader import open_reader
-from stream_lr.kafka.client.recovery import KAFKA_FAILURES, Backoff, describe
-from stream_lr.kafka.client.tasks import cancel_all, first_to_end, task_scope
-from stream_lr.kafka.client.topics import Names, admin_client, prepare_topics, shard_count_error
+from stream_lr.kafka.client.tasks import cancel_all, first_to_end
+from stream_lr.kafka.client.topics import Names, prepare_topics, shard_count_error
 from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
 from stream_lr.kafka.service.published import Published
+from stream_lr.kafka.service.recovery import Backoff
 from stream_lr.kafka.service.reset import reset
 from stream_lr.kafka.service.shard import Shard
+from stream_lr.kafka.service.writer import group_offsets
 
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 20
 LAYOUT_SECONDS = 2
+SETTINGS_SECONDS = 0.5
 
 
 async def serve(context: Context) -> None:
@@ -32,35 +33,29 @@ async def serve(context: Context) -> None:
         nonlocal shards
         shards = await _prepare(context)
 
-    async with task_scope():
+    async with context.cluster:
         await first_to_end(start(), context.stopping.wait())
         if not context.stopping.is_set():
             await Service(context, shards).run()
 
 
 async def _prepare(context: Context) -> int:
-    connection, service = context.connection, context.service
-    await check_connection(connection)
-    deadline = time.monotonic() + ANSWER_SECONDS
-    while True:
-        try:
-            async with task_scope():
-                shards = await prepare_topics(connection, service)
-                if service.exit_when_caught_up:
-                    async with open_reader(connection, service.topic) as reader:
-                        context.goal = await reader.offsets("stable", reader.leaders)
-                if service.reset:
-                    await reset(context, shards)
-                await check_every_head(connection, service, context.model)
-                return shards
-        except KAFKA_FAILURES as error:
-            # A new topic or group is without a leader for a moment.
-            if not getattr(error, "retriable", False) or time.monotonic() > deadline:
-                raise refusal(error) or StreamLRError(
-                    f"Cannot start on Kafka at {connection.bootstrap_servers} ({describe(error)}); "
-                    "check that its brokers are up, and reachable from here at their advertised.listeners."
-                ) from error
-            await asyncio.sleep(0.2)
+    cluster, service = context.cluster, context.service
+    await cluster.connect()
+    try:
+        shards = await prepare_topics(cluster, service)
+        if service.exit_when_caught_up:
+            reader = await open_reader(cluster, service.topic)
+            context.goal = await reader.offsets("stable", reader.leaders)
+        if service.reset:
+            await reset(context, shards)
+        await check_every_head(cluster, service, context.model)
+    except KAFKA_FAILURES as error:
+        raise refusal(error) or StreamLRError(
+            f"Cannot start on Kafka at {cluster.settings.bootstrap_servers} ({describe(error)}); "
+            "check that its brokers are up, and reachable from here at their advertised.listeners."
+        ) from error
+    return shards
 
 
 class Service:
@@ -77,13 +72,13 @@ class Service:
         context = self._context
         context.monitor.set_probes(self._stuck, self._not_ready)
         log.info("Joining the consumer group %s.", Names.of(context.service.name).group)
-        jobs = [self._membership.run(), self._work()]
+        jobs = [self._membership.run(), self._work(), self._hold_settings()]
         if context.service.shards == "partition":
             jobs += [self._published.run(), self._hold_partition_count()]
         await first_to_end(*jobs)
         if context.service.shards == "partition" and not context.stopping.is_set():
             with contextlib.suppress(*KAFKA_FAILURES):
-                await self._published.look_once()
+                await self._published.look()
 
     def _stuck(self) -> str | None:
         reasons = [self._membership.stuck(), *(shard.stuck() for shard in self._shards)]
@@ -147,7 +142,7 @@ class Service:
                 )
 
     async def _reach_goal(self) -> None:
-        backoff = Backoff(self._context.connection, "Reading the group's offsets")
+        backoff = Backoff(self._context.cluster, "Reading the group's offsets")
         while True:
             await asyncio.sleep(0.05 if len(self._shards) == self._count else 0.5)
             own = {shard.number for shard in self._shards if shard.finished}
@@ -161,25 +156,34 @@ class Service:
                     await backoff.recover(error)
 
     async def _others_are_done(self, own: set[int]) -> bool:
-        connection, service = self._context.connection, self._context.service
-        async with admin_client(connection) as admin, open_reader(connection, service.topic) as reader:
-            reached = await reader.offsets("start", reader.leaders)
-            committed = await admin.list_consumer_group_offsets(Names.of(service.name).group)
-        for (topic, partition), (offset, _) in committed.items():
-            if topic == service.topic:
-                reached[partition] = max(offset, reached.get(partition, 0))
-        return all(part in own or reached[part] >= end for part, end in (self._context.goal or {}).items())
+        cluster, service, goal = self._context.cluster, self._context.service, self._context.goal or {}
+        starts = await (await open_reader(cluster, service.topic)).offsets("start", goal)
+        committed = await group_offsets(cluster, service, goal)
+        return all(part in own or max(starts[part], committed[part]) >= end for part, end in goal.items())
+
+    async def _hold_settings(self) -> None:
+        """A model's first commit fixes its settings. That may be another instance's, and still to come."""
+        context = self._context
+        backoff = Backoff(context.cluster, "Checking the saved settings")
+        while True:
+            try:
+                if await check_every_head(context.cluster, context.service, context.model):
+                    break
+                await asyncio.sleep(SETTINGS_SECONDS)
+            except KAFKA_FAILURES as error:
+                await backoff.recover(error)
+        if context.service.shards == "partition":
+            context.proven.set()
+        await asyncio.Future()
 
     async def _hold_partition_count(self) -> None:
         """No shard would read an added partition."""
-        connection, service = self._context.connection, self._context.service
-        backoff = Backoff(connection, f"Counting the partitions of {service.topic}")
+        cluster, service = self._context.cluster, self._context.service
+        backoff = Backoff(cluster, f"Counting the partitions of {service.topic}")
         while True:
             try:
-                async with task_scope(), open_reader(connection, service.topic) as reader:
-                    while len(reader.leaders) <= self._count:
-                        await asyncio.sleep(LAYOUT_SECONDS)
-                        await reader.refresh()
-                raise shard_count_error(service, self._count, len(reader.leaders))
+                if (count := len((await open_reader(cluster, service.topic)).leaders)) > self._count:
+                    raise shard_count_error(service, self._count, count)
+                await asyncio.sleep(LAYOUT_SECONDS)
             except KAFKA_FAILURES as error:
                 await backoff.recover(error)

@@ -4,18 +4,19 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 from stream_lr.kafka.client.reader import Reader, open_reader
-from stream_lr.kafka.client.tasks import first_to_end, task_scope
+from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import Names
-from stream_lr.kafka.client.writer import Transaction, Writer, open_writer
-from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint
+from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint, next_version
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.feed import Feed
+from stream_lr.kafka.service.mending import mend
 from stream_lr.kafka.service.positions import start_offsets
 from stream_lr.kafka.service.rejected import FULL_BYTES
 from stream_lr.kafka.service.trainer import Trainer
+from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head
 from stream_lr.state.restoring import Saved
@@ -26,29 +27,22 @@ COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
 BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
 QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 REPORT_SECONDS = 0.5
+MARKER_CHECK_SECONDS = 5.0
 
 
-@contextlib.asynccontextmanager
-async def open_session(
-    context: Context, shard: int, on_progress: Callable[[], None]
-) -> AsyncIterator["Session"]:
-    connection, service = context.connection, context.service
-    async with (
-        task_scope(),
-        open_writer(connection, service, shard) as writer,
-        open_reader(connection, service.topic) as reader,
-    ):
-        checkpoint = await load_checkpoint(connection, service, context.model, shard, on_progress)
-        if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
-            checkpoint = await _begin(context, shard, reader, writer, checkpoint)
-        trainer = await context.work(
-            Trainer, context.model, service, shard, checkpoint, context.proven.is_set
-        )
-        head = checkpoint.head
-        del checkpoint  # As large as the state.
-        context.monitor.update_shard(shard, **await context.work(trainer.report))
-        feed = Feed(reader, head, service, keyed=bool(context.model.model_per))
-        yield Session(context, shard, trainer, feed, writer)
+async def open_session(context: Context, shard: int, on_progress: Callable[[], None]) -> "Session":
+    cluster, service = context.cluster, context.service
+    writer = await open_writer(cluster, service, shard)
+    unused_version = next_version(await mend(writer))
+    reader = await open_reader(cluster, service.topic)
+    checkpoint = await load_checkpoint(cluster, service, context.model, shard, on_progress)
+    if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
+        checkpoint = await _begin(context, shard, reader, writer, checkpoint)
+    checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
+    trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
+    context.monitor.update_shard(shard, **await context.work(trainer.report))
+    feed = Feed(reader, checkpoint.head, service, keyed=bool(context.model.model_per))
+    return Session(context, shard, trainer, feed, writer)
 
 
 def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
@@ -70,8 +64,8 @@ async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, b
     # Saved at once where a restart could not find it again: "latest" moves, and a shard may stay idle
     # while others learn.
     if service.start_offset == "latest" or (service.start_offset and service.shards == "partition"):
-        place = Names.of(service.name).state, shard
-        await writer.commit(Transaction({place: [(HEAD_KEY, head.encode(), ())]}, head.offsets))
+        state = Names.of(service.name).state
+        await writer.commit(Transaction({state: [(HEAD_KEY, head.encode(), ())]}, head.offsets))
     return Saved.blank(head)
 
 
@@ -92,7 +86,15 @@ class Session:
 
     async def run(self) -> None:
         """Return after a last commit, when the service stops or the goal is reached."""
-        await first_to_end(self.feed.run(), self._commit_on_time(), self._learn_to_end(), self._report())
+        jobs = self.feed.run(), self._commit_on_time(), self._learn_to_end(), self._report()
+        await first_to_end(*jobs, self._check_markers())
+        await self._writer.settled()
+
+    async def _check_markers(self) -> None:
+        """The next commit would notice a lost one too, but the stream may be idle."""
+        while True:
+            await asyncio.sleep(MARKER_CHECK_SECONDS)
+            await self._writer.settled()
 
     async def _learn_to_end(self) -> None:
         await first_to_end(self._learn(), self._context.stopping.wait())

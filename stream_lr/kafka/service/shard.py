@@ -6,8 +6,12 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from stream_lr.kafka.client.recovery import KAFKA_FAILURES, Backoff, describe
+from aiokafka import errors
+
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe
+from stream_lr.kafka.client.topics import prepare_topics
 from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.recovery import Backoff
 from stream_lr.kafka.service.session import Session, open_session
 from stream_lr.kafka.service.trainer import NothingLearnedError
 
@@ -45,34 +49,36 @@ class Shard:
         return f"shard {self.number} has made no progress for {seconds:.0f} s"
 
     async def run(self) -> None:
-        backoff = Backoff(self._context.connection, f"Shard {self.number}")
+        backoff = Backoff(self._context.cluster, f"Shard {self.number}")
+        topic_missing = False
         while not self.finished:
             try:
-                await self._learn()
+                await self._learn(topic_missing)
                 self.finished = True
             except NothingLearnedError:
                 if not await self._learned_elsewhere():
                     raise
             except KAFKA_FAILURES as error:
                 self._failure = describe(error)
+                topic_missing = isinstance(error, errors.UnknownTopicOrPartitionError)
                 if self._context.stopping.is_set():
                     raise
                 await backoff.recover(error)
                 # An instance that wakes from a freeze must not fence the one that took over.
                 await self._still_member()
 
-    async def _learn(self) -> None:
+    async def _learn(self, topic_missing: bool) -> None:
         try:
-            async with open_session(self._context, self.number, self._note_restoring) as session:
-                models = session.trainer.models
-                log.info("Learning shard %d, from %s samples on.", self.number, f"{models.samples:,}")
-                self._session = session
-                self._note_restoring()
-                await session.run()
-                counts = (f"{count:,}" for count in (models.samples, models.rejected.total(), models.skipped))
-                log.info(
-                    "Shard %d stopped with %s learned, %s rejected and %s skipped.", self.number, *counts
-                )
+            if topic_missing:  # One of our own is made again, and a missing input is named.
+                await prepare_topics(self._context.cluster, self._context.service)
+            session = await open_session(self._context, self.number, self._note_restoring)
+            models = session.trainer.models
+            log.info("Learning shard %d, from %s samples on.", self.number, f"{models.samples:,}")
+            self._session = session
+            self._note_restoring()
+            await session.run()
+            counts = (f"{count:,}" for count in (models.samples, models.rejected.total(), models.skipped))
+            log.info("Shard %d stopped with %s learned, %s rejected and %s skipped.", self.number, *counts)
         finally:
             if self._session and self._session.sound_at:
                 self._sound_at, self._failure = self._session.sound_at, None

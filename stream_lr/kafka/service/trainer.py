@@ -10,11 +10,13 @@ import msgspec
 from stream_lr.errors import StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.formats.decoder import Decoder
+from stream_lr.kafka.client.batches import Record
 from stream_lr.kafka.client.topics import Names
-from stream_lr.kafka.client.writer import Record, Transaction
 from stream_lr.kafka.service.merging import Step
+from stream_lr.kafka.service.records import MAX_BATCH_BYTES, OVERSIZED
 from stream_lr.kafka.service.rejected import Rejected
-from stream_lr.rows.batch import Batch, Reason, Rejection
+from stream_lr.kafka.service.writer import Transaction
+from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable
 from stream_lr.scoring.message import Message
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
@@ -27,6 +29,7 @@ TRIAL_RECORDS = 1000
 STEP_SECONDS = 0.25  # A commit or a shutdown waits for the step in hand.
 MAX_STEP_RECORDS = 100_000
 SECONDS_PER_KEY, LONGEST_STEP_SECONDS = 5e-4, 2.0
+_TOO_LARGE = Unusable(Reason.OVER_LIMIT, f"its batch decompresses to more than {MAX_BATCH_BYTES >> 20} MiB")
 
 
 class NothingLearnedError(StreamLRError):
@@ -93,6 +96,10 @@ class Trainer:
 
     def _learn(self, step: Step, first: int, values: Sequence[bytes | None]) -> None:
         for batch in self._decoder.decode(values, step.records.keys[first:]):
+            batch.rejections = [
+                _TOO_LARGE.at(each.origin) if values[each.origin] is OVERSIZED else each
+                for each in batch.rejections
+            ]
             rejections = self.models.learn(batch).rejections
             self._add_to_survey(batch, rejections)
             if rejections:
@@ -154,12 +161,10 @@ class Trainer:
         messages = self.models.publish(fresh=fresh, first_version=self._head.first_version) if publish else []
         self._stamp(messages)
         self._head.offsets = self.offsets
-        records: dict[tuple[str, int], list[Record]] = {
-            (self._names.state, self._shard): [
-                (*record, ()) for record in self._store.commit(self._head, last=last)
-            ],
-            (self._names.coefficients, self._shard): [(self._key(m), m.to_json(), ()) for m in messages],
-            (self._names.rejected, self._shard): self.rejected.drain(),
+        records: dict[str, list[Record]] = {
+            self._names.state: [(*record, ()) for record in self._store.commit(self._head, last=last)],
+            self._names.coefficients: [(self._key(m), m.to_json(), ()) for m in messages],
+            self._names.rejected: self.rejected.drain(),
         }
         self.snapshot_seconds = time.thread_time() - started
         return Snapshot(Transaction(records, self.offsets), self.report(messages))

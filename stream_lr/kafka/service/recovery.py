@@ -1,0 +1,39 @@
+"""Waiting out a failure that a fresh start may cure."""
+
+import asyncio
+import contextlib
+import logging
+import random
+import time
+
+from stream_lr.kafka.client.cluster import Cluster
+from stream_lr.kafka.client.connection import UnreachableError
+from stream_lr.kafka.client.failures import describe, refusal
+
+log = logging.getLogger(__name__)
+
+FIRST_SECONDS, LONGEST_SECONDS = 0.25, 8.0
+CALM_SECONDS = 60
+
+
+class Backoff:
+    def __init__(self, cluster: Cluster, activity: str) -> None:
+        self._cluster = cluster
+        self._activity = activity
+        self._seconds = FIRST_SECONDS
+        self._resumed_at = time.monotonic()
+
+    async def recover(self, error: BaseException) -> None:
+        """Return when a broker answers again. Raise if it refuses us, which no retry would mend."""
+        if refused := refusal(error):
+            raise refused from error
+        log.warning("%s was interrupted (%s); trying again.", self._activity, describe(error))
+        if time.monotonic() - self._resumed_at > CALM_SECONDS:
+            self._seconds = FIRST_SECONDS
+        while True:
+            await asyncio.sleep(self._seconds * random.uniform(0.5, 1))
+            self._seconds = min(2 * self._seconds, LONGEST_SECONDS)
+            with contextlib.suppress(UnreachableError):
+                await self._cluster.connect()
+                self._resumed_at = time.monotonic()
+                return

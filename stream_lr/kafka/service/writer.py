@@ -1,0 +1,133 @@
+"""Writing a shard's transactions: all of one or none, and never after another writer has taken over."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from aiokafka.protocol import transaction as requests
+from aiokafka.protocol.commit import OffsetFetchRequest
+
+from stream_lr.errors import StreamLRError
+from stream_lr.kafka.client.batches import Record, pack
+from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
+from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
+from stream_lr.kafka.client.reader import Reader, open_reader
+from stream_lr.kafka.client.topics import Names
+from stream_lr.settings.kafka import ServiceSettings
+
+BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.
+MARKER_SECONDS = 10.0
+
+
+class Transaction(NamedTuple):
+    records: Mapping[str, Sequence[Record]]  # By topic. If there are any, some are for NAME.state.
+    offsets: Mapping[int, int]  # Of the input. Only lag tools use these; the true ones are in the state.
+
+
+async def group_offsets(
+    cluster: Cluster, service: ServiceSettings, partitions: Iterable[int]
+) -> dict[int, int]:
+    """-1 where there is none."""
+    group = Names.of(service.name).group
+    request = OffsetFetchRequest(group, [(service.topic, list(partitions))])
+    response = await cluster.ask(Coordinator(GROUP, group), request)
+    return {partition: offset for _, found in response.topics for partition, offset, *_ in found}
+
+
+class Writer:
+    """The only writer of the shard's partition in each of the model's topics.
+
+    After any error, open a new one and restore: the failed transaction may or may not have committed.
+    """
+
+    def __init__(
+        self, producer: Producer, service: ServiceSettings, shard: int, readers: list[Reader]
+    ) -> None:
+        self.producer, self.shard, self.readers = producer, shard, readers  # That of NAME.state is first.
+        self._cluster, self._service = readers[0].cluster, service
+        self._group = Names.of(service.name).group
+        self._identity = producer.name, producer.number, producer.epoch
+        self._stable: dict[Reader, int] = {}  # What readers can reach once the markers are written.
+        self._offsets: Mapping[int, int] = {}
+        self._time = 0
+
+    async def commit(self, transaction: Transaction) -> None:
+        """The records share a timestamp, by which `mending` tells that they belong together."""
+        self._time = now = max(time.time_ns() // 1_000_000, self._time + 1)
+        batches = {
+            reader: pack(((now, record) for record in records), BATCH_BYTES)
+            for reader in self.readers
+            if (records := transaction.records.get(reader.topic))
+        }
+        await self.commit_batches(batches, transaction.offsets)
+
+    async def commit_batches(
+        self, batches: Mapping[Reader, Iterable[bytearray]], offsets: Mapping[int, int]
+    ) -> None:
+        await self.settled()  # Or this transaction's end would also decide the last one's fate.
+        await self._begin(batches)
+        written = {
+            reader: await self._write(reader, batch) for reader in batches for batch in batches[reader]
+        }
+        if offsets:
+            name, number, epoch = self._identity
+            places = [
+                (self._service.topic, [(partition, offset, "") for partition, offset in offsets.items()])
+            ]
+            request = requests.TxnOffsetCommitRequest(name, self._group, number, epoch, places)
+            await self._cluster.ask(Coordinator(GROUP, self._group), request)
+        await self._ask(requests.EndTxnRequest, True)
+        self._stable, self._offsets = self._stable | written, offsets
+
+    async def abort(self, ends: Mapping[Reader, int]) -> None:
+        """Abort what this id has open in the group's offsets, and in these partitions up to these ends."""
+        await self._begin(ends)
+        await self._ask(requests.EndTxnRequest, False)
+        self._stable = dict(ends)
+
+    async def settled(self) -> None:
+        """Wait until readers see all that was committed. Kafka can fail to write a transaction's markers."""
+        pause, waited = 0.001, 0.0
+        while held_up := await self._held_up():
+            if waited > MARKER_SECONDS:
+                raise TimeoutError(f"an open transaction holds up {held_up}")
+            await asyncio.sleep(pause := min(2 * pause, 0.5))
+            waited += pause
+
+    async def _held_up(self) -> str | None:
+        for reader, offset in self._stable.items():
+            if (await reader.offsets("stable", [self.shard]))[self.shard] < offset:
+                return f"{reader.topic}, partition {self.shard}"
+        if wanted := self._offsets:
+            found = await group_offsets(self._cluster, self._service, wanted)
+            if any(found[partition] < offset for partition, offset in wanted.items()):
+                return f"the offsets of the group {self._group}"
+        return None
+
+    async def _begin(self, readers: Iterable[Reader]) -> None:
+        if places := [(reader.topic, [self.shard]) for reader in readers]:
+            await self._ask(requests.AddPartitionsToTxnRequest, places)
+        await self._ask(requests.AddOffsetsToTxnRequest, self._group)
+
+    async def _write(self, reader: Reader, batch: bytearray) -> int:
+        try:
+            return (await self.producer.send(reader, {self.shard: batch}))[self.shard] + 1
+        except TOO_LARGE as error:
+            raise StreamLRError(
+                f"The topic {reader.topic} refuses a batch of {len(batch):,} bytes as too large, so nothing "
+                f"was committed; raise its max.message.bytes to {max(len(batch), 1 << 20):,} or more."
+            ) from error
+
+    async def _ask(self, request: Any, argument: object) -> None:
+        coordinator = Coordinator(TRANSACTION, str(self.producer.name))
+        await self._cluster.ask(coordinator, request(*self._identity, argument))
+
+
+async def open_writer(cluster: Cluster, service: ServiceSettings, shard: int) -> Writer:
+    """Fence every earlier writer of this shard. Call `mend` before anything else."""
+    names = Names.of(service.name)
+    readers = [
+        await open_reader(cluster, topic) for topic in (names.state, names.coefficients, names.rejected)
+    ]
+    return Writer(await open_producer(cluster, names.transactional_id(shard)), service, shard, readers)

@@ -1,0 +1,133 @@
+"""Three brokers, of which one is frozen or down; and brokers whose settings differ from Kafka's defaults."""
+
+import asyncio
+import signal
+
+import pytest
+from confluent_kafka.admin import AdminClient
+
+from stream_lr import Follower
+from stream_lr.errors import StreamLRError
+from stream_lr.kafka.client import cluster, topics
+from stream_lr.kafka.client.sending import send_all
+from stream_lr.settings.kafka import ConnectionSettings
+from tests.support.broker import own_broker, own_cluster, unique_name
+from tests.support.crashes import versions_only_grow
+from tests.support.processes import Deployment
+from tests.support.streams import encode, make_rows
+from tests.support.waiting import wait_for
+
+INTERNAL = ["__consumer_offsets", "__transaction_state"]
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture(scope="module")
+def brokers(tmp_path_factory):
+    properties = {"transaction.max.timeout.ms": 50_000, "default.replication.factor": 2}
+    with own_cluster(tmp_path_factory.mktemp("cluster"), properties=properties) as started:
+        yield started
+
+
+def addresses(brokers):
+    return ",".join(broker.bootstrap_servers for broker in brokers)
+
+
+def partitions(servers, topic):
+    client = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    return list(client.list_topics(timeout=60).topics[topic].partitions.values())
+
+
+async def produce(servers, topic, rows, **options):
+    async def records():
+        async for row in rows:
+            yield None, encode(row)
+
+    return await send_all(ConnectionSettings(bootstrap_servers=servers), topic, records(), **options)
+
+
+async def each(rows):
+    for row in rows:
+        yield row
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_for, condition)
+
+
+async def test_every_client_goes_on_whichever_broker_is_frozen(brokers, tmp_path, monkeypatch):
+    """Each leader, each coordinator and the controller is on one of them until that one's turn."""
+    for limit in ("CONNECT_SECONDS", "ANSWER_SECONDS"):
+        monkeypatch.setattr(cluster, limit, 3600)  # Waiting a broker out would fail the test.
+    servers = addresses(brokers)
+    model = Deployment(servers, tmp_path, 3, {"replicas": 3}, session_timeout=10)
+    names = [model.topic, *(f"{model.name}.{suffix}" for suffix in ("state", "coefficients", "rejected"))]
+    rows, sent = asyncio.Queue(), 0
+
+    async def queued():
+        while row := await rows.get():
+            yield row
+
+    async def learn_more(follower):
+        nonlocal sent
+        for row in make_rows(100, sent):
+            rows.put_nowait(row)
+        sent += 100
+        await until(lambda: [message.samples for message in follower.messages()] == [sent])
+
+    def in_step():
+        return all(
+            len(part.isrs) == 3 for topic in [*names, *INTERNAL] for part in partitions(servers, topic)
+        )
+
+    await asyncio.to_thread(model.catch_up)
+    # These three know only the first broker's address.
+    first = brokers[0].bootstrap_servers
+    producing = asyncio.create_task(produce(first, model.topic, queued()))
+    async with model.running(bootstrap_servers=first), Follower(first, model.name) as follower:
+        await learn_more(follower)
+        for broker in brokers:
+            await until(in_step)
+            broker.process.send_signal(signal.SIGSTOP)
+            try:
+                async with Follower(servers, model.name) as newcomer:
+                    assert await produce(servers, model.topic, each(make_rows(10))) == 10
+                    sent += 10
+                    await learn_more(newcomer)
+                await learn_more(follower)
+            finally:
+                broker.process.send_signal(signal.SIGCONT)
+        rows.put_nowait(None)
+        assert await producing == 700
+    assert model.samples() == 730
+    assert versions_only_grow(model.published())
+
+
+async def test_a_default_above_what_it_would_ask_for_is_kept(brokers, monkeypatch):
+    monkeypatch.setattr(topics, "REPLICAS", 1)  # Stands in for a cluster of more than three.
+    servers, topic = addresses(brokers), unique_name()
+    await produce(servers, topic, each(make_rows(1)))
+    await until(lambda: [len(part.replicas) for part in partitions(servers, topic)] == [2])
+
+
+async def test_topics_get_three_replicas_even_while_a_broker_is_down(brokers, tmp_path):
+    servers, topic = addresses(brokers[:2]), unique_name()
+    client = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    await until(lambda: len(client.list_topics(timeout=60).brokers) == 3)
+    brokers[2].kill()
+    await until(lambda: len(client.list_topics(timeout=60).brokers) == 2)
+    await produce(addresses(brokers), topic, each(make_rows(10)), partitions=2)
+    model = Deployment(servers, tmp_path)
+    assert (await asyncio.to_thread(model.catch_up, topic=topic))["samples"] == 10
+    for name in [topic, *(f"{model.name}.{suffix}" for suffix in ("state", "coefficients", "rejected"))]:
+        assert {len(part.replicas) for part in partitions(servers, name)} == {3}
+
+
+def test_one_broker_with_settings_for_many_makes_topics_and_names_what_it_lacks(tmp_path, monkeypatch):
+    properties = {"default.replication.factor": 5, "transaction.state.log.replication.factor": 3}
+    with own_broker(tmp_path, properties=properties) as broker:
+        model = Deployment(broker.bootstrap_servers, tmp_path, 1, {"replicas": 1})
+        monkeypatch.setattr(cluster, "ANSWER_SECONDS", 5)
+        with pytest.raises(StreamLRError, match=r"must lower .*transaction\.state\.log\.replication\.factor"):
+            model.catch_up()
+        assert [len(part.replicas) for part in partitions(model.servers, f"{model.name}.state")] == [1]
