@@ -12,7 +12,7 @@ from stream_lr.arrays import Floats
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models
 from stream_lr.rows.batch import Batch, batch_from_dicts
-from stream_lr.rows.columns import Rows, columns_of, rows_from_named, rows_of, take_rows
+from stream_lr.rows.columns import Rows, rows_of, take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected
@@ -92,8 +92,7 @@ class StreamRegressor(base.MiniBatchRegressor):
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         given = {self.target: y} | ({WEIGHT: np.broadcast_to(w, len(y))} if self._takes(w) else {})
-        columns = [(name, cells) for name, cells in columns_of(rows_of(X)) if name not in given]
-        rows = rows_from_named([*columns, *columns_of(rows_of(given))], y)
+        rows = rows_of(X, given)
         self._learn(Batch(rows, np.arange(len(rows))))
         self._report_absent_fields()
 

@@ -1,6 +1,7 @@
 """The formats of a record's value. To add one, write its module and give it a row in `CODECS`."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
@@ -12,6 +13,8 @@ from stream_lr.settings.model import ModelSettings
 
 # A record's part: rows by column, one row with or without a note, a rejection, or None for a delete.
 Decoded = Rows | dict[str, Any] | Note | Unusable | None
+
+_import = cache(import_module)
 
 
 class Module(Protocol):
@@ -31,7 +34,7 @@ class Codec(NamedTuple):
     packs: bool = False  # Whether a value holds many rows, by column.
 
     def load(self) -> Module:
-        return cast(Module, import_module(self.module))
+        return cast(Module, _import(self.module))
 
 
 # The first that fits reads a value.

@@ -72,7 +72,7 @@ class _Mixer:
             if isinstance(part, dict):
                 builder.add(origin, part)
             elif isinstance(part, Note):
-                builder.add_noted(origin, part._replace(key=key))
+                builder.add_noted(origin, part, key)
             elif isinstance(part, Rows):
                 yield from self.flush(before)
                 yield Batch(part, np.full(len(part), origin))

@@ -136,11 +136,16 @@ def _usable(names: tuple[str, ...], settings: ModelSettings) -> list[str]:
 
 def _identity(note: Note) -> bytes | None:
     """The record's key and the row's id. A wrong guess can only skip a row that equals another."""
-    ids = [name for name in note.cells if name.rpartition(".")[2] in _IDS]
-    if not ids and not note.key and note.op != "upsert":
-        ids = list(filter(_OTHER_ID.fullmatch, note.cells))
-    outermost = min((name.count(".") for name in ids), default=0)
-    labels = [read_label(note.cells[name]) for name in sorted(ids) if name.count(".") == outermost]
+    ids = _id_fields(tuple(note.cells), guess=not note.key and note.op != "upsert")
+    labels = [read_label(note.cells[name]) for name in ids]
     if not (note.key or any(labels)):
         return None
     return hashlib.blake2b(msgspec.msgpack.encode([note.key, labels]), digest_size=8).digest()
+
+
+@lru_cache(maxsize=8)
+def _id_fields(names: tuple[str, ...], *, guess: bool) -> list[str]:
+    ids = [name for name in names if name.rpartition(".")[2] in _IDS]
+    ids = ids or [name for name in names if guess and _OTHER_ID.fullmatch(name)]
+    outermost = min((name.count(".") for name in ids), default=0)
+    return sorted(name for name in ids if name.count(".") == outermost)

@@ -116,13 +116,13 @@ class BatchBuilder:
             self.origins.append(origin)
             self.names.update(cells)
 
-    def add_noted(self, origin: int, note: Note) -> None:
+    def add_noted(self, origin: int, note: Note, key: bytes | None) -> None:
         row, before = len(self.flat), None
         self.add(origin, note.cells)
         if len(self.flat) > row and (note.op or Instant in map(type, self.flat[row].values())):
             with suppress(ShapeError):
                 before = note.before and flatten(note.before)
-            self.notes[row] = note._replace(cells=self.flat[row], before=before)
+            self.notes[row] = Note(self.flat[row], note.op, before, note.unavailable, key)
 
     def build(self) -> Batch:
         rows = rows_from_flat(self.flat)

@@ -150,32 +150,43 @@ def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
     return Rows(names, numbers, lambda column: labels_of([row.get(names[column]) for row in flat]))
 
 
-def rows_of(frame: Any) -> Rows:
-    """Rows from a pandas, Polars or Arrow frame, a mapping of names to columns, or a reader's batch."""
+def rows_of(frame: Any, beside: Mapping[str, Any] | None = None) -> Rows:
+    """Rows from a pandas, Polars or Arrow frame, a mapping of names to columns, or a reader's batch.
+
+    The columns `beside` it are added, in place of any with their names.
+    """
     if hasattr(frame, "items"):
-        return rows_from_columns(frame)
+        return rows_from_columns(frame, beside)
     if hasattr(frame, "__arrow_c_stream__"):
         from stream_lr.rows.arrow import rows_from_arrow  # pyarrow is slow to import.
 
-        return rows_from_arrow(frame)
+        frame = rows_from_arrow(frame)
     if not isinstance(rows := getattr(frame, "rows", frame), Rows):
         raise TypeError(f"Expected a frame or a dict of columns, not a {type(frame).__name__}.")
-    return rows
+    return _join(_columns_of(rows), beside, rows) if beside else rows
 
 
-def rows_from_columns(frame: Any) -> Rows:
+def rows_from_columns(frame: Any, beside: Mapping[str, Any] | None = None) -> Rows:
     """Rows from a pandas frame, or from a mapping of names to arrays or lists."""
-    return rows_from_named([pair for name, column in frame.items() for pair in _leaves(name, column)], frame)
+    return _join(
+        [pair for name, column in frame.items() for pair in _leaves(name, column)], beside or {}, frame
+    )
 
 
-def rows_from_named(named: Sequence[tuple[str, Cells]], frame: Sized) -> Rows:
+def _join(named: list[tuple[str, Cells]], beside: Mapping[str, Any], frame: Sized) -> Rows:
+    named = [(name, cells) for name, cells in named if name not in beside]
+    for name, column in beside.items():
+        added = _leaves(name, column)
+        if [leaf for leaf, _ in added] != [clean(name)]:
+            raise ShapeError(f"{name} must have one value for each row")
+        named += added
     lengths = {len(cells.numbers) for _, cells in named} or {len(frame)}
     if len(lengths) > 1:
         raise ShapeError(f"the columns have different lengths: {sorted(lengths)}")
     return rows_from_cells([name for name, _ in named], [cells for _, cells in named], lengths.pop())
 
 
-def columns_of(rows: Rows) -> list[tuple[str, Cells]]:
+def _columns_of(rows: Rows) -> list[tuple[str, Cells]]:
     return [
         (name, Cells(rows.numbers[:, at], partial(rows.labels, at))) for at, name in enumerate(rows.names)
     ]
@@ -193,21 +204,22 @@ def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
     if examples.keys() == {str}:
         return [(name, text_cells(cells))]
     if any(map(is_nested, examples.values())):
-        return columns_of(rows_from_flat([flatten({name: cell}) for cell in cells]))
+        return _columns_of(rows_from_flat([flatten({name: cell}) for cell in cells]))
     numbers = np.fromiter(map(read_number, cells), np.float64, len(cells))
     return [(name, Cells(numbers, lambda: labels_of(cells)))]
 
 
 def _as_array(column: Any) -> Any:
     """numpy alone would turn [1, "a", nan] into text, and long whole numbers among nulls into floats."""
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype):
-        return np.asarray(column)
-    if hasattr(column, "to_pylist") or hasattr(column, "to_list"):  # Arrow's, Polars' and pandas' own types.
-        column = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
-    return (
-        np.fromiter(column, object, len(column)) if isinstance(column, list | tuple) else np.asarray(column)
-    )
+    if not isinstance(column, list | tuple):
+        array = np.asarray(column)
+        to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+        if not to_list or isinstance(getattr(column, "dtype", None), np.dtype):
+            return array
+        if array.ndim == 1 and not (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()):
+            return array
+        column = to_list()
+    return np.fromiter(column, object, len(column))
 
 
 def numeric_cells(array: Any) -> Cells:

@@ -10,6 +10,7 @@ import pytest
 from stream_lr.formats import codecs
 from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.export import plain_rows
+from stream_lr.formats.json import finder
 from stream_lr.rows.batch import BATCH_CELLS
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import TRUTH, Encoded, as_json, flats
@@ -114,6 +115,8 @@ FORMS = {
     "registry and zero bytes": lambda rows: [b"\0\0\0\0\1" + value + b"\n\0\0" for value in as_json(rows)],
     "rest of a buffer": lambda rows: [value + b'\0 7.5}\0\xff"\n' for value in as_json(rows)],
     "zero bytes between": lambda rows: [b"\0".join(as_json(rows)) + b"\0"],
+    "zero byte before": lambda rows: [b"\0" + value for value in as_json(rows)],
+    "comma after": lambda rows: [value + b",\r\n" for value in as_json(rows)],
     "nothing between": lambda rows: [b"".join(as_json(rows))],
     "python's str": lambda rows: [str(row | {"note": None}).encode() for row in rows],
     "printf": lambda rows: [PRINTF.format(**row).encode() for row in rows],
@@ -205,6 +208,14 @@ def test_numbers_as_c_prints_them(text, number):
 def test_the_settings_tell_a_row_from_what_is_around_it(record, options, cells):
     [batch] = Decoder(ModelSettings(**options)).decode(as_json([record]))
     assert plain_rows(batch.rows) == cells
+
+
+def test_what_is_around_rows_is_searched_once_however_many_they_are(monkeypatch):
+    searches, find = [], finder._find
+    monkeypatch.setattr(finder, "_find", lambda value, path: searches.append(len(value)) or find(value, path))
+    record = {"rows": [{"y": 1}] * 1000} | {f"k{n}": n for n in range(1000)}
+    assert Encoded().records(as_json([record])).y == [1] * 1000
+    assert sum(searches) < 10_000
 
 
 def test_a_format_is_one_module_and_one_row(monkeypatch):

@@ -6,12 +6,14 @@ import os
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stream_lr import Model
 from stream_lr.formats import updates
 from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.export import plain_rows
+from stream_lr.formats.json.codec import encode
 from stream_lr.learning.models import Models
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.settings.model import ModelSettings
@@ -85,6 +87,13 @@ def test_rows_are_known_by_the_records_key_or_else_by_their_ids():
     for record in records:
         record["after"]["orderId"] = f"order {record['after']['x']}"
     assert counts(learn(records)) == (5, 5)
+
+
+def test_events_that_are_sent_on_are_still_events():
+    records = [event("c", row) for row in ROWS] + [event("u", row | {"x": UNAVAILABLE}) for row in ROWS]
+    [batch] = Decoder().decode(as_json(records))
+    sent = [json.loads(value) for _, value in encode(batch.rows, np.arange(80), 1)]
+    assert counts(learn(sent)) == (40, 40)
 
 
 def test_inserts_and_plain_rows_that_repeat_are_samples():

@@ -172,3 +172,8 @@ def test_long_whole_numbers_among_nulls_keep_their_digits():
     estimator = StreamRegressor(categorical="k")
     estimator.learn_many(pd.DataFrame({"k": keys}), range(15))
     assert estimator.messages()[0].fields[0].levels == (str(2**60), str(2**60 + 1))
+
+
+def test_targets_in_two_dimensions_are_refused():
+    with pytest.raises(ValueError, match="one value for each row"):
+        StreamRegressor().learn_many({"x": [1, 2]}, [[1], [2]])

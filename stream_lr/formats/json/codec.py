@@ -10,6 +10,7 @@ from stream_lr.formats.export import plain_rows
 from stream_lr.formats.json.finder import Finder, Found
 from stream_lr.formats.json.values import check_rows, json_values
 from stream_lr.rows.columns import Rows, take_rows
+from stream_lr.rows.framing import UNAVAILABLE
 from stream_lr.settings.model import ModelSettings
 
 finder_for = lru_cache(maxsize=8)(Finder)
@@ -28,5 +29,5 @@ def encode(rows: Rows, index: Ints, most_rows: int) -> Iterator[tuple[int, bytes
     rows = take_rows(rows, index)
     for at, row in enumerate(plain_rows(rows)):
         if rows.notes is not None and (note := rows.notes[at]) and note.op:
-            row |= {"__op": _OP_LETTERS.get(note.op)}
+            row |= dict.fromkeys(note.unavailable, UNAVAILABLE.decode()) | {"__op": _OP_LETTERS.get(note.op)}
         yield 1, msgspec.json.encode(row)

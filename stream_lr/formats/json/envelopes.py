@@ -90,7 +90,8 @@ def _binlog_event(record: Record) -> Contents | None:
         return Contents(None)
     if isinstance(data, list):
         olds = old if isinstance(old, list) and len(old) == len(data) else [None] * len(data)
-        return Contents([record | {"data": row, "old": was} for row, was in zip(data, olds, strict=True)])
+        head = {name: record[name] for name in ("database", "table", "type")}
+        return Contents([head | {"data": row, "old": was} for row, was in zip(data, olds, strict=True)])
     return Contents(data, ("data",), _OPS[kind], data | old if isinstance(old, dict) else None, record)
 
 

@@ -1,12 +1,13 @@
 """Finds the rows in a JSON value: inside envelopes, inside strings, or listed under a key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from stream_lr.formats.json.envelopes import Opener, Record, openers
-from stream_lr.formats.json.typed import PLACEHOLDERS, decode_cell, is_unavailable
+from stream_lr.formats.json.typed import decode_cell, is_plain, is_unavailable
 from stream_lr.formats.json.values import holds_json, split
 from stream_lr.rows.batch import Reason, Unusable
 from stream_lr.rows.cells import clean
@@ -17,7 +18,7 @@ from stream_lr.settings.roles import named_fields
 Found = Record | Note | Unusable | None  # None stands for a tombstone or a delete.
 
 _MAX_LAYERS = 8
-_NUMBERS = frozenset([float, int, bool, type(None)])
+_MAX_HOLDERS = 32  # Lists and strings of a record that are searched for rows.
 _NOWHERE = object()
 
 
@@ -28,7 +29,7 @@ class _Around(NamedTuple):
     path: tuple[str, ...] = ()
     op: Op | None = None
     before: Any = None
-    outers: tuple[Record, ...] = ()
+    outer: Record | None = None  # Their fields that a setting names.
 
 
 class Finder:
@@ -36,71 +37,92 @@ class Finder:
         self._named = named_fields(settings)
         # The fields by which a row is told from what is around it.
         self.anchors = (settings.target,) if settings.target else self._named
+        self._is_dotted = any("." in name for name in self.anchors)
         # A setting such as --target price.$numberDouble asks for the cells as they are written.
         self._decodes = not any(".$" in name for name in self._named)
 
     def rows(self, value: Any, around: _Around = _Around()) -> Sequence[Found]:  # noqa: B008
         if value is None or isinstance(value, Unusable):
             return [value]
-        if type(value) is dict and not around.layers and _is_plain(value):
+        if (
+            type(value) is dict
+            and not around.layers
+            and is_plain(value.values())
+            and not _openers(tuple(value))
+        ):
             return [value]
         try:
-            return self._open(value, around._replace(layers=around.layers + 1))
+            return self._open(value, around)
         except Unusable as error:
             return [error]
 
     def _open(self, value: Any, around: _Around) -> Sequence[Found]:
-        if around.layers > _MAX_LAYERS:
+        layers, path, op, before, outer = around
+        if layers > _MAX_LAYERS:
             raise Unusable(Reason.OVER_LIMIT, f"its row is inside more than {_MAX_LAYERS} envelopes")
+        if isinstance(value, dict):
+            for opener in _openers(tuple(value)):
+                if inside := opener(value):
+                    said = (inside.op or op, inside.before or before, self._beside(inside.outer, outer))
+                    return self.rows(inside.value, _Around(layers + 1, path + inside.path, *said))
+            prefix = self._prefix(value, path)
+            return (not op and self._listed(value, prefix, around)) or [self._row(value, prefix, around)]
         if holds_json(value) or (isinstance(value, str) and value.startswith('"')):
             value = split(value.encode())
-        elif not isinstance(value, dict) and not (value and isinstance(value, list) and around.layers > 1):
+        elif not (value and isinstance(value, list) and layers):
             raise Unusable(Reason.MALFORMED, "it is JSON, but not an object with named fields")
-        if isinstance(value, list):
-            return [row for item in value for row in self.rows(item, around)]
-        for opener in _openers(tuple(value)):
-            if inside := opener(value):
-                outers = (inside.outer, *around.outers) if inside.outer else around.outers
-                op, before = inside.op or around.op, inside.before or around.before
-                return self.rows(
-                    inside.value, _Around(around.layers, around.path + inside.path, op, before, outers)
-                )
-        row = self._row(value, around)
-        return (not around.op and self._listed(value, around, self._anchored(row))) or [row]
+        around = _Around(layers + 1, path, op, before if len(value) == 1 else None, outer)
+        return [row for item in value for row in self.rows(item, around)]
 
-    def _listed(self, record: Record, around: _Around, anchored: int) -> Sequence[Found]:
+    def _beside(self, record: Record | None, outer: Record | None) -> Record | None:
+        if not record:
+            return outer
+        cells = ((name, _find(record, name)) for name in self._named)
+        return (outer or {}) | {name: cell for name, cell in cells if isinstance(cell, str | int | float)}
+
+    def _listed(self, record: Record, prefix: str, around: _Around) -> Sequence[Found]:
         """The rows under a key, if they have more of the anchors than the record, or it has no other key."""
+        anchored = self._anchored(record, prefix, around.outer or ())
         if anchored and anchored == len(self.anchors):
             return []
+        holders = list(islice(_holders(record, around.path, _MAX_LAYERS), _MAX_HOLDERS))
+        outer = self._beside(record, around.outer) if holders else None
         best: list[Sequence[Found]] = []
         least = anchored + (anchored > 0 or len(record) > 1)
-        for path, cell in _holders(record, around.path, _MAX_LAYERS):
-            rows = self.rows(cell, around._replace(path=path, outers=(record, *around.outers)))
-            count = max(map(self._anchored, rows), default=-1)
+        for path, cell in holders:
+            rows = self.rows(cell, _Around(around.layers + 1, path, outer=outer))
+            count = max((self._anchored(row.cells) for row in rows if isinstance(row, Note)), default=-1)
             if count >= least:
                 best, least = [*best, rows] if count == least else [rows], count
         return best[0] if len(best) == 1 else []
 
-    def _anchored(self, row: Found) -> int:
-        if not isinstance(row, Note):
-            return -1
-        return sum(_find(row.cells, name) is not _NOWHERE for name in self.anchors)
+    def _anchored(self, record: Mapping[str, Any], prefix: str = "", outer: Container[str] = ()) -> int:
+        return sum(
+            name in outer or (name.startswith(prefix) and _find(record, name[len(prefix) :]) is not _NOWHERE)
+            for name in self.anchors
+        )
 
-    def _row(self, record: Record, around: _Around) -> Note:
-        prefix, before = self._prefix(record, around.path), None
-        cells, unavailable = self._cells(record, prefix, around.op)
-        with suppress(Unusable):  # A faulty earlier version does not spoil this one.
-            [was, *_] = split(around.before.encode()) if holds_json(around.before) else [around.before]
-            before = self._cells(was, prefix, around.op)[0] if isinstance(was, dict) else None
-        for outer in around.outers:
-            for name in self._named:
-                cell = _find(outer, name)
-                if isinstance(cell, str | int | float) and _find(cells, name) is _NOWHERE:
-                    cells[name] = cell
-                    before = before and before | {name: cell}
+    def _prefix(self, record: Record, path: tuple[str, ...]) -> str:
+        """Settings may name fields from outside the envelope, as in --target data.price. Then all go so."""
+        if not (path and self._is_dotted):
+            return ""
+        prefixes = (".".join(path[start:]) + "." for start in range(len(path)))
+        return max(["", *prefixes], key=lambda prefix: self._anchored(record, prefix))
+
+    def _row(self, record: Record, prefix: str, around: _Around) -> Note:
+        (cells, unavailable), before = self._cells(record, prefix, around.op), None
+        if around.before:
+            with suppress(Unusable):  # A faulty earlier version does not spoil this one.
+                [was, *_] = split(around.before.encode()) if holds_json(around.before) else [around.before]
+                before = self._cells(was, prefix, around.op)[0] if isinstance(was, dict) else None
+        if around.outer:
+            beside = {name: cell for name, cell in around.outer.items() if _find(cells, name) is _NOWHERE}
+            cells, before = cells | beside, before and before | beside
         return Note(cells, around.op, before, unavailable)
 
     def _cells(self, record: Record, prefix: str, op: Op | None) -> tuple[Record, tuple[str, ...]]:
+        if not prefix and is_plain(record.values()):
+            return record, ()
         cells: Record = {}
         unavailable = []
         for name, cell in record.items():
@@ -111,29 +133,10 @@ class Finder:
                 cells[prefix + name] = decode_cell(cell, op is not None) if self._decodes else cell
         return cells, tuple(unavailable)
 
-    def _prefix(self, record: Record, path: tuple[str, ...]) -> str:
-        """Settings may name fields from outside the envelope, as in --target data.price. Then all go so."""
-        prefixes = [".".join(path[start:]) + "." for start in range(len(path))]
-        prefixes = [prefix for prefix in prefixes if any(name.startswith(prefix) for name in self.anchors)]
-
-        def anchored(prefix: str) -> int:
-            inner = (name.removeprefix(prefix) for name in self.anchors if name.startswith(prefix))
-            return sum(_find(record, name) is not _NOWHERE for name in inner)
-
-        return max(["", *prefixes], key=anchored) if prefixes else ""
-
 
 @lru_cache(maxsize=32)
 def _openers(names: tuple[str, ...]) -> list[Opener]:
     return list(dict.fromkeys(opener for opener, _ in openers(names)))
-
-
-def _is_plain(record: Record) -> bool:
-    """A shortcut past all the looking, for the commonest row."""
-    for cell in record.values():
-        if type(cell) not in _NUMBERS and (type(cell) is not str or cell[:1] in "{[" or cell in PLACEHOLDERS):
-            return False
-    return not _openers(tuple(record))
 
 
 def _holders(record: Record, path: tuple[str, ...], depth: int) -> Iterator[tuple[tuple[str, ...], Any]]:

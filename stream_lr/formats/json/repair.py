@@ -2,46 +2,47 @@
 
 import re
 
+_MAX_MENDS = 500_000  # About a second's work.
+
+# A stretch that is sound, and the token after it. Nothing is mended after one that is not understood.
 _TOKEN = re.compile(
-    rb"""(?P<text>"(?:[^"\\]++|\\.)*+"?)
-    | '(?P<quoted>(?:[^'\\]++|\\.)*+)'?
-    | (?P<name>[A-Za-z_]\w*+)(?=\s*+:)
+    rb"""(?P<sound>(?:"(?:[^"\\\t\r]++|\\.)*+" | [\s{\[\]]++
+      | ,(?!\s*+(?:[}\]]|\Z)) | :(?!\s*+[,}]) | \}(?![ \t\r]*+\{)
+      | (?:-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:e[-+]?[0-9]++)?|(?-i:true|false|null))(?![-+.\w]))*+)
+    (?:(?P<text>"(?:[^"\\]++|\\.)*+")
+    | '(?P<quoted>(?:[^'\\]++|\\.)*+)'
+    | (?P<name>[a-z_]\w*+)(?=\s*+:)
     | (?P<null>[-+]?(?:nan(?:\(\w*+\))?|inf(?:inity)?|1\.\#\w++)|null|\(null\)|none|ovf|\?)(?!\w)
     | (?P<flag>true|false)(?!\w)
     | (?P<hex>[-+]?0x[0-9a-f]{1,32})(?!\w)
-    | (?P<sign>[-+]?)(?=\.?[0-9])(?P<whole>[0-9]*+)(?:\.(?P<part>[0-9]*+))?(?P<power>e[-+]?[0-9]++)?
-      (?P<rest>[-+.\w]*+)
-    | (?P<comma>,)(?=\s*+[}\]])
-    | (?P<empty>:)(?=\s*+[,}])
-    | (?P<joint>\})(?=[ \t\r]*+\{)
-    | \w++""",
+    | (?P<number>(?P<sign>[-+]?)(?=\.?[0-9])0*+(?P<whole>[0-9]*+)\.?(?P<part>[0-9]*+)
+      (?P<power>e[-+]?[0-9]++|))(?![-+.\w])
+    | (?P<comma>,) | (?P<empty>:) | (?P<joint>\}) | (?P<rest>.*))""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 _CONTROL = re.compile(rb"[\t\r]")
 _QUOTE = re.compile(rb'\\.|"', re.DOTALL)
+_REQUOTED = {b"\\'": b"'", b'"': b'\\"'}
 _FIXED = {"null": b"null", "comma": b"", "empty": b":null", "joint": b"}\n"}
 
 
 def repair(text: bytes) -> bytes:
     """Only what has one reading is mended. Objects that follow one another get a line each."""
-    return _TOKEN.sub(_mend, text)
+    return _TOKEN.sub(lambda match: match["sound"] + _mend(match), text, _MAX_MENDS)
 
 
 def _mend(match: re.Match[bytes]) -> bytes:
-    match kind := match.lastgroup:
+    token = match[kind := str(match.lastgroup)]
+    match kind:
         case "text":
-            return _CONTROL.sub(b" ", match[0])
-        case "quoted" if match[0][1:].endswith(b"'"):
-            return b'"%b"' % _QUOTE.sub(
-                lambda sign: {b"\\'": b"'", b'"': b'\\"'}.get(sign[0], sign[0]), match[kind]
-            )
-        case "name":
-            return b'"%b"' % match[0]
+            return _CONTROL.sub(b" ", token)
+        case "quoted" | "name":
+            return b'"%b"' % _QUOTE.sub(lambda sign: _REQUOTED.get(sign[0], sign[0]), token)
         case "flag":
-            return match[0].lower()
+            return token.lower()
         case "hex":
-            return b"%d" % int(match[0], 16)
-        case "rest" if not match["rest"]:
-            whole = match["sign"].strip(b"+") + (match["whole"].lstrip(b"0") or b"0")
-            return whole + (b"." + match["part"] if match["part"] else b"") + (match["power"] or b"")
-    return _FIXED.get(kind or "", match[0])
+            return b"%d" % int(token, 16)
+        case "number":
+            sign, whole, part, power = match.group("sign", "whole", "part", "power")
+            return sign.strip(b"+") + (whole or b"0") + (part and b"." + part) + power
+    return _FIXED.get(kind, token)

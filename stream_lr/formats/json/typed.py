@@ -4,6 +4,7 @@ import base64
 import hashlib
 import math
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 from stream_lr.rows.batch import Reason, Unusable
@@ -36,6 +37,28 @@ _NESTED = [{_TEXT: _TEXT}, list(UNAVAILABLE), *([text] for text in (*PLACEHOLDER
 
 def is_unavailable(cell: object) -> bool:
     return cell in PLACEHOLDERS if type(cell) is str else isinstance(cell, list | dict) and cell in _NESTED
+
+
+def is_plain(cells: Iterable[Any], depth: int = MAX_DEPTH) -> bool:
+    """Whether no cell stands for another, or could hold rows. It is a shortcut for the commonest record."""
+    for cell in cells:
+        if (kind := type(cell)) is str:
+            if cell.startswith(("{", "[")) or cell in PLACEHOLDERS:
+                return False
+        elif kind is dict or kind is list:
+            if (
+                not depth
+                or cell in _NESTED
+                or not is_plain(cell.values() if kind is dict else cell, depth - 1)
+            ):
+                return False
+            if _may_be_typed(cell) if kind is dict else dict in map(type, cell):
+                return False
+    return True
+
+
+def _may_be_typed(cell: dict[str, Any]) -> bool:
+    return 0 < len(cell) <= 2 and ("scale" in cell or min(cell).startswith("$"))
 
 
 def apply_schema(value: Any, schema: Any, depth: int = MAX_DEPTH) -> Any:
@@ -80,7 +103,7 @@ def decode_cell(cell: Any, from_database: bool, depth: int = MAX_DEPTH) -> Any:
             if from_database:
                 raise
     cells = {name: decode_cell(inner, from_database, depth - 1) for name, inner in cell.items()}
-    match list(cells.items()):
+    match list(cells.items()) if _may_be_typed(cells) else None:
         case [("$numberLong" | "$numberInt", str(digits))] if len(digits) < 21 and _is_whole(digits):
             return int(digits)
         case [("$numberDouble" | "$numberDecimal", str(text))]:

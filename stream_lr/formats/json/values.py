@@ -40,6 +40,8 @@ def _unframe(value: bytes) -> bytes:
     if value[0] <= 1:
         payload = value[REGISTRY_PREFIX if value[0] == 0 else _GUID_PREFIX :]
         if not (_OPENING.match(payload) and payload.rstrip(b"\0 \t\r\n").endswith((b"}", b"]"))):
+            if value.startswith(b'\0{"'):  # In a file, the end of the C string on the line before.
+                return value[1:]
             raise _unsupported("Avro or Protobuf in Schema Registry's framing")
         return payload
     if value.startswith((b"Obj\x01", b"\xc3\x01")):
