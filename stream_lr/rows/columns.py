@@ -216,7 +216,8 @@ def _as_array(column: Any) -> Any:
         to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
         if not to_list or isinstance(getattr(column, "dtype", None), np.dtype):
             return array
-        if array.ndim == 1 and not (array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()):
+        rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()
+        if array.ndim == 1 and array.dtype.kind not in "OV" and not rounded:  # Polars drops names in structs.
             return array
         column = to_list()
     return np.fromiter(column, object, len(column))

@@ -15,15 +15,16 @@ class Seen:
     def __init__(self, names: Iterable[str] = ()) -> None:
         self.names = dict.fromkeys(names)  # By first row and then by name, so that batches play no part.
 
-    def add(self, rows: Rows, learned: Iterable[Ints]) -> bool:
-        """Whether these rows brought a new name."""
-        if len(self.names) == MAX_FIELDS or not (new := sorted(rows.position.keys() - self.names.keys())):
-            return False
-        index = np.sort(np.concatenate([np.empty(0, np.int64), *learned]))
-        filled = ~np.isnan(rows.numbers[index[:, None], [rows.position[name] for name in new]])
-        firsts = sorted((filled[:, at].argmax(), new[at]) for at in np.flatnonzero(filled.any(axis=0)))
-        self.names |= {name: None for _, name in firsts[: MAX_FIELDS - len(self.names)]}
-        return bool(firsts)
+    def add(self, rows: Rows, learned: Iterable[Ints]) -> None:
+        if len(self.names) == MAX_FIELDS or rows.position.keys() <= self.names.keys():
+            return
+        index = np.sort(np.concatenate([np.empty(0, np.int64), *learned]), kind="stable")
+        for part in (index[:1], index[1:]):  # The first row mostly has them all, which spares the rest.
+            new = sorted(rows.position.keys() - self.names.keys())
+            columns = np.array([rows.position[name] for name in new], np.int64)
+            filled = ~np.isnan(rows.numbers[part[:, None], columns])
+            firsts = sorted((filled[:, at].argmax(), new[at]) for at in np.flatnonzero(filled.any(axis=0)))
+            self.names |= {name: None for _, name in firsts[: MAX_FIELDS - len(self.names)]}
 
     def mark(self, messages: list[Message]) -> list[Message]:
         """Tell readers which of the names they could take for misspellings."""

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from stream_lr.formats.decoder import Decoder
+from stream_lr.learning.models import Models
+from stream_lr.settings.model import ModelSettings
 from tests.support.broker import create_topic, unique_name
 from tests.support.terminal import on_terminal
 from tests.support.waiting import wait_for
@@ -66,6 +69,21 @@ def test_produce_creates_the_topic_and_sends_typed_keyed_rows(cli, servers, read
         b"008": {"shop": "008", "x": None, "y": 3},
         None: {"shop": None, "x": 2.25, "y": 4},
     }
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+def test_keys_keep_their_spelling_from_produce_to_watch(cli, servers, read_topic, publish, form):
+    keys, topic = ["3.1", "3.10", "7", "007", "1000", "1e3", str(2**70), str(2**70 + 1)], unique_name()
+    Path("in.csv").write_text("k,y\n" + "".join(f"{key},{at}\n" for at, key in enumerate(keys)))
+    cli("produce", "in.csv", *servers, "--topic", topic, "--key", "k", "--format", form)
+    records, models = read_topic(topic), Models(ModelSettings(model_per="k"), "m")
+    assert [record.key().decode() for record in records] == keys
+    for batch in Decoder().decode([record.value() for record in records]):
+        models.learn(batch)
+    publish([json.loads(message.to_json()) for message in models.messages(fresh=True)])
+    for typed, key in (("3.10", "3.10"), ("1e3", "1e3"), ("7.0", "7"), (keys[-1], keys[-1])):
+        shown = cli("watch", *servers, "--name", publish.name, "--once", "--json", "--only", typed).message
+        assert (shown["key"], shown["intercept"]) == (key, pytest.approx(keys.index(key)))
 
 
 def test_arrow_records_hold_one_key_each_in_order(cli, servers, read_topic, write_csv, shops):

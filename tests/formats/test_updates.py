@@ -217,11 +217,11 @@ def test_what_debezium_really_sent():
     rows = {
         origin + 1: row for origin, row in zip(batch.origins.tolist(), plain_rows(batch.rows), strict=True)
     }
-    own = "id area rooms balcony fee rate city sold_at listed stage notes price v status y"
+    own = "id area rooms balcony fee rate city sold_at listed built notes price v status y"
     assert set(batch.rows.names) == set(own.split())
     assert rows[2] == rows[7] == rows[12]
-    assert rows[6] == rows[10] == rows[2] | {"listed": 1798759203652758, "stage": 7532}
-    assert [rows[2][name] for name in ("area", "rate", "price", "stage")] == [
+    assert rows[6] == rows[10] == rows[2] | {"listed": 1798759203652758, "built": 7532}
+    assert [rows[2][name] for name in ("area", "rate", "price", "built")] == [
         83.7,
         0.671,
         287421.3,

@@ -47,6 +47,14 @@ def test_text_is_read_as_people_type_it(name, typed, value):
     assert getattr(built, name) == value
 
 
+def test_a_label_in_the_file_keeps_its_spelling(toml):
+    sources = toml('name = "n"\nonly = 3.10\nl2 = 1e-3\nordinal = { release = [3.1, 3.10] }')
+    assert sources.build(WatchSettings).only == "3.10"
+    assert sources.build(ModelSettings) == ModelSettings(
+        l2=0.001, ordinal=(Ordinal("release", ("3.1", "3.10")),)
+    )
+
+
 def test_list_flags_add_up():
     flags = {"features": ["a,b", "c"], "ordinal": ["size=S,M,L", "age=<=5,>5"]}
     assert Sources(flags, {}).build(ModelSettings) == ModelSettings(
