@@ -23,13 +23,21 @@ def _number(mark: str, other: str) -> str:
 
 
 _NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
-_CURRENCY = rf"[A-Z]{{0,3}}[$€£¥₹₩₽₺₪฿₫₱₦₴]|(?:[A-Z]{{3}}|kr\.?|Fr\.|R[sp]?\.?){_SPACE}"
+_SIGN = "[A-Z]{0,3}[$€£¥₹₩₽₺₪฿₫₱₦₴]"
+_CURRENCY = rf"{_SIGN}|(?:[A-Z]{{3}}|kr\.?|Fr\.|R[sp]?\.?){_SPACE}"
 _UNIT = rf"[^-+0-9{_SPACES}.,:;|'’()\t][^{_SPACES},;|\t]{{0,11}}(?: [^0-9 ,;|\t]{{1,6}})?"
 # A number with its currency or unit, for both Python's expressions and Arrow's.
 AMOUNT = re.compile(
     rf"^(?P<before>[({_SPACES}]*(?:[-+−]?(?:{_CURRENCY})[({_SPACES}]*)?)"
     rf"(?P<digits>{'|'.join(_NUMBERS.values())})(?P<after>[-)]?{_SPACE}*(?:{_UNIT})?\)?{_SPACE}*)$"
 )
+# A spreadsheet's accounting format has brackets for a negative amount, and a dash for zero.
+_ACCOUNTING = {
+    rf"^\(?({_SIGN}){_SPACE}*\(?([0-9][0-9.,'’{_SPACES}]*)\)$": r"-\1\2",
+    rf"^\(([0-9][0-9.,'’{_SPACES}]*{_SIGN})\)$": r"-\1",
+    rf"^({_SIGN}){_SPACE}*-$": r"\10",
+    rf"^-{_SPACE}*({_SIGN})$": r"0 \1",
+}
 _UNPLAIN = f"[,'’−{_SPACES}]|[.].*[.]"
 _FEW = 3  # Fewer cells than this may all be typing slips.
 _MANY = 20
@@ -83,6 +91,14 @@ class Numerals(NamedTuple):
         values = cells_of(self.digits).numbers if (plain := plain_numbers(self.digits)) is None else plain
         is_negative = matching(self.parts.field("before"), "[-−(]")
         return np.where(np.isfinite(values), np.where(is_negative, -values, values), others)
+
+
+def without_accounting(cells: Texts) -> Texts:
+    if matching(cells, f"{_SIGN}.*[-)]|-{_SPACE}*{_SIGN}{_SPACE}*$").any():
+        cells = pc.utf8_trim(cells, _SPACES)
+        for pattern, plain in _ACCOUNTING.items():
+            cells = pc.replace_substring_regex(cells, pattern, plain)
+    return cells
 
 
 def holds_amounts(cells: Texts) -> bool:

@@ -13,7 +13,7 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.files.blocks import Block, Mask, Texts, as_arrow, matching, plain_numbers
 from stream_lr.formats.files.header import Header
-from stream_lr.formats.files.separators import DecimalMarks, Numerals, holds_amounts
+from stream_lr.formats.files.separators import DecimalMarks, Numerals, holds_amounts, without_accounting
 from stream_lr.formats.files.totals import Totals
 from stream_lr.rows.arrow import cells_of
 from stream_lr.rows.batch import Batch, Chunk, Reason, Rejection
@@ -88,6 +88,8 @@ class Table:
         texts, plain = list(block.columns), list(map(plain_numbers, block.columns))
         numerals = {}
         for name, at in self._numeric.items():
+            if plain[at] is None:
+                texts[at] = without_accounting(texts[at])
             if quick := self._marks.with_points(name, texts[at]):
                 texts[at], plain[at] = quick
             elif plain[at] is not None or name in self._marks.used or holds_amounts(texts[at]):
