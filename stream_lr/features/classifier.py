@@ -19,7 +19,7 @@ _MAX_RUNS = 1024
 _MAX_UNREPEATED = 128
 _LONG_RUN = 8
 _ENOUGH_CELLS = 20
-_KEYED_IDENTIFIERS = 12  # Each cell of an undecided field is slow, and every key has to decide.
+_KEYED_RISING, _KEYED_UNREPEATED = 6, 32  # Each cell of an undecided field is slow, and every key decides.
 _PLACEHOLDER = re.compile(r"none|nil|undefined|unknown|missing|error|#.*[!?]|[-–—?.]+", re.IGNORECASE)
 
 _MONTH = r"(?i:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}\.?"
@@ -54,7 +54,7 @@ class Verdict(Enum):
     LEAVE_OUT = auto()
 
 
-class Candidate(Struct):
+class Candidate(Struct, omit_defaults=True):
     """A field that has no terms yet. It remembers its cells, so that its terms can cover the earlier rows."""
 
     starts: list[int] = field(default_factory=list)  # The first row of each run of equal cells.
@@ -128,10 +128,12 @@ class Candidate(Struct):
         run = self.counted - self.starts[-1]
         return self.counted + (0 if run < 4 else run // 2)
 
-    def judge(self, *, named: bool, max_levels: int, keyed: bool) -> tuple[Verdict, str]:
+    def judge(self, *, named: bool, max_levels: int, keyed: bool, crowded: bool) -> tuple[Verdict, str]:
         """The verdict and, for leaving out, its cause. A `named` field is one that the user asked for."""
         if self.numbers:
-            ready = len(self.numbers) >= SETTLING_VALUES or self.counted <= YOUNG_ROWS
+            # Terms make a large model slow, so a name that was only in a few adjacent rows gets none.
+            lasts = not crowded or self.counted - self.starts[0] > YOUNG_ROWS
+            ready = (len(self.numbers) >= SETTLING_VALUES and lasts) or self.counted <= YOUNG_ROWS
             return Verdict.NUMBER if ready or len(self.runs) > _MAX_RUNS else Verdict.WAIT, ""
         distinct, cells = len(self.levels), sum(self.levels.values())
         if self.amounts and read_amount(self.current) and (verdict := self._judge_amounts()):
@@ -143,7 +145,7 @@ class Candidate(Struct):
         least = _ENOUGH_CELLS if all(map(_PLACEHOLDER.fullmatch, self.levels)) else _STRAY_WORDS + 1
         if self._repeats(distinct, cells) or (named and distinct > 1 and cells >= least):
             return Verdict.WAIT if self._turns_to_numbers(cells) else Verdict.CATEGORY, ""
-        if keyed and self.identifies and distinct == cells == _KEYED_IDENTIFIERS and self._spans(max_levels):
+        if keyed and self.identifies and distinct == cells and self._never_repeats(max_levels):
             return Verdict.LEAVE_OUT, IDENTIFIERS
         cause = _MIXED if self.unit is None and all(map(read_amount, self.levels)) else UNREPEATED
         # Levels that come in turn, as in a panel, repeat only after all of them have been seen.
@@ -167,10 +169,13 @@ class Candidate(Struct):
             return Verdict.WAIT
         return Verdict.LEAVE_OUT if MISWRITTEN in self.amounts else Verdict.NUMBER
 
-    def _spans(self, max_levels: int) -> bool:
-        """Whether the labels are too far apart to be those of a category that come in turn."""
+    def _never_repeats(self, max_levels: int) -> bool:
+        """Whether distinct labels are too many, and too far apart, for a category's that come in turn."""
+        if not _KEYED_RISING <= len(self.levels) <= _KEYED_UNREPEATED:
+            return False
         values = list(map(read_number, self.levels))
-        return all(map(math.isfinite, values)) and max(values) - min(values) > max_levels
+        enough = len(values) == _KEYED_UNREPEATED or values == sorted(values)
+        return enough and all(map(math.isfinite, values)) and max(values) - min(values) > max_levels
 
     def _turns_to_numbers(self, cells: int) -> bool:
         """Whether only numbers have come since the first one. Small whole numbers repeat like levels."""

@@ -35,8 +35,8 @@ _DATE = re.compile(
 _STAMP = re.compile(r".*(time ?stamp|date ?time).*")
 _CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event )?time|t")
 _QUANTITY = re.compile(
-    r"\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
-    r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency)\b"
+    r".*\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
+    r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency)\b.*"
 )
 _CALENDAR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
 _FIRST_EPOCH, _LAST_EPOCH = 946_684_800, 2_208_988_800  # The years 2000 to 2039.
@@ -48,23 +48,25 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
+def _says(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.fullmatch(_words(name)))
+
+
 def names_a_label(name: str) -> bool:
     """Whether the name alone says that the field measures nothing."""
-    return bool(_IDENTIFIER.fullmatch(_words(name)) or _STAMP.fullmatch(_words(name)))
+    return _says(_IDENTIFIER, name) or _says(_STAMP, name)
 
 
 def is_identifier(name: str, first: float) -> bool:
-    words = _words(name)
-    return bool(_IDENTIFIER.fullmatch(words) or (abs(first) >= 1000 and _TAG.fullmatch(words)))
+    return _says(_IDENTIFIER, name) or (abs(first) >= 1000 and _says(_TAG, name))
 
 
 def is_time(name: str, value: float) -> bool:
     """By its name, and one value that is no year, no day of the month and no round of training."""
-    words = _words(name)
-    if abs(value) < _ABOVE_YEARS or not _DATE.fullmatch(words):
-        return bool(_STAMP.fullmatch(words) or (_shape(value) and _CLOCK.fullmatch(words)))
-    return True
+    if abs(value) < _ABOVE_YEARS:
+        return _says(_STAMP, name)
+    return _says(_STAMP, name) or _says(_DATE, name) or (_says(_CLOCK, name) and bool(_shape(value)))
 
 
 def _shape(value: float) -> str:
@@ -80,10 +82,9 @@ def _shape(value: float) -> str:
 
 def is_doubtful(name: str, values: Sequence[float]) -> bool:
     """Whether more values could show the field to be no measurement."""
-    words = _words(name)
-    if len(values) < SHAPED_VALUES and (_DATE.fullmatch(words) or _CLOCK.fullmatch(words)):
+    if len(values) < SHAPED_VALUES and (_says(_DATE, name) or _says(_CLOCK, name)):
         return True
-    if _QUANTITY.search(words):
+    if _says(_QUANTITY, name):
         return False
     return (len(values) < SHAPED_VALUES and _is_shaped(values)) or _counts(name, values)
 
@@ -95,16 +96,16 @@ def _is_shaped(values: Sequence[float]) -> bool:
 
 def _counts(name: str, values: Sequence[float]) -> bool:
     # R reads its own row names back as X.
-    likely = values[0] >= _ABOVE_YEARS or name == "X" or _COUNTER.fullmatch(_words(name))
+    likely = values[0] >= _ABOVE_YEARS or name == "X" or _says(_COUNTER, name)
     steady = all(after == before + 1 for before, after in pairwise(values))
-    return bool(likely) and values[0].is_integer() and steady
+    return likely and values[0].is_integer() and steady
 
 
 def judge_values(name: str, values: Sequence[float], least: int = SHAPED_VALUES) -> str:
     """Why a field with these first values is no measurement; empty if it may be one."""
     if any(is_time(name, value) for value in values):
         return TIMES
-    if len(values) < least or not _is_shaped(values) or _QUANTITY.search(_words(name)):
+    if len(values) < least or not _is_shaped(values) or _says(_QUANTITY, name):
         return ""
     values = [value for value in values if value]
     shapes = set(map(_shape, values))

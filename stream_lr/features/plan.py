@@ -66,6 +66,8 @@ class Plan:
                 slot[k.ALERTS] = _unit_alerts(known.target)
             elif used := known.used.get(name):
                 self.fills[at], slot[k.ALERTS] = used.fill, self._alerts(used)
+            elif not self._schema.is_wanted(name):
+                slot[k.KIND], slot[k.ALERTS] = k.UNSEEN, 0
             for plane, is_read in zip((LABELS, UNITS), self._reads(name, slot.tolist()), strict=True):
                 (self._texts.add if is_read else self._texts.discard)((plane, at))
                 if self._sources[at] >= 0:
@@ -130,9 +132,11 @@ class Plan:
         if schema.room <= 0 or not (named or schema.takes_numbers):
             self._add(name, k.OVERFLOW)
             return
-        kind = k.UNSEEN if named or schema.takes_candidates else k.UNSEEN_NUMBER
+        if not (named or schema.takes_candidates):
+            self._add(name, k.UNSEEN_NUMBER)[k.ALERTS] = k.ON_VALUE | k.CHECK_SIZE * (not names_a_label(name))
+            return
         unchecked = schema.is_declared(name) or (names_a_label(name) and not named)
-        slot = self._add(name, k.UNSEEN_ORDINAL if name in schema.ordinals else kind)
+        slot = self._add(name, k.UNSEEN_ORDINAL if name in schema.ordinals else k.UNSEEN)
         slot[k.ALERTS] = k.ON_VALUE | (0 if unchecked else _CHECKS | k.TAKES_TEXT)
 
     def _alerts(self, used: Used) -> int:

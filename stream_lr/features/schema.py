@@ -21,6 +21,7 @@ from stream_lr.settings.roles import is_candidate, is_named
 
 MAX_UNUSED_FIELDS = 256  # Undecided and left-out fields that a model keeps in mind.
 _SUSPECT_AFTER = 32  # Unrepeated values after which the log says that a field is not being used.
+_CROWDED_TERMS = 128
 _YES = re.compile(r"yes|y|x|on|t|checked|[✓✔]", re.IGNORECASE)
 
 
@@ -41,6 +42,7 @@ class Schema:
         self.settings = settings
         self.known = known
         self.ordinals = {name: [read_label(level) for level in levels] for name, levels in settings.ordinal}
+        self._left_out = set(known.left_out)
         self.turned_away = 0  # The last row's fields that there was no room to keep in mind.
         self.changes = 0  # Grows whenever a plan made from this schema goes out of date.
         self._last = Amendments()
@@ -51,15 +53,19 @@ class Schema:
 
     @property
     def takes_candidates(self) -> bool:
-        return len(self.known.candidates) + len(self.known.left_out) < MAX_UNUSED_FIELDS
+        return self._unused < MAX_UNUSED_FIELDS
+
+    @property
+    def _unused(self) -> int:
+        return len(self.known.candidates) + len(self.known.left_out)
 
     @property
     def takes_numbers(self) -> bool:
         """Each new number may get its term, so more of them are kept in mind."""
-        return len(self.known.candidates) < MAX_UNUSED_FIELDS + self.settings.max_terms
+        return self._unused < MAX_UNUSED_FIELDS + self.settings.max_terms
 
     def is_wanted(self, name: str) -> bool:
-        return is_candidate(name, self.settings) and name not in self.known.left_out
+        return is_candidate(name, self.settings) and name not in self._left_out
 
     def is_declared(self, name: str) -> bool:
         return name in self.ordinals or name in self.settings.categorical
@@ -271,7 +277,8 @@ class Schema:
 
     def _consider(self, name: str, label: str, number: float, learned: int) -> None:
         known, named = self.known, is_named(name, self.settings)
-        if math.isfinite(number) and not named and identifiers.is_time(name, number):
+        has_room = name in known.candidates or self.takes_numbers
+        if has_room and math.isfinite(number) and not named and identifiers.is_time(name, number):
             self._leave_out(name, identifiers.TIMES, holds_numbers=True)
             return
         candidate = known.candidates.get(name) or self._new_candidate(name, label, number)
@@ -282,8 +289,10 @@ class Schema:
             candidate.numbers or (candidate.identifies and number.is_integer())
         ):
             candidate.reconsider(LARGEST ** (1 / self.settings.degree))
-        keyed = self.settings.model_per is not None
-        verdict, cause = candidate.judge(named=named, max_levels=self.settings.max_levels, keyed=keyed)
+        keyed, crowded = self.settings.model_per is not None, len(known.terms) >= _CROWDED_TERMS
+        verdict, cause = candidate.judge(
+            named=named, max_levels=self.settings.max_levels, keyed=keyed, crowded=crowded
+        )
         if verdict is Verdict.NUMBER and candidate.numbers and not named:
             cause = identifiers.judge_values(name, candidate.numbers, SETTLING_VALUES)
             verdict = Verdict.LEAVE_OUT if cause else verdict
@@ -311,18 +320,21 @@ class Schema:
         if not (has_room or is_named(name, self.settings)):
             self.turned_away += 1
             return None
-        before = self.takes_candidates, self.takes_numbers
         candidate = self.known.candidates[name] = Candidate(identifies=self._identifies(name, number))
-        if before != (self.takes_candidates, self.takes_numbers):
-            self.changes += 1
-            if not (self.takes_numbers and math.isfinite(number)):
-                self._warn_of_cap("Too many fields are undecided or left out")
+        self._note_crowding(is_number=math.isfinite(number))
         return candidate
+
+    def _note_crowding(self, *, is_number: bool) -> None:
+        if self._unused in (MAX_UNUSED_FIELDS, MAX_UNUSED_FIELDS + self.settings.max_terms):
+            self.changes += 1
+            if not (is_number and self.takes_numbers):
+                self._warn_of_cap("Too many fields are undecided or left out")
 
     def _leave_out(self, name: str, cause: str, *, holds_numbers: bool) -> None:
         candidate = self.known.candidates.pop(name, None)
         self.known.left_out.append(name)
-        self.changes += 1
+        self._left_out.add(name)
+        self._note_crowding(is_number=holds_numbers)
         if not (candidate and candidate.reported):
             cure = " If it is a category with that many levels, raise --max-levels." * (cause == UNREPEATED)
             cure += " If it is a measurement, name it in --features." * holds_numbers

@@ -103,7 +103,7 @@ class Models:
         refused: list[Refusal] = []
         rows = without_codes(batch.rows, self.settings.missing)
         groups = self._route(rows, runs, refused)
-        left = {self.learners[key]: index for key, index in groups.items()}
+        left = {self.learners[key]: index for key, index in groups.items() if len(index)}
         if left and self._fleet:
             run, left = self._fleet.learn(rows, left)
             runs.append(run)
@@ -156,16 +156,20 @@ class Models:
         if not waiting:
             return
         left = np.zeros(len(rows), np.bool_)  # The rows that no model takes.
-        left[np.concatenate([groups[key] for key in waiting])] = True
+        theirs = np.concatenate([groups[key] for key in waiting])
+        left[theirs] = True
         faults = Encoder(self.settings).sift(rows, np.flatnonzero(left)) if len(self.learners) < cap else []
-        usable = np.ones(len(rows), np.bool_)
+        owners = np.empty(len(rows), np.int64)
+        owners[theirs] = np.repeat(np.arange(len(waiting)), [len(groups[key]) for key in waiting])
+        usable = left.copy()
         for fault in faults:
             usable[fault.rows] = False
-        firsts = [(int(own[0]), key) for key in waiting if len(own := groups[key][usable[groups[key]]])]
+        firsts = np.flatnonzero(usable)[np.unique(owners[usable], return_index=True)[1]]
         full_at = len(rows) * (len(self.learners) < cap)
-        for first, key in sorted(firsts)[
+        for first in np.sort(firsts)[
             : max(0, cap - len(self.learners))
-        ]:  # However the rows were batched.
+        ].tolist():  # However they were batched.
+            key = waiting[owners[first]]
             learner = Learner(self.settings, self.name, key, self._on_solve)
             learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
             self.learners[key] = learner

@@ -3,16 +3,21 @@ import os
 import random
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from stream_lr.features.encoder import Column, Encoder
+from stream_lr.features.plan import Plan
+from stream_lr.features.schema import Schema
+from stream_lr.formats.decoder import Decoder
 from stream_lr.rows.batch import Rows, batch_from_dicts
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.packing import pack, unpack
-from tests.support.encoding import TRUTH, Encoded, as_json, flats
+from tests.support.encoding import TRUTH, Encoded, as_arrow, as_json, flats
 
 SIZES = (Ordinal("size", ("S", "M", "L")),)
 
@@ -214,6 +219,34 @@ def test_caps_bound_the_state(row, options, terms, caplog):
     assert encoded.encoder.overflowed > 4500
     assert len(pack(encoded.encoder.state())) < 50_000
     assert caplog.text.count("counted as overflowed") == 1
+
+
+def test_a_large_model_takes_no_field_that_was_only_in_adjacent_rows():
+    rows = [{f"field {n // 3}": n, "y": 0} | ({"lasting": n} if n > 900 else {}) for n in range(1000)]
+    encoded = Encoded().dicts(rows)
+    assert len(encoded.names) < 140
+    assert encoded.column("lasting")[901:] == list(range(901, 1000))
+
+
+@pytest.mark.parametrize("row", [{"f{}": 1.5}, {"f{}": "a"}, {"f{}_id": 7}, {"f{}_ts": 1.8e9}], ids=str)
+def test_new_names_call_for_few_plans_and_a_bounded_number_of_looks(row, monkeypatch):
+    [(name, cell)], calls = row.items(), Counter()
+    for owner, method in ((Plan, "__init__"), (Schema, "observe")):
+        monkeypatch.setattr(owner, method, counted(getattr(owner, method), calls))
+    Encoded(max_terms=100).dicts([{name.format(n): cell, "y": 0} for n in range(4000)])
+    assert calls["__init__"] < 100
+    assert calls["observe"] < 500
+
+
+def counted(function, calls):
+    return lambda *arguments: calls.update([function.__name__]) or function(*arguments)
+
+
+def test_a_records_rejected_rows_are_explained_once():
+    [batch] = Decoder().decode([as_arrow(pa.table({"y": [None, "a", "b", "1"] * 1000}))])
+    rejections = Encoded().batches([batch]).rejections
+    assert Counter(r.reason for r in rejections) == {"no_target": 1000, "bad_target": 2000}
+    assert len(set(map(id, rejections))) <= 4
 
 
 def test_only_the_newest_rows_need_extending():
