@@ -13,7 +13,8 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from stream_lr.errors import StateError, StreamLRError
 from stream_lr.kafka.client import cluster
-from stream_lr.kafka.client.reader import Reader
+from stream_lr.kafka.client.batches import CODEC
+from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.service.writer import Transaction, open_writer
 from tests.support import streams
 from tests.support.broker import create_topic
@@ -239,6 +240,16 @@ async def test_a_fenced_writer_commits_nothing(learned):
         with pytest.raises(InvalidProducerEpoch):
             await old.commit(transaction)
     assert (learned.published(), learned.offsets()) == (before, [40])
+
+
+async def test_the_topics_that_others_read_are_gzipped(learned):
+    learned.send([{"a": "no target " * 50}])
+    await asyncio.to_thread(learned.catch_up)
+    async with (context := learned.context()).cluster:
+        for suffix in ("coefficients", "rejected"):
+            reader = await open_reader(context.cluster, f"{learned.name}.{suffix}")
+            batches = [batch async for batch in reader.read(0, *await reader.span(0))]
+            assert {batch.flags & CODEC for batch in batches if batch.wanted} == {1}
 
 
 async def test_a_restore_reads_only_the_last_commits(deploy, monkeypatch):

@@ -1,5 +1,6 @@
 """Kafka's record batches. The layout is in Kafka's documentation, under "Message Format"."""
 
+import gzip
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from stream_lr.errors import StreamLRError
 
 HEADER = struct.Struct(">qiibIhiqqqhii")
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the flags.
-_LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 12, 17, 21, 43
+_LENGTH_AT, _LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 8, 12, 17, 21, 43
+_GZIP = 1
 
 Record = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]  # A key, a value and headers.
 
@@ -78,6 +80,14 @@ def pack(records: Iterable[tuple[int, Record]], size: int) -> Iterator[bytearray
         count += 1
     if builder is not None:
         yield builder.build()
+
+
+def gzipped(batch: bytearray, level: int) -> bytearray:
+    """Compress a batch before it is signed, if it gains. aiokafka's builder has only the slowest level."""
+    packed = batch[: HEADER.size] + gzip.compress(memoryview(batch)[HEADER.size :], level, mtime=0)
+    struct.pack_into(">i", packed, _LENGTH_AT, len(packed) - _LENGTH_END)
+    struct.pack_into(">h", packed, _FLAGS_AT, _GZIP)
+    return min(batch, packed, key=len)
 
 
 def sign(batch: bytearray, producer: int, epoch: int, sequence: int, *, transactional: bool) -> int:

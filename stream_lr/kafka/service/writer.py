@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka.protocol import transaction as requests
 from aiokafka.protocol.commit import OffsetFetchRequest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.batches import Record, pack
+from stream_lr.kafka.client.batches import Record, gzipped, pack
 from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
@@ -18,11 +18,17 @@ from stream_lr.settings.kafka import ServiceSettings
 
 BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.
 MARKER_SECONDS = 10.0
+GZIP_LEVELS = (0, 6, 1)  # State is compressed already, and rejected records can come in floods.
 
 
 class Transaction(NamedTuple):
     records: Mapping[str, Sequence[Record]]  # By topic. If there are any, some are for NAME.state.
     offsets: Mapping[int, int]  # Of the input. Only lag tools use these; the true ones are in the state.
+
+
+def as_batches(records: Iterable[Record], timestamp: int, gzip_level: int) -> Iterator[bytearray]:
+    for batch in pack(((timestamp, record) for record in records), BATCH_BYTES):
+        yield gzipped(batch, gzip_level) if gzip_level else batch
 
 
 async def group_offsets(
@@ -56,8 +62,8 @@ class Writer:
         """The records share a timestamp, by which `mending` tells that they belong together."""
         self._time = now = max(time.time_ns() // 1_000_000, self._time + 1)
         batches = {
-            reader: pack(((now, record) for record in records), BATCH_BYTES)
-            for reader in self.readers
+            reader: as_batches(records, now, level)
+            for reader, level in zip(self.readers, GZIP_LEVELS, strict=True)
             if (records := transaction.records.get(reader.topic))
         }
         await self.commit_batches(batches, transaction.offsets)
