@@ -87,9 +87,12 @@ class Encoder:
         return self._fields
 
     @property
-    def decisions(self) -> tuple[int, int]:
-        """How many fields are in use, and how many are left out."""
-        return len(self._schema.known.used), len(self._schema.known.left_out)
+    def decisions(self) -> object:
+        """Changes whenever a rule says what a field is."""
+        known = self._schema.known
+        return [(name, used.kind, used.unit, *used.codes) for name, used in known.used.items()], len(
+            known.left_out
+        )
 
     @property
     def filled(self) -> int:

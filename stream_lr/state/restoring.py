@@ -32,6 +32,7 @@ from stream_lr.state.migrations.format_1 import migrate
 ORIGIN, PARTITION, MODEL, LOG = "origin", "partition ", "model/", "log/"  # Names of parts, or their starts.
 
 Table = Mapping[bytes, bytes | None]  # Each key's newest value; None is a tombstone.
+Entries = dict[str | None, int]  # By a model's key, the number of an entry of the log.
 
 
 class Saved(NamedTuple):
@@ -88,42 +89,39 @@ def peek_head(table: Table) -> Head | None:
 
 class Restored(NamedTuple):
     models: Models
-    since: dict[str | None, int]  # For each snapshot that is still good, the first log entry that it lacks.
-    behind: dict[str | None, int]  # For each model with changes in the log, the first of them; oldest first.
+    parts: State  # As stored, apart from snapshots and the log.
+    since: Entries  # For each snapshot that is still good, the first log entry that it lacks.
+    behind: Entries  # For each model with changes in the log, the first of them; oldest first.
 
 
 def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve | None = None) -> Restored:
     models = Models(settings, name, on_solve=on_solve)
     if not saved.parts:
-        return Restored(models, {}, {})
+        return Restored(models, {}, {}, {})
     if saved.format < FORMAT:
         parts, states = migrate(saved.parts)
-        restored = Restored(models, {}, {})
         models.restore_learners(states)
-    else:
-        parts = {
-            part: read_part(chunks)
-            for part, chunks in saved.parts.items()
-            if not part.startswith((MODEL, LOG))
-        }
-        if saved.head.tuning == stored_settings(settings, fixed=False):
-            restored = _replay(saved, models)
-        else:  # The log's rows were learned under the old settings.
-            old = Models(msgspec.convert(saved.head.settings | saved.head.tuning, ModelSettings), name)
-            learners = _replay(saved, old).models.learners
-            models.restore_learners(learners.pop(key).state() for key in list(learners))
-            restored = Restored(models, {}, {})
+        models.restore_parts(parts)
+        return Restored(models, {}, {}, {})
+    parts = {part: read_part(saved.parts[part]) for part in saved.parts if not part.startswith((MODEL, LOG))}
+    if saved.head.tuning == stored_settings(settings, fixed=False):
+        since, behind = _replay(saved, models)
+    else:  # The log's rows were learned under the old settings, and every snapshot is out of date.
+        old = Models(msgspec.convert(saved.head.settings | saved.head.tuning, ModelSettings), name)
+        _replay(saved, old)
+        models.restore_learners(old.learners.pop(key).state() for key in list(old.learners))
+        since, behind = {}, {}
     models.restore_parts(parts)
-    return restored
+    return Restored(models, parts, since, behind)
 
 
 def log_numbers(saved: Saved) -> list[int]:
     return sorted(int(part.removeprefix(LOG)) for part in saved.parts if part.startswith(LOG))
 
 
-def _replay(saved: Saved, models: Models) -> Restored:
-    since: dict[str | None, int] = {}
-    behind: dict[str | None, int] = {}
+def _replay(saved: Saved, models: Models) -> tuple[Entries, Entries]:
+    since: Entries = {}
+    behind: Entries = {}
     counts: dict[str | None, State] = {}
 
     def snapshots() -> Iterator[State]:
@@ -148,8 +146,7 @@ def _replay(saved: Saved, models: Models) -> Restored:
             models.learn(Batch(piece.rows(), np.arange(len(piece.numbers))))
     for key, own in counts.items():
         models.learners[key].restore_counts(own)
-    models.unsaved.clear()
-    return Restored(models, since, behind)
+    return since, behind
 
 
 @contextlib.contextmanager

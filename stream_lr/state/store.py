@@ -27,7 +27,7 @@ class _Snapshot:
 
     learner: Learner
     size: int
-    decisions: tuple[int, int]
+    decisions: object
     samples: int  # The model's at the last commit.
 
 
@@ -35,7 +35,7 @@ class Store:
     """A shard's models, and their saved state. If a commit's records are not stored, this store is spent."""
 
     def __init__(self, saved: Saved, settings: ModelSettings, name: str) -> None:
-        self.models, since, self._behind = restore(saved, settings, name)
+        self.models, self._parts, since, self._behind = restore(saved, settings, name)
         self.models.on_learn = self._take
         self._ledger = saved.ledger
         sizes = {part: sum(map(len, chunks)) for part, chunks in saved.parts.items()}
@@ -47,7 +47,6 @@ class Store:
         self._first = min(numbers, default=self._next)  # The log's entries are those from here to `_next`.
         self._credit = SNAPSHOT_SHARE * sum(sizes[f"{LOG}{number}"] for number in numbers)
         self._obsolete = list(saved.parts) if saved.format < FORMAT else []
-        self._parts = self.models.parts() if since else {}
         self._until_renewal = 0
         self._batches: list[tuple[Piece, Outcome]] | None = []  # None once snapshots are cheaper.
         self._rows = self._bytes = 0  # Of the batches since the last commit.
@@ -100,9 +99,7 @@ class Store:
         return whole
 
     def _cannot_be_logged(self, key: str | None) -> bool:
-        """Or is cheaper whole. A new field is not left to a replay, which has no record's schema, and
-        whose release might decide otherwise.
-        """
+        """Or is cheaper whole. A replay has no record's schema, and a later release may judge otherwise."""
         learner, old = self.models.learners.get(key), self._snapshots.get(key)
         if self._batches is None or old is None or learner is not old.learner:
             return True

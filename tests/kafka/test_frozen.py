@@ -10,6 +10,10 @@ import pandas as pd
 import pytest
 
 from stream_lr import Follower, Model
+from stream_lr.kafka.service.writer import Writer
+from stream_lr.state.format import FORMAT, Head, read_part
+from stream_lr.state.packing import pack
+from stream_lr.state.restoring import read_saved, restore
 from tests.state.make_kafka_fixture import CASES, FOLDER, PROBES, RUNS, send, value
 from tests.support import streams
 from tests.support.broker import create_topic
@@ -18,10 +22,22 @@ from tests.support.crashes import versions_only_grow
 FILES = sorted(FOLDER.glob("kafka-*.json"))
 
 
-def renamed_head(head, old, new):
+def live_state(model, shard):
+    return {record.key(): record.value() for record in model.read("state") if record.partition() == shard}
+
+
+def rename_input(model, shard, old):
     """Tests share a broker, so the input topic has another name, of the same length."""
-    body = head[26:].replace(old.encode(), new.encode())
-    return head[:22] + struct.pack(">I", zlib.crc32(body)) + body
+    table = live_state(model, shard)
+    _, parts, ledger, version = read_saved(table)
+    if version == 1:
+        body = table[b"head"][26:].replace(old.encode(), model.topic.encode())
+        records = {b"head": table[b"head"][:22] + struct.pack(">I", zlib.crc32(body)) + body}
+    else:
+        records = dict(ledger.update("origin", pack(read_part(parts["origin"]) | {"topic": model.topic})))
+        records[b"head"] = Head(records=len(ledger), digest=ledger.digest).encode()
+    places = [{"key": key, "partition": shard} for key in records]
+    streams.send(model.servers, f"{model.name}.state", list(records.values()), place=lambda at, _: places[at])
 
 
 @pytest.fixture(params=FILES, ids=lambda path: path.stem)
@@ -35,13 +51,51 @@ def thawed(request, deploy):
         create_topic(model.servers, model.partitions, name=topic, cleanup_policy=policy)
         values = []
         for record in records:
-            data = base64.b64decode(text) if (text := record.pop("value")) else None
-            values.append(
-                renamed_head(data, frozen["topic"], model.topic) if record["key"] == "head" else data
-            )
+            values.append(base64.b64decode(text) if (text := record.pop("value")) else None)
             record["key"] = record["key"] and record["key"].replace(frozen["name"], model.name)
         streams.send(model.servers, topic, values, place=lambda index, _, records=records: records[index])
+    for shard in range(model.partitions):
+        rename_input(model, shard, frozen["topic"])
     return model, frozen
+
+
+def test_a_kill_before_the_first_commit_ends_loses_nothing(thawed, monkeypatch):
+    model, frozen = thawed
+    before, ask = [live_state(model, shard) for shard in range(model.partitions)], Writer._ask
+
+    async def dying(writer, request, argument):
+        if argument is True:  # Every record is written, and the commit is about to be asked for.
+            raise RuntimeError("killed")
+        await ask(writer, request, argument)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "_ask", dying)
+        with pytest.raises(RuntimeError, match="killed"):
+            model.catch_up()
+    model.catch_up()
+    assert (model.samples(), model.offsets()) == (198, frozen["offsets"])
+    for shard, table in enumerate(before):
+        old, new = read_saved(table), read_saved(live_state(model, shard))
+        assert (new.format, new.head.offsets, new.head.last_read) == (
+            FORMAT,
+            old.head.offsets,
+            old.head.last_read,
+        )
+        assert not [part for part in new.parts if part[0].isdigit() or part.startswith("log/")]
+        settings = model.context().model
+        models = [restore(saved, settings, "test").models for saved in (old, new)]
+        assert (models[0].samples, models[0].rejected) == (models[1].samples, models[1].rejected)
+        for key, learner in models[1].learners.items():
+            rows = [
+                row
+                for row in map(value, range(RUNS[-1].stop))
+                if isinstance(row, dict) and key in (None, row["store"])
+            ]
+            held = learner.regression.window.recent(settings.window)
+            assert held.y.tolist() == [row["y"] for row in rows[-settings.window :]]
+            assert held.x[:, learner.encoder.names.index("a")].tolist() == [
+                row["a"] for row in rows[-settings.window :]
+            ]
 
 
 def test_the_service_goes_on_from_frozen_topics(thawed):

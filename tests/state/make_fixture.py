@@ -1,18 +1,19 @@
-"""Writes the frozen state files of the current format: python -m tests.state.make_fixture
+"""Writes the frozen state files and Kafka records of this format: python -m tests.state.make_fixture
 
-Run it once, when a format is first released. Older formats' files stay as they are.
+Run it when a format is first released. Older formats' files stay as they are. It uses the broker at
+STREAM_LR_TEST_BOOTSTRAP_SERVERS, which `make kafka` can start.
 """
 
 import json
 import math
-from pathlib import Path
+import os
 
 from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
 from stream_lr.state.format import FORMAT
+from tests.state.make_kafka_fixture import FOLDER, freeze_topics
 
-FOLDER = Path(__file__).with_name("frozen")
 SAVED_ROWS, LATER_ROWS = 701, 100
 CASES = {
     "single": ModelSettings(window=128, degree=2, weight="w", ordinal=(Ordinal("size", ("S", "M", "L")),)),
@@ -50,7 +51,7 @@ def summary(models):
 
 
 def main():
-    FOLDER.mkdir(exist_ok=True)
+    freeze_topics(os.environ["STREAM_LR_TEST_BOOTSTRAP_SERVERS"])
     for case, settings in CASES.items():
         path = FOLDER / f"{case}-v{FORMAT}.state"
         path.unlink(missing_ok=True)

@@ -1,13 +1,10 @@
-"""Freezes what this release writes to Kafka: python -m tests.state.make_kafka_fixture HOST:PORT
-
-Run it once, when a format is first released. Older formats' files stay as they are.
-"""
+"""The frozen records of a model's three topics. `make_fixture` writes them."""
 
 import base64
 import json
-import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 from stream_lr import Model
 from stream_lr.state.format import FORMAT
@@ -42,7 +39,13 @@ def send(model, numbers):
 def freeze(model):
     for numbers in RUNS:
         send(model, numbers)
-        model.catch_up()
+        with mock.patch("stream_lr.state.store.LAST_SNAPSHOT_BYTES", -1):  # Leaves a log, as a kill would.
+            model.catch_up()
+    assert any(
+        value
+        for key, value in {each.key(): each.value() for each in model.read("state")}.items()
+        if b"log/" in key
+    )
 
     def text(data):
         return data and base64.b64encode(data).decode()
@@ -69,12 +72,8 @@ def freeze(model):
     }
 
 
-def main():
+def freeze_topics(servers):
     for case, options in CASES.items():
         with tempfile.TemporaryDirectory() as folder:
-            model = Deployment(sys.argv[1], Path(folder), 1 + ("shards" in options), **options)
+            model = Deployment(servers, Path(folder), 1 + ("shards" in options), **options)
             (FOLDER / f"kafka-{case}-v{FORMAT}.json").write_text(json.dumps(freeze(model), indent=1) + "\n")
-
-
-if __name__ == "__main__":
-    main()

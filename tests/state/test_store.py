@@ -26,16 +26,25 @@ SINGLE, KEYED = ModelSettings(window=100), ModelSettings(window=64, model_per="s
 SETTINGS = [
     SINGLE,
     KEYED,
-    ModelSettings(window=200, degree=2, weight="w", ignore=("note",), learning_rate=5.0),
+    ModelSettings(
+        window=200, degree=2, weight="w", ignore=("note",), missing=("t=3", "v1"), learning_rate=5.0
+    ),
     ModelSettings(window=8, model_per="store", max_keys=2, categorical=("code",), features=("a", "b")),
 ]
 
 
 def untidy_values(count, seed):
-    """Also fields that stay undecided, labels that look like numbers, and records that are no rows."""
+    """Also undecided fields, units, codes, labels that look like numbers, and records that are no rows."""
     values = []
     for n, row in enumerate(messy_rows(count, seed)):
         row |= {"id": f"r{n * 7919:x}", "note": "same", "code": ["007", 7, "7.50", 2**60 + n % 2][n % 4]}
+        row |= {
+            "mass": f"{n % 13} kg",
+            "t": -999 if n % 9 == 0 else n % 17,
+            "shop_no": 1000 + n % 5,
+            "at": 1.7e9 + n,
+        }
+        row |= {"on": True} if n % 3 == 0 else {"y": -9999} if n % 31 == 0 else {}
         row |= {"late": f"v{n % 40}"} if n > count // 2 else {}
         value = json.dumps(dict(reversed(row.items())) if n % 5 == 0 else row).encode()
         values.append({3: None, 11: b"{", 17: b'{"y": 1}', 23: b"[" + value + b"]"}.get(n % 41, value))
