@@ -3,6 +3,7 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.text.Normalizer;
 import java.time.Duration;
 import java.util.*;
+import java.util.regex.Pattern;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
@@ -19,6 +20,12 @@ public class Score {
   static final ObjectMapper JSON = new ObjectMapper();
   static final String DECIMAL = "[+-]?([0-9]+\\.?[0-9]*|\\.[0-9]+)([eE][+-]?[0-9]+)?";
   static final String NO_VALUE = "(?i)|na|n/a|#n/a|null|nan|[+-]?inf(inity)?";
+  static final String CODES = "USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL";
+  static final String CURRENCY = "[A-Z]{0,2}\\p{Sc}|" + CODES + "|Rs\\.?|kr\\.?";
+  static final Pattern AMOUNT = Pattern.compile("(?U)(?<open>\\(?)(?<sign>[-+\u2212]?)(?<before>(?:" + CURRENCY + ")?)\\s?"
+      + "(?<late>[-+\u2212]?)(?<digits>\\.?[0-9](?:[0-9.,'\u2019\\s]*[0-9])?)\\s?(?<after>[^)]*)(?<close>\\)?)");
+  static final String DIGITS =
+      "(?U)([0-9]*|[1-9][0-9]{0,2}([,'\u2019\\s][0-9]{3})+|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3})(\\.[0-9]+)?";
 
   public static void main(String[] args) throws Exception {
     var messages = latestMessages(args[0], args[1] + ".coefficients");
@@ -79,7 +86,7 @@ public class Score {
     for (var term : message.get("terms")) {
       var field = term.path("field").asText();
       double x = switch (term.get("kind").asText()) {
-        case "level" -> term.get("level").asText().equals(cells.get(field)) ? 1 : 0;
+        case "level" -> !missing.contains(field) && term.get("level").asText().equals(cells.get(field)) ? 1 : 0;
         case "missing" -> missing.contains(field) ? 1 : 0;
         default -> 1;
       };
@@ -95,16 +102,40 @@ public class Score {
   static OptionalDouble valueOf(JsonNode field, String cell) {
     switch (field.get("kind").asText()) {
       case "category":
-        return cell.matches(NO_VALUE) ? OptionalDouble.empty() : OptionalDouble.of(0);
+        return cell.matches(NO_VALUE) || isCode(field, cell) ? OptionalDouble.empty() : OptionalDouble.of(0);
       case "ordinal":
         for (int rank = 0; rank < field.get("levels").size(); rank++) {
           if (field.get("levels").get(rank).asText().equals(cell)) return OptionalDouble.of(rank);
         }
         return OptionalDouble.empty();
       default:
-        if (cell.matches("true|false")) return OptionalDouble.of(cell.equals("true") ? 1 : 0);
-        return cell.matches(DECIMAL) ? OptionalDouble.of(Double.parseDouble(cell)) : OptionalDouble.empty();
+        return isCode(field, cell) ? OptionalDouble.empty() : numberOf(field, cell);
     }
+  }
+
+  static boolean isCode(JsonNode field, String cell) {
+    var number = numberOf(field, cell).orElse(Double.NaN);
+    for (var code : field.path("missing")) {
+      if (code.isNumber() ? code.asDouble() == number : code.asText().equals(cell)) return true;
+    }
+    return false;
+  }
+
+  /** The cell's number, which may carry the field's unit. */
+  static OptionalDouble numberOf(JsonNode field, String cell) {
+    if (cell.matches("true|false")) return OptionalDouble.of(cell.equals("true") ? 1 : 0);
+    if (cell.matches(DECIMAL)) return OptionalDouble.of(Double.parseDouble(cell));
+    var parts = AMOUNT.matcher(cell);
+    if (!field.has("unit") || !parts.matches()) return OptionalDouble.empty();
+    String before = parts.group("before"), digits = parts.group("digits");
+    var unit = (before + parts.group("after")).replaceAll("(?U)\\s|(?<=[a-z]{2})s$", "");
+    var money = unit.matches("(" + CURRENCY + ").*");
+    var doubtful = digits.matches(money ? "[1-9][0-9]{0,2}[.,][0-9]{3}" : "[1-9][0-9]{0,2},[0-9]{3}")
+        && !before.matches("(?!R)[A-Z]*[$\u00a3\u00a5\u20b9]|USD|GBP|INR|Rs\\.?");
+    var sign = parts.group("open") + parts.group("sign") + parts.group("late") + parts.group("close");
+    if (!unit.equals(field.get("unit").asText()) || doubtful || !digits.matches(DIGITS)
+        || !(sign.matches("[-+\u2212]?") || money && sign.equals("()"))) return OptionalDouble.empty();
+    return OptionalDouble.of((sign.matches("[+]?") ? 1 : -1) * Double.parseDouble(digits.replaceAll("[^0-9.]", "")));
   }
 
   /** Names nested cells by their dotted paths, and spells each cell as levels and keys are spelt. */

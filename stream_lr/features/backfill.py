@@ -12,7 +12,8 @@ from stream_lr.features.classifier import Candidate
 from stream_lr.features.known import Used
 from stream_lr.features.names import missing_term, number_term
 from stream_lr.features.powers import is_product
-from stream_lr.features.schema import Amendments, Schema
+from stream_lr.features.register import Amendments
+from stream_lr.features.schema import Schema
 from stream_lr.kernels.encoding import ROUNDING
 from stream_lr.scoring.terms import Factor, Term
 

@@ -110,7 +110,10 @@ class Candidate(Struct, omit_defaults=True):
         values = {label: read_number(label) for label in self.levels}
         numeric = {label: value for label, value in values.items() if math.isfinite(value)}
         cells = sum(self.levels[label] for label in numeric)
-        words = sum(self.levels.values()) - cells
+        if self.amounts and not any(numeric.values()):  # Zeros need no unit.
+            return
+        hexes = sum(count for label, count in self.levels.items() if is_hex(label))  # Often all digits.
+        words = sum(self.levels.values()) - cells + (_NUMBERS_PER_WORD - 1) * hexes
         # No row was rejected for the size of these numbers, so one may be too large for a term.
         if cells >= _NUMBERS_PER_WORD * words and all(abs(value) <= limit for value in numeric.values()):
             runs = zip(self.runs, self.starts, [*self.starts[1:], self.counted], strict=True)

@@ -17,7 +17,8 @@ from stream_lr.features.faults import refusal
 from stream_lr.features.known import Known
 from stream_lr.features.plan import FIRST_USED_SLOT, Plan
 from stream_lr.features.powers import is_product, raw_map
-from stream_lr.features.schema import Amendments, Schema
+from stream_lr.features.register import Amendments
+from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
 from stream_lr.kernels.extremes import KEPT
 from stream_lr.rows.batch import Refusal
@@ -29,6 +30,7 @@ from stream_lr.settings.model import ModelSettings
 Extend = Callable[[Floats], Floats]
 _SAVED_COUNTS = {"learned": k.LEARNED, "filled": k.FILLED, "overflowed": k.OVERFLOWED}
 
+MAX_CODES = 8  # Of a field. Each costs learning the window again.
 VOID = 1 / LARGEST  # The least weight.
 _NO_FAULTS = np.empty((0, 3), np.int64)
 _NO_EXTREMES = np.array([[math.nan] * KEPT + [0] * KEPT])
@@ -171,7 +173,9 @@ class Encoder:
             plan.slots[slot, k.ASKED] = 0
             if place := plan.slots.item(slot, k.CODE_AT):
                 plan.slots[slot, k.CODE_AT] = 0
-                codes[plan.fields[slot]] = _take_code(self._extremes[slot], place - 1)
+                found = _take_code(self._extremes[slot], place - 1)
+                if plan.slots[slot, k.LAST] - plan.slots[slot, k.FIRST] < MAX_CODES:
+                    codes[plan.fields[slot]] = found
         last = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned, codes)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:

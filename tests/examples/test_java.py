@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from stream_lr import Follower
+from stream_lr import Follower, Model
 from stream_lr.settings.model import Ordinal
 from tests.support.flats import FLAGS, flats
 from tests.support.processes import Deployment
@@ -57,6 +57,44 @@ def java(tmp_path):
     return lambda *arguments, text: run(
         "java", "-cp", "target/dependency/*", "Score.java", *arguments, text=text
     )
+
+
+def test_java_reads_units_codes_and_flags(java, broker, tmp_path):
+    def row(n):
+        area, fee, city = -999 if n % 20 == 7 else 30 + n * n % 97, 37 * n % 3000, "ab?"[n % 3]
+        cells = {"area": f"{area} m²", "fee": f"${fee:,}", "tax": f"{n % 11} €", "city": city}
+        return (
+            cells
+            | {"y": 3 * abs(area) + fee + 5 * (n % 11) + n % 3 + 9 * (n % 2)}
+            | [{}, {"lift": True}][n % 2]
+        )
+
+    cells = {
+        "area": [
+            "70m²",
+            "−7.5 m²",
+            "1 234 m²",
+            "1,234 m²",
+            "1.234 m²",
+            "7 ft²",
+            "(7 m²)",
+            "-999 m²",
+            -999,
+            -1,
+        ],
+        "fee": ["$1,234", "-$5", "$-5.50", "($5)", "-$-5", "€5", "$1,23", 5],
+        "tax": ["€ 5", "1.234 €", "1,234.5 €", "1,5 €"],
+        "city": ["b", "?", "-1.0"],
+        "lift": [True, False, None],
+    }
+    rows = [row(0) | {name: cell} for name in cells for cell in cells[name]]
+    with Deployment(broker.bootstrap_servers, tmp_path) as deployment:
+        deployment.send([row(n) for n in range(600)])
+        last = deployment.catch_up(missing=("?", "-1"))
+    expected = Model.from_json(last).predict_many(rows)
+    printed = java(deployment.servers, deployment.name, text="\n".join(map(json.dumps, rows)))
+    assert list(map(float, printed.split())) == pytest.approx(expected, rel=1e-12)
+    assert expected[0] == pytest.approx(210, abs=1)
 
 
 async def test_java_agrees_with_python(java, learned):

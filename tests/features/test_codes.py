@@ -62,6 +62,13 @@ def test_two_codes_and_a_wild_value():
     assert sorted(area.missing) == [-9999, -999, 9999]
 
 
+def test_a_field_has_few_codes():
+    rows = [
+        row | {"area": -(10.0**6) * (1 + n // 100)} if n % 10 == 5 else row for n, row in enumerate(flats())
+    ]
+    assert len(learned(rows).fields[0].missing) == 8
+
+
 def heavy_tail(rng):
     return min(round(rng.lognormvariate(4, 1.5)), 1000)
 

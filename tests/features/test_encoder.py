@@ -238,6 +238,16 @@ def test_new_names_call_for_few_plans_and_a_bounded_number_of_looks(row, monkeyp
     assert calls["observe"] < 500
 
 
+@pytest.mark.parametrize(
+    "cell", [lambda n: -122 - n % 50 / 7, lambda n: -999, lambda n: 0, lambda n: n, "{} kg".format]
+)
+def test_a_settled_field_needs_no_more_looks(cell, monkeypatch):
+    calls = Counter()
+    monkeypatch.setattr(Schema, "observe", counted(Schema.observe, calls))
+    Encoded().dicts([{"f": cell(n), "y": cell(n)} for n in range(2000)])
+    assert calls["observe"] < 40
+
+
 def counted(function, calls):
     return lambda *arguments: calls.update([function.__name__]) or function(*arguments)
 
