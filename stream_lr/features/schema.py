@@ -207,5 +207,5 @@ class Schema(Register):
         twins = [level for level in used.levels if level.casefold() == label.casefold()]
         if twins:
             self.note(used, f"Field {name!r} holds both {twins[0]!r} and {label!r}, which are two levels.")
-        elif math.isfinite(read_number(label)) and not self.is_declared(name):
+        elif math.isfinite(number := read_number(label)) and self._may_become_a_number(name, number):
             self.note(used, f"Field {name!r} began as text, so numbers such as {label!r} are levels of it.")

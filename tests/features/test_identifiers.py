@@ -103,12 +103,13 @@ def test_features_always_wins(name):
 
 @pytest.mark.parametrize("store", [drawn(101, 112), lambda n: 101 + n % 12, lambda n: 101 + n // 34])
 @pytest.mark.parametrize("options", [{}, {"model_per": "k", "window": 400}])
-def test_an_id_that_repeats_is_a_category(store, options):
+def test_an_id_that_repeats_is_a_category(store, options, caplog):
     rows = [
         row | {"k": 1, "y": row["y"] + 40 * (row["store_id"] == 107)} for row in rows_with("store_id", store)
     ]
     message = learned(rows, ignore=() if options else ("k",), **options)
     assert len(message.terms) == 12
+    assert "used after all, as a category" in caplog.messages[-1]
     slopes = message.fits["exact"].coefficients
     assert slopes.get("store_id=107", 0) - slopes.get("store_id=105", 0) == pytest.approx(40, abs=1)
 
