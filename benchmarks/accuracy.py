@@ -33,7 +33,9 @@ def errors(stream, predict, learn):
 
 
 def our_errors(stream, serve):
-    settings = ModelSettings(target=stream.target, categorical=tuple(stream.categorical), serve=serve)
+    # Named, so that times are features here as they are for the peers.
+    fields = {"features": tuple(stream.numeric), "categorical": tuple(stream.categorical)}
+    settings = ModelSettings(target=stream.target, serve=serve, **fields)
     learner, rows = Learner(settings, stream.name, None, None), batch_from_columns(stream.frame).rows
     return errors(
         stream,
