@@ -12,8 +12,8 @@ _ARRAY = 1
 def _pack_array(value: object) -> msgspec.msgpack.Ext:
     if not isinstance(value, np.ndarray):
         raise TypeError(f"cannot store a {type(value).__name__}")
-    content = np.ascontiguousarray(value).ravel().view(np.uint8).data
-    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((_describe(value.dtype), value.shape, content)))
+    fields = _describe(value.dtype), value.shape, value.tobytes()
+    return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode(fields))
 
 
 @cache

@@ -40,7 +40,7 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     size, row, factor = settings.window_rows, 8 * (terms + 3), 8 * (terms + 3) ** 2 + 300
     rows = rows_kept(settings) * 101 // 100 + 64
     blocks = size // _block_rows(size, settings.solve_rows, terms)
-    passing = (2 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
+    passing = (3 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
     return models * (rows * row + (4 * blocks + 1) * factor) + passing
 
 
