@@ -4,12 +4,13 @@ import asyncio
 import signal
 
 import pytest
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from stream_lr import Follower
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client import cluster, topics
 from stream_lr.kafka.client.sending import send_all
+from stream_lr.kafka.service.writer import Writer
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import own_broker, own_cluster, unique_name
 from tests.support.crashes import versions_only_grow
@@ -55,6 +56,17 @@ async def until(condition):
     await asyncio.to_thread(wait_for, condition)
 
 
+async def all_up(servers, count=3):
+    client = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    await until(lambda: len(client.list_topics(timeout=60).brokers) == count)
+
+
+async def in_step(servers, names):
+    await until(
+        lambda: all(len(part.isrs) == 3 for name in [*names, *INTERNAL] for part in partitions(servers, name))
+    )
+
+
 async def test_every_client_goes_on_whichever_broker_is_frozen(brokers, tmp_path, monkeypatch):
     """Each leader, each coordinator and the controller is on one of them until that one's turn."""
     for limit in ("CONNECT_SECONDS", "ANSWER_SECONDS"):
@@ -75,11 +87,6 @@ async def test_every_client_goes_on_whichever_broker_is_frozen(brokers, tmp_path
         sent += 100
         await until(lambda: [message.samples for message in follower.messages()] == [sent])
 
-    def in_step():
-        return all(
-            len(part.isrs) == 3 for topic in [*names, *INTERNAL] for part in partitions(servers, topic)
-        )
-
     await asyncio.to_thread(model.catch_up)
     # These three know only the first broker's address.
     first = brokers[0].bootstrap_servers
@@ -87,20 +94,64 @@ async def test_every_client_goes_on_whichever_broker_is_frozen(brokers, tmp_path
     async with model.running(bootstrap_servers=first), Follower(first, model.name) as follower:
         await learn_more(follower)
         for broker in brokers:
-            await until(in_step)
+            await in_step(servers, names)
             broker.process.send_signal(signal.SIGSTOP)
             try:
+                creating = asyncio.create_task(produce(servers, unique_name(), each(make_rows(1))))
                 async with Follower(servers, model.name) as newcomer:
                     assert await produce(servers, model.topic, each(make_rows(10))) == 10
                     sent += 10
                     await learn_more(newcomer)
                 await learn_more(follower)
+                assert await creating == 1
             finally:
                 broker.process.send_signal(signal.SIGCONT)
         rows.put_nowait(None)
         assert await producing == 700
     assert model.samples() == 730
     assert versions_only_grow(model.published())
+
+
+async def test_a_broker_that_freezes_as_a_commit_ends_costs_no_restore(
+    brokers, tmp_path, monkeypatch, caplog
+):
+    servers = addresses(brokers)
+    await all_up(servers)
+    model = Deployment(servers, tmp_path, 1, {"replicas": 3}, session_timeout=10)
+    async with model.context().cluster as client:
+        await client.connect()
+        whom = cluster.Coordinator(cluster.TRANSACTION, f"stream-lr.{model.name}.0")
+        coordinator = await client.persist(lambda: client.find(whom))
+        await client.persist(lambda: client.find(cluster.Coordinator(cluster.GROUP, model.name)))
+    await in_step(servers, [])
+    others = [node for node in (1, 2, 3) if node != coordinator]
+    state = NewTopic(
+        f"{model.name}.state",
+        1,
+        replica_assignment=[[*others, coordinator]],
+        config={"cleanup.policy": "compact"},
+    )
+    admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+    admin.create_topics([state])[state.topic].result(60)
+    await produce(servers, model.topic, each(make_rows(10)))
+    await asyncio.to_thread(model.catch_up)  # The coordinator is now connected to that leader.
+    frozen, end = brokers[others[0] - 1].process, Writer._end  # It leads a partition that a marker is due to.
+
+    async def freeze_first(writer, *, commit):
+        if commit:
+            monkeypatch.setattr(Writer, "_end", end)
+            frozen.send_signal(signal.SIGSTOP)
+        await end(writer, commit=commit)
+
+    monkeypatch.setattr(Writer, "_end", freeze_first)
+    try:
+        async with model.running(), Follower(servers, model.name) as follower:
+            for total in (20, 30):
+                await produce(servers, model.topic, each(make_rows(10)))
+                await until(lambda: [message.samples for message in follower.messages()] == [total])  # noqa: B023
+    finally:
+        frozen.send_signal(signal.SIGCONT)
+    assert "Shard 0 was interrupted" not in caplog.text
 
 
 async def test_a_default_above_what_it_would_ask_for_is_kept(brokers, monkeypatch):
@@ -112,10 +163,10 @@ async def test_a_default_above_what_it_would_ask_for_is_kept(brokers, monkeypatc
 
 async def test_topics_get_three_replicas_even_while_a_broker_is_down(brokers, tmp_path):
     servers, topic = addresses(brokers[:2]), unique_name()
-    client = AdminClient({"bootstrap.servers": servers, "log_level": 0})
-    await until(lambda: len(client.list_topics(timeout=60).brokers) == 3)
+    await all_up(servers)
+    await in_step(servers, [])
     brokers[2].kill()
-    await until(lambda: len(client.list_topics(timeout=60).brokers) == 2)
+    await all_up(servers, 2)
     await produce(addresses(brokers), topic, each(make_rows(10)), partitions=2)
     model = Deployment(servers, tmp_path)
     assert (await asyncio.to_thread(model.catch_up, topic=topic))["samples"] == 10

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 20  # For one answer, and for retries after a first failure.
+ENDING_SECONDS = 60  # For a transaction to end. Its coordinator waits 30 s for a frozen broker.
 SUSPECT_SECONDS = 1.0  # Without an answer, after which the others are asked whether its broker is gone.
 HEAD_START_SECONDS = 0.5
 GROUP, TRANSACTION = 0, 1
@@ -120,15 +121,18 @@ class Cluster:
         self, attempt: Callable[[], Awaitable[Result]], refresh: Callable[[], Awaitable[Any]] | None = None
     ) -> Result:
         """Repeat an attempt through failures that pass, each time with fresh metadata."""
-        pause, deadline = 0.01, None
+        pause, failed_at = 0.01, None
         while True:
             try:
-                if deadline:
+                if failed_at:
                     await (refresh or self.metadata)()
                 return await attempt()
             except KAFKA_FAILURES as error:
-                deadline = deadline or time.monotonic() + ANSWER_SECONDS
-                if not passes(error) or time.monotonic() > deadline:
+                failed_at = failed_at or time.monotonic()
+                patience = (
+                    ENDING_SECONDS if isinstance(error, errors.ConcurrentTransactions) else ANSWER_SECONDS
+                )
+                if not passes(error) or time.monotonic() > failed_at + patience:
                     raise
             await asyncio.sleep(pause := min(2 * pause, 0.5))
             # One that is cut off from the controller would give the same stale answer for ever.

@@ -17,8 +17,8 @@ from stream_lr.kafka.client.topics import Names
 from stream_lr.settings.kafka import ServiceSettings
 
 BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.
-MARKER_SECONDS = 10.0
 GZIP_LEVELS = (0, 6, 1)  # State is compressed already, and rejected records can come in floods.
+MARKER_PAUSES = [0.002 * 2**step for step in range(9)]  # A second in all.
 
 
 class Transaction(NamedTuple):
@@ -57,6 +57,8 @@ class Writer:
         self._stable: dict[Reader, int] = {}  # What readers can reach once the markers are written.
         self._offsets: Mapping[int, int] = {}
         self._time = 0
+        self._committed = False  # How the last transaction ended.
+        self._turn = asyncio.Lock()
 
     async def commit(self, transaction: Transaction) -> None:
         """The records share a timestamp, by which `mending` tells that they belong together."""
@@ -71,35 +73,41 @@ class Writer:
     async def commit_batches(
         self, batches: Mapping[Reader, Iterable[bytearray]], offsets: Mapping[int, int]
     ) -> None:
-        await self.settled()  # Or this transaction's end would also decide the last one's fate.
-        await self._begin(batches)
-        written = {
-            reader: await self._write(reader, batch) for reader in batches for batch in batches[reader]
-        }
-        if offsets:
-            name, number, epoch = self._identity
-            places = [
-                (self._service.topic, [(partition, offset, "") for partition, offset in offsets.items()])
-            ]
-            request = requests.TxnOffsetCommitRequest(name, self._group, number, epoch, places)
-            await self._cluster.ask(Coordinator(GROUP, self._group), request)
-        await self._ask(requests.EndTxnRequest, True)
-        self._stable, self._offsets = self._stable | written, offsets
+        async with self._turn:
+            await self._settle()  # Or this transaction's end would also decide the last one's fate.
+            await self._begin(batches)
+            written = {
+                reader: await self._write(reader, batch) for reader in batches for batch in batches[reader]
+            }
+            if offsets:
+                name, number, epoch = self._identity
+                places = [
+                    (self._service.topic, [(partition, offset, "") for partition, offset in offsets.items()])
+                ]
+                request = requests.TxnOffsetCommitRequest(name, self._group, number, epoch, places)
+                await self._cluster.ask(Coordinator(GROUP, self._group), request)
+            await self._end(commit=True)
+            self._stable, self._offsets = self._stable | written, offsets
 
     async def abort(self, ends: Mapping[Reader, int]) -> None:
         """Abort what this id has open in the group's offsets, and in these partitions up to these ends."""
         await self._begin(ends)
-        await self._ask(requests.EndTxnRequest, False)
+        await self._end(commit=False)
         self._stable = dict(ends)
 
     async def settled(self) -> None:
         """Wait until readers see all that was committed. Kafka can fail to write a transaction's markers."""
-        pause, waited = 0.001, 0.0
-        while held_up := await self._held_up():
-            if waited > MARKER_SECONDS:
-                raise TimeoutError(f"an open transaction holds up {held_up}")
-            await asyncio.sleep(pause := min(2 * pause, 0.5))
-            waited += pause
+        async with self._turn:
+            await self._settle()
+
+    async def _settle(self) -> None:
+        for pause in MARKER_PAUSES:
+            if not await self._held_up():
+                return
+            await asyncio.sleep(pause)
+        await self._end(commit=self._committed)  # A repeat is answered once the coordinator is done with it.
+        if held_up := await self._held_up():
+            raise TimeoutError(f"an open transaction holds up {held_up}")
 
     async def _held_up(self) -> str | None:
         for reader, offset in self._stable.items():
@@ -115,6 +123,10 @@ class Writer:
         if places := [(reader.topic, [self.shard]) for reader in readers]:
             await self._ask(requests.AddPartitionsToTxnRequest, places)
         await self._ask(requests.AddOffsetsToTxnRequest, self._group)
+
+    async def _end(self, *, commit: bool) -> None:
+        await self._ask(requests.EndTxnRequest, commit)
+        self._committed = commit
 
     async def _write(self, reader: Reader, batch: bytearray) -> int:
         try:
