@@ -9,8 +9,8 @@ import numpy as np
 from river import base
 
 from stream_lr.arrays import Floats
-from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models
+from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, batch_from_dicts
 from stream_lr.rows.columns import Rows, rows_of, take_rows
 from stream_lr.rows.keys import split_by_key
@@ -79,9 +79,8 @@ class StreamRegressor(base.MiniBatchRegressor):
             "ordinal": tuple(Ordinal(name, _names(levels)) for name, levels in (ordinal or {}).items()),
             "weight": weight or WEIGHT,
         }
-        settings = ModelSettings(**options)
-        self._models = Models(settings, "model")
-        self._survey: Survey | None = Survey(settings)
+        self._models = Models(ModelSettings(**options), "model")
+        self._pipeline = Pipeline(self._models)
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         self._learn(
@@ -114,7 +113,7 @@ class StreamRegressor(base.MiniBatchRegressor):
     def messages(self) -> list[Message]:
         """What the service would publish now, for each model: coefficients, costs and the drift verdict."""
         self._report_absent_fields()
-        return self._models.messages(fresh=True)
+        return self._pipeline.messages(fresh=True)
 
     def _predict(self, rows: Rows) -> Floats:
         models, seen = self._models, self._models.seen.names
@@ -137,16 +136,12 @@ class StreamRegressor(base.MiniBatchRegressor):
         return not self.weight
 
     def _learn(self, batch: Batch) -> None:
-        if self._survey:
-            self._survey.add(batch, ())
-        if rejections := self._models.learn(batch).rejections:
+        if rejections := self._pipeline.learn(batch).rejections:
             warnings.warn(f"{len(rejections)} row(s) not learned: {rejections[0].detail}", stacklevel=3)
 
     def _report_absent_fields(self) -> None:
-        if self._survey and self._models.samples:
-            survey, self._survey = self._survey, None
-            for sentence in survey.absent_fields():
-                warnings.warn(sentence, stacklevel=3)
+        for sentence in self._pipeline.absent_fields():
+            warnings.warn(sentence, stacklevel=3)
 
 
 def _names(names: Sequence[object] | None) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Explains why input gave nothing to learn, and which fields were not as the settings expect."""
 
 import difflib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -13,36 +13,51 @@ from stream_lr.settings.roles import is_candidate
 
 _KEPT_FIELDS = 20_000
 _SHOWN_FIELDS = 20
+_EXAMPLES = 5
+
+
+class Tally:
+    """How many rows were rejected for each reason, and the first few of them."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Reason] = Counter()
+        self.first: defaultdict[Reason, list[Rejection]] = defaultdict(list)
+
+    def add(self, rejections: Iterable[Rejection]) -> None:
+        for rejection in rejections:
+            self.counts[rejection.reason] += 1
+            if self.counts[rejection.reason] <= _EXAMPLES:
+                self.first[rejection.reason].append(rejection)
 
 
 class Survey:
-    """The fields and the causes of rejection seen so far."""
+    """The fields seen so far, and what became of the rows."""
 
     def __init__(self, settings: ModelSettings) -> None:
+        self.rows = self.used = self.skipped = 0
+        self.rejected = Tally()
         self._settings = settings
         self._fields: dict[str, None] = {}
         self._last_names: tuple[str, ...] = ()
-        self._rejected: Counter[Reason] = Counter()
-        self._first_detail: dict[Reason, str] = {}
-        self._skipped = 0
 
-    def add(self, batch: Batch, rejections: Iterable[Rejection]) -> None:
+    def add(self, batch: Batch, rejections: Sequence[Rejection]) -> None:
         """`rejections` are all of the batch's: the reader's and the learner's."""
         if batch.rows.names is not self._last_names:
             self._last_names = batch.rows.names
             if len(self._fields) < _KEPT_FIELDS:
                 self._fields.update(dict.fromkeys(batch.rows.names))
-        self._skipped += len(batch.skipped)
-        for rejection in rejections:
-            self._rejected[rejection.reason] += 1
-            self._first_detail.setdefault(rejection.reason, rejection.detail)
+        self.rows += len(batch.rows)
+        self.used += len(batch.rows) + len(batch.rejections) - len(rejections)
+        self.skipped += len(batch.skipped)
+        self.rejected.add(rejections)
 
     def nothing_learned(self) -> str:
         """One sentence with the commonest cause and the fields that were seen."""
-        if not self._rejected:
-            what = "only tombstones and deletes" if self._skipped else "no rows"
+        counts = self.rejected.counts
+        if not counts:
+            what = "only tombstones and deletes" if self.skipped else "no rows"
             return f"Nothing could be learned: the input holds {what}."
-        [(reason, count)] = self._rejected.most_common(1)
+        [(reason, count)] = counts.most_common(1)
         settings = self._settings
         flag, name = {
             Reason.NO_TARGET: ("--target", settings.target),
@@ -52,7 +67,8 @@ class Survey:
         if name is not None and name not in self._fields:
             cause = f"no row has the field {name!r} that {flag} names{self._suggestion(name)}"
         else:
-            cause = f"{count:,} of {self._rejected.total():,} rejected because {self._first_detail[reason]}"
+            detail = self.rejected.first[reason][0].detail
+            cause = f"{count:,} of {counts.total():,} rejected because {detail}"
         seen = f"; the fields seen are {listing(self._fields)}" if self._fields else ""
         return f"Nothing could be learned: {cause}{seen}."
 

@@ -73,12 +73,13 @@ class Scrape:
 
 
 def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
-    scrape.add("samples", summary.samples, shard=shard)
-    scrape.add("skipped", summary.skipped, shard=shard)
+    totals = summary.totals
+    scrape.add("samples", totals.samples, shard=shard)
+    scrape.add("skipped", totals.skipped, shard=shard)
     for reason in Reason:
-        scrape.add("rejected", summary.rejected.get(reason, 0), shard=shard, reason=reason.value)
-    scrape.add("solve_duration_seconds", summary.solve_seconds, "_sum", shard=shard)
-    scrape.add("solve_duration_seconds", summary.solves, "_count", shard=shard)
+        scrape.add("rejected", totals.rejected.get(reason, 0), shard=shard, reason=reason.value)
+    scrape.add("solve_duration_seconds", totals.solve_seconds, "_sum", shard=shard)
+    scrape.add("solve_duration_seconds", totals.solves, "_count", shard=shard)
     scrape.add("last_published_timestamp_seconds", summary.published_at, shard=shard)
     scrape.add("cost_rises", summary.cost_rises, shard=shard)
     models = list(summary.models.values())

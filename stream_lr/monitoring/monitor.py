@@ -3,14 +3,13 @@
 import heapq
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, disable_created_metrics
 
 from stream_lr.monitoring.metrics import PREFIX, Scrape, add_model, add_shard
 from stream_lr.monitoring.server import Probe, Server
-from stream_lr.monitoring.summary import ShardSummary
-from stream_lr.rows.batch import Reason
+from stream_lr.monitoring.summary import ShardSummary, summarize
+from stream_lr.pipeline.stages import Report
 from stream_lr.scoring.message import Message
 
 # Models with series of their own. The others count in their shard's means and totals.
@@ -58,31 +57,10 @@ class Monitor:
         """Each returns None when all is well, else the reason. They run in the server's threads."""
         self._probes.update({"/healthz": healthy, "/readyz": ready})
 
-    def update_shard(
-        self,
-        shard: int,
-        *,
-        messages: Sequence[Message],
-        samples: int,
-        skipped: int,
-        rejected: Mapping[Reason, int],
-        solve_seconds: float,
-        solves: int,
-    ) -> None:
-        """Report a shard's totals: with every model's message once restored, then with those that changed."""
+    def update_shard(self, shard: int, report: Report) -> None:
         with self._lock:
-            before = self._shards.get(shard)
-            summary = (before or ShardSummary()).with_messages(messages)
-            self._shards[shard] = replace(
-                summary,
-                samples=samples,
-                skipped=skipped,
-                rejected=dict(rejected),
-                solve_seconds=solve_seconds,
-                solves=solves,
-                cost_rises=summary.cost_rises if before else 0,  # A restored model's rise is old news.
-            )
-            self._keep_details(shard, messages)
+            self._shards[shard] = summarize(report, self._shards.get(shard))
+            self._keep_details(shard, report.messages)
 
     def _keep_details(self, shard: int, messages: Sequence[Message]) -> None:
         """Free places go to the models with most rows, which then keep them, so that series do not churn."""

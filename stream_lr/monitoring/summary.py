@@ -1,10 +1,9 @@
 """What the metrics remember of a shard: a few numbers for each model, however many terms it has."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from stream_lr.rows.batch import Reason
+from stream_lr.pipeline.stages import Report
 from stream_lr.scoring.message import Fit, Message, References
 
 # Costs on recent rows are noisy, so a model is worse than the mean only by a clear margin.
@@ -41,34 +40,29 @@ class ModelSummary(NamedTuple):
         return self.served_cost > WORSE_THAN_MEAN * self.mean_cost
 
 
-@dataclass(frozen=True)
-class ShardSummary:
+class ShardSummary(NamedTuple):
     """Never changed once built, so a scrape can read it while the next one is made."""
 
-    samples: int = 0
-    skipped: int = 0
-    rejected: Mapping[Reason, int] = field(default_factory=dict)
-    solve_seconds: float = 0.0
-    solves: int = 0
-    models: Mapping[str | None, ModelSummary] = field(default_factory=dict)
-    cost_rises: int = 0
-    published_at: float | None = None
+    totals: Report  # Without its messages.
+    models: Mapping[str | None, ModelSummary]
+    cost_rises: int
+    published_at: float | None
 
-    def with_messages(self, messages: Sequence[Message]) -> "ShardSummary":
-        models = dict(self.models)
-        cost_rises = self.cost_rises
-        for message in messages:
-            noticed_at = models[message.key].rise_noticed_at if message.key in models else 0
-            rise = message.drift and message.drift.last_cost_rise
-            # Where a rise began is estimated anew for each message. It is another rise only if it
-            # began after the previous one was reported.
-            if rise and rise.samples > noticed_at:
-                noticed_at = message.samples
-                cost_rises += 1
-            models[message.key] = _summarize(message, noticed_at)
-        times = [self.published_at, *(message.timestamp for message in messages)]
-        published_at = max(filter(None, times), default=None)
-        return replace(self, models=models, cost_rises=cost_rises, published_at=published_at)
+
+def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
+    models, cost_rises = (dict(before.models), before.cost_rises) if before else ({}, 0)
+    for message in report.messages:
+        noticed_at = models[message.key].rise_noticed_at if message.key in models else 0
+        rise = message.drift and message.drift.last_cost_rise
+        # Where a rise began is estimated anew for each message. It is another rise only if it
+        # began after the previous one was reported.
+        if rise and rise.samples > noticed_at:
+            noticed_at = message.samples
+            cost_rises += before is not None  # A restored model's rise is old news.
+        models[message.key] = _summarize(message, noticed_at)
+    times = [before.published_at if before else None, *(message.timestamp for message in report.messages)]
+    published_at = max(filter(None, times), default=None)
+    return ShardSummary(report._replace(messages=()), models, cost_rises, published_at)
 
 
 def _summarize(message: Message, rise_noticed_at: int) -> ModelSummary:

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.kafka.service.merging import Backlog, take_step
-from stream_lr.kafka.service.records import NO_RECORDS, Records
+from stream_lr.kafka.service.records import NO_RECORDS
+from stream_lr.pipeline.records import Records
 
 
 def fetch(backlog, timestamps, *, more):

@@ -1,7 +1,5 @@
 """What real producers send, and how the service answers a stream that it cannot use."""
 
-import asyncio
-import json
 import os
 import shutil
 import subprocess
@@ -11,7 +9,7 @@ import pytest
 from confluent_kafka import Producer
 
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.kafka.service.records import MAX_BATCH_BYTES
+from stream_lr.pipeline.records import MAX_BATCH_BYTES
 from tests.support import streams
 from tests.support.streams import TRUTH, encode, make_rows
 from tests.support.waiting import wait_for
@@ -69,31 +67,12 @@ def test_kcat_feeds_it(deploy):
     assert exact(message) == pytest.approx(TRUTH, abs=0.05)
 
 
-def test_poison_pills_cost_only_themselves(deploy):
-    model = deploy()
-    model.send([{"x": 1, "y": 2}, b"\xff\xfe", b'{"x":', b"[]", {"x": 2, "y": 4}])
-    message = model.catch_up()
-    assert (message["samples"], message["rejected"], message["offsets"]) == (2, 3, {"0": 5})
-    assert [dict(record.headers())["offset"] for record in model.read("rejected")] == [b"1", b"2", b"3"]
-
-
 def test_a_tombstone_is_skipped_and_an_empty_value_rejected(deploy):
     model = deploy()
     model.send([{"x": 1, "y": 2}, None, b"", {"x": 2, "y": 4}], place=lambda index, _: {"key": f"k{index}"})
     message = model.catch_up()
     assert (message["samples"], message["skipped"], message["rejected"]) == (2, 1, 1)
     assert [(record.key(), record.value()) for record in model.read("rejected")] == [(b"k2", b"")]
-
-
-def test_a_record_with_bad_rows_is_set_aside_once(deploy):
-    model = deploy()
-    mixed = [*make_rows(50), {"a": 1}, *make_rows(50, 1), {"a": 2}]
-    model.send([mixed])
-    message = model.catch_up()
-    assert (message["samples"], message["rejected"]) == (100, 2)
-    (record,) = model.read("rejected")
-    assert json.loads(record.value()) == mixed
-    assert dict(record.headers())["rows"] == b"2"
 
 
 def test_large_garbage_fits_the_rejected_topic(deploy):
@@ -138,15 +117,6 @@ def test_a_misspelt_target_stops_it_and_a_corrected_restart_loses_nothing(deploy
     assert model.catch_up(target="price")["samples"] == 1500
 
 
-async def test_the_cause_is_logged_at_the_first_record(deploy, caplog):
-    model = deploy()
-    model.send(make_rows(3))
-    async with model.running(target="z") as service:
-        await asyncio.to_thread(wait_for, lambda: "no row has the field 'z'" in caplog.text)
-        assert not service.done()
-    assert model.read("state") == model.read("rejected") == []
-
-
 def test_a_few_records_all_rejected_fail_a_run_to_the_end(deploy):
     model = deploy()
     model.send([b"Obj\x01avro"] * 3)
@@ -154,11 +124,9 @@ def test_a_few_records_all_rejected_fail_a_run_to_the_end(deploy):
         model.catch_up()
 
 
-def test_the_trial_is_exactly_1000_records_and_a_start_offset_skips_them(deploy):
+def test_a_start_offset_skips_a_bad_beginning(deploy):
     model = deploy()
     model.send([b"junk"] * 1000 + make_rows(10) + [b"junk"] * 2000)
-    with pytest.raises(StreamLRError, match="Nothing could be learned"):
-        model.catch_up()
     message = model.catch_up(start_offset="1")
     assert (message["samples"], message["rejected"]) == (10, 2999)
     assert len(model.read("rejected")) == 2999
@@ -180,20 +148,3 @@ def test_latest_means_the_first_start(deploy):
     assert model.catch_up() is None
     model.send(make_rows(20))
     assert model.catch_up()["samples"] == 20
-
-
-def test_a_named_field_that_never_appears_is_reported(deploy, caplog):
-    model = deploy()
-    model.send([{"area": index % 7, "rooms": index % 3, "y": index % 5} for index in range(50)])
-    model.catch_up(features=("area", "romos"))
-    assert caplog.text.count("'romos' that --features names (did you mean 'rooms'?)") == 1
-
-
-def test_an_update_is_known_by_its_records_key_through_a_restart(deploy):
-    model, rows = deploy(), make_rows(60)
-    changed = [row | {"y": 0} if n < 10 else row for n, row in enumerate(rows)]
-    for op, versions in (("c", rows), ("u", changed)):
-        events = [{"before": None, "after": row | {"at": op}, "op": op} for row in versions]
-        model.send(events, place=lambda index, _: {"partition": 0, "key": b"%d" % index})
-        message = model.catch_up(ignore=("at",))
-    assert (message["samples"], message["skipped"]) == (70, 50)

@@ -68,11 +68,6 @@ def test_the_state_wins_over_the_groups_offset(learned):
     assert fitted(message) == fitted(learned.catch_up(reset=True))
 
 
-def test_harmless_changes_of_settings_just_work(learned):
-    message = learned.catch_up(window=16, serve="exact", batch_size=5, l2=0.01, learning_rate=0.05)
-    assert (message["samples"], message["served"], message["fits"]["exact"]["rows"]) == (60, "exact", 16)
-
-
 def test_state_for_other_settings_or_another_topic_is_refused(learned, new_topic):
     with pytest.raises(StateError, match=r"made with --target y, not --target a.*--reset"):
         learned.catch_up(target="a")

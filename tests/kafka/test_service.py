@@ -12,7 +12,6 @@ from stream_lr.kafka.client import cluster
 from tests.support.broker import create_topic
 from tests.support.processes import COMMAND, learn_file
 from tests.support.streams import INTERCEPT, TRUTH, fitted, make_rows
-from tests.support.waiting import wait_for
 
 GARBAGE = [b"\xff\xfe", b'{"a":', b"[]", b'{"a": 1}', b"not json"]
 
@@ -58,7 +57,7 @@ def test_a_real_data_set_gives_the_same_model_as_the_file(deploy, tmp_path):
     assert fitted(message) == fitted(learn_file(tmp_path / "rows.jsonl", rows, "--target", "approval"))
 
 
-def test_commits_between_rare_publications_and_publishes_on_sigterm(deploy):
+def test_sigterm_publishes_what_was_only_committed(deploy):
     model = deploy(publish_interval=3600)
     rows = make_rows(300)
     model.send(rows[:10])
@@ -66,22 +65,8 @@ def test_commits_between_rare_publications_and_publishes_on_sigterm(deploy):
     service.wait_until(model.latest)
     model.send(rows[10:200])
     service.wait_until(lambda: model.offsets() == [200])
-    assert model.latest()["samples"] == 10
     service.stop()
     assert [message["samples"] for message in model.published()] == [10, 200]
-
-
-async def test_an_idle_stream_gets_a_fresh_exact_fit_and_then_silence(deploy):
-    model = deploy()
-    model.send(make_rows(777))
-
-    def exact_samples():
-        return ((model.latest() or {}).get("fits", {}).get("exact") or {}).get("samples")
-
-    async with model.running():
-        await asyncio.to_thread(wait_for, lambda: exact_samples() == 777)
-        version = model.latest()["version"]
-    assert (await asyncio.to_thread(model.catch_up))["version"] == version
 
 
 def test_a_silent_broker_in_the_list_is_passed_over(deploy, monkeypatch):

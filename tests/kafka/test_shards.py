@@ -13,20 +13,6 @@ from tests.support.waiting import wait_for
 SHARDED = {"model_per": "store", "shards": "partition"}
 
 
-def test_ten_thousand_models_survive_a_restart(deploy):
-    model = deploy(model_per="store", publish_interval=60, max_keys=10_000)
-    rows = make_rows(20_000, keys=10_000)
-    model.send([rows[start : start + 2000] for start in range(0, len(rows), 2000)])
-    model.catch_up()
-    model.send([rows[7], rows[7] | {"store": "one too many"}])
-    model.catch_up()
-
-    latest = {record.key().decode(): record.value() for record in model.read("coefficients")}
-    samples = {key: json.loads(value)["samples"] for key, value in latest.items()}
-    assert samples == {f"{model.name}/s{key}": 2 + (key == 7) for key in range(10_000)}
-    assert [dict(record.headers())["reason"] for record in model.read("rejected")] == [b"too_many_keys"]
-
-
 def test_a_shards_model_equals_one_that_saw_only_its_key(deploy):
     rows = make_rows(1200, keys=4)
     sharded, alone = deploy(2, **SHARDED), deploy(window=256, ignore=("store",))

@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from stream_lr.errors import StreamLRError
 from stream_lr.learning.models import Models
 from stream_lr.monitoring.monitor import Monitor
+from stream_lr.pipeline.stages import Report
 from stream_lr.rows.batch import Reason, batch_from_columns
 from stream_lr.scoring.message import Change, CostRise, Drift, Fit, References
 from stream_lr.settings.model import ModelSettings
@@ -31,7 +32,7 @@ def monitor():
 
 def report(monitor, *messages, shard=0, **totals):
     defaults = {"samples": 100, "skipped": 0, "rejected": {}, "solve_seconds": 0.5, "solves": 4}
-    monitor.update_shard(shard, messages=messages, **defaults | totals)
+    monitor.update_shard(shard, Report(messages, **defaults | totals))
 
 
 def series(monitor, name="", **labels):

@@ -23,6 +23,7 @@ from stream_lr.cli.text import count, listing, number
 from stream_lr.cli.warming import load_kernels
 from stream_lr.learning.models import Models
 from stream_lr.monitoring.monitor import Monitor
+from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import batch_from_columns
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import DemoSettings
@@ -59,25 +60,16 @@ def demo(settings: DemoSettings) -> None:
 
 def _frames(sales: Sales, rows: int, seconds: float, monitor: Monitor) -> Iterator[Message]:
     """Most of the learning is done in the first few hundred rows, so those pass in slow motion."""
-    models = Models(ModelSettings(target=TARGET), _NAME)
+    pipeline = Pipeline(Models(ModelSettings(target=TARGET), _NAME))
     early = max(1, rows // 40)
     ends = np.concatenate([np.geomspace(1, early, _SLOW_FRAMES), np.linspace(early, rows, _EVEN_FRAMES)])
     stops = np.unique(ends.round().astype(int)).tolist()
     began = time.monotonic()
     for frame, stop in enumerate(stops, 1):
-        for columns in sales.chunks(models.samples, stop):
-            models.learn(batch_from_columns(columns))
-        (message,) = models.publish(fresh=stop == rows)
-        message.timestamp = time.time()
-        monitor.update_shard(
-            0,
-            messages=[message],
-            samples=models.samples,
-            skipped=models.skipped,
-            rejected=models.rejected,
-            solve_seconds=models.solve_seconds,
-            solves=models.solves,
-        )
+        for columns in sales.chunks(pipeline.models.samples, stop):
+            pipeline.learn(batch_from_columns(columns))
+        (message,) = pipeline.publish(time.time(), fresh=stop == rows)
+        monitor.update_shard(0, pipeline.report([message]))
         yield message
         time.sleep(max(0.0, began + seconds * frame / len(stops) - time.monotonic()))
 

@@ -33,12 +33,12 @@ def fit(path: str, model: ModelSettings, file: FileSettings, settings: FitSettin
             intercept=settings.intercept,
             max_iterations=settings.max_iterations,
             tolerance=settings.tolerance,
-            account=training.account,
+            survey=training.survey,
         )
     result.message.timestamp = time.time()
     warnings = training.warn([result.message])
     if test:
-        result.score(test.batches(), test.account)
+        result.score(test.batches(), test.survey)
         warnings += test.warn_of_test(result.message)
     if result.advice:
         log.warning("%s", result.advice)

@@ -9,8 +9,10 @@ from stream_lr.cli.report.trace import Trace
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.warming import announcing_compiles
+from stream_lr.errors import StreamLRError
 from stream_lr.learning.footprint import check_memory
 from stream_lr.learning.models import Models, Outcome, warm_up
+from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings, LearnSettings
@@ -28,17 +30,14 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     with ExitStack() as files:
         recorder = _Recorder(settings, files)
         models = _open_models(model, settings, recorder)
+        pipeline = Pipeline(models, survey := reading.survey)
         for batch in reading.batches():
-            outcome = models.learn(batch)
-            reading.account(
-                batch,
-                outcome.rejections,
-                used=len(batch.rows) + len(batch.rejections) - len(outcome.rejections),
-            )
-            recorder.add_outcome(batch, outcome)
-        if not models.samples or reading.gave_nothing:
-            raise reading.failure()
-        messages = _final_messages(models)
+            recorder.add_outcome(batch, pipeline.learn(batch))
+        # A file of deletes alone has done its job.
+        if not models.samples or (not survey.used and (survey.rejected.counts or not survey.skipped)):
+            raise StreamLRError(survey.nothing_learned())
+        pipeline.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
+        messages = pipeline.messages(time.time(), fresh=True)
         recorder.write_report(label(path), messages, reading.warn(messages))
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:
@@ -86,11 +85,3 @@ def _open_models(model: ModelSettings, settings: LearnSettings, recorder: _Recor
     if settings.state:
         return load_models(settings.state, model, settings.name, on_solve=on_solve)
     return Models(model, settings.name, on_solve=on_solve)
-
-
-def _final_messages(models: Models) -> list[Message]:
-    models.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
-    messages = models.messages(fresh=True)
-    for message in messages:
-        message.timestamp = time.time()
-    return messages

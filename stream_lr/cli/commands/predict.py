@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.cli.reading import RejectionTally, absent_fields, label, open_file, warn_all
+from stream_lr.cli.reading import absent_fields, label, rejected_rows, warn_all
 from stream_lr.cli.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
 from stream_lr.errors import StreamLRError
+from stream_lr.features.diagnosis import Tally
+from stream_lr.formats.files.reader import FileReader
 from stream_lr.rows.amounts import miswritten
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.cells import MISWRITTEN, TEXT
@@ -29,7 +31,7 @@ from stream_lr.settings.model import ModelSettings
 
 def predict(model_path: str, path: str, file: FileSettings) -> None:
     scorer = _Account(_load_models(Path(model_path)))
-    reader = open_file(path, scorer.reading_settings(), file)
+    reader = FileReader(path, scorer.reading_settings(), file)
     sheet, rows = Sheet(), 0
     # On one terminal, a bar would draw over the rows.
     with progress_bar(label(path), shown=not sys.stdout.isatty()) as advance:
@@ -40,7 +42,7 @@ def predict(model_path: str, path: str, file: FileSettings) -> None:
     sentences = scorer.sentences(path)
     if not scorer.scored:
         raise StreamLRError(
-            sentences[0] if rows or scorer.tally.total else f"{label(path)} has no rows to score."
+            sentences[0] if rows or scorer.tally.counts else f"{label(path)} has no rows to score."
         )
     if sheet.left_out:
         sentences.append(
@@ -79,7 +81,7 @@ class _Account:
 
     def __init__(self, models: list[Model]) -> None:
         self.scored = 0
-        self.tally = RejectionTally()
+        self.tally = Tally()
         self._scorer = Scorer(models[0].message.name)
         for model in models:
             self._scorer.replace(None, model)
@@ -144,9 +146,8 @@ class _Account:
         return refused
 
     def sentences(self, path: str) -> list[str]:
-        found = self.tally.sentences(path, "No prediction for") + absent_fields(
-            self._fields, self._seen, path
-        )
+        found = rejected_rows(self.tally, path, "No prediction for")
+        found += absent_fields(self._fields, self._seen, path)
         for name, cells in (+self._strange).items():
             what = (
                 "a level that the model has not seen" if name in self._levels else "text in place of a number"

@@ -12,13 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.cli.reading import RejectionTally, label, open_file
+from stream_lr.cli.reading import label, rejected_rows, warn_all
 from stream_lr.cli.sales import TARGET, Sales
 from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.terminal.screen import console, progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.features.diagnosis import Tally
 from stream_lr.formats.codecs import CODECS
+from stream_lr.formats.files.reader import FileReader
 from stream_lr.kafka.client.sending import send_all
 from stream_lr.rows.batch import Batch, batch_from_columns
 from stream_lr.rows.keys import split_by_key
@@ -56,7 +58,7 @@ def produce(
             lambda: feed.rows / settings.samples if settings.samples else None,
         )
     else:
-        reader = open_file(path, ModelSettings(target="", model_per=settings.key), file)
+        reader = FileReader(path, ModelSettings(target="", model_per=settings.key), file)
         batches, share = iter(reader), reader.progress
     # Before connecting, so that a file that cannot be read creates no topic.
     batches = chain([feed.first_batch(batches, path or "the demo")], batches)
@@ -67,8 +69,7 @@ def produce(
         sent = run_until_terminated(
             send_all(connection, settings.topic, records, partitions=settings.partitions)
         )
-    for sentence in feed.rejected.sentences(path or ""):
-        log.warning("%s", sentence)
+    warn_all(rejected_rows(feed.rejected, path or ""))
     if feed.keyless:
         log.warning("Sent %s without a key, as %r was empty there.", count(feed.keyless, "row"), settings.key)
     packed = "" if sent == feed.rows else f" in {count(sent, 'record')}"
@@ -83,7 +84,7 @@ class _Feed:
     def __init__(self, settings: ProduceSettings, rate: float | None) -> None:
         self.rows = 0
         self.keyless = 0
-        self.rejected = RejectionTally()
+        self.rejected = Tally()
         self.stop = asyncio.Event()
         self._settings = settings
         self._rate = rate
@@ -104,7 +105,7 @@ class _Feed:
             self.rejected.add(batch.rejections)
         else:
             raise StreamLRError(
-                next(iter(self.rejected.sentences(path)), f"{label(path)} has no rows to send.")
+                next(iter(rejected_rows(self.rejected, path)), f"{label(path)} has no rows to send.")
             )
         if (key := self._settings.key) and not split_by_key(batch.rows, key)[0]:
             raise SettingsError(f"The first rows of {label(path)} have no field {key!r}; check --key.")

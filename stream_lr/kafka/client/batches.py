@@ -9,13 +9,12 @@ from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBat
 from aiokafka.record.util import calc_crc32c
 
 from stream_lr.errors import StreamLRError
+from stream_lr.rows.framing import Record
 
 HEADER = struct.Struct(">qiibIhiqqqhii")
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the flags.
 _LENGTH_AT, _LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 8, 12, 17, 21, 43
 _GZIP = 1
-
-Record = tuple[bytes | None, bytes | None, Sequence[tuple[str, bytes]]]  # A key, a value and headers.
 
 
 class Batch(NamedTuple):

@@ -9,13 +9,14 @@ from collections.abc import AsyncIterable
 from aiokafka.partitioner import DefaultPartitioner
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.batches import HEADER, Record, pack
+from stream_lr.kafka.client.batches import HEADER, pack
 from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import create_topic, partition_counts
+from stream_lr.rows.framing import Record
 from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
 
 BATCH_BYTES = 256 << 10

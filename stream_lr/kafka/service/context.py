@@ -2,17 +2,26 @@
 
 import asyncio
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from stream_lr.kafka.client.cluster import Cluster
-from stream_lr.monitoring.monitor import Monitor
+from stream_lr.pipeline.stages import Report
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
 
 Result = TypeVar("Result")
+
+
+class Monitor(Protocol):
+    def update_shard(self, shard: int, report: Report) -> None: ...
+    def drop_shard(self, shard: int) -> None: ...
+    def set_lag(self, shard: int, lag: Mapping[int, int]) -> None: ...
+    def set_split_keys(self, count: int) -> None: ...
+    def set_probes(self, healthy: Callable[[], str | None], ready: Callable[[], str | None]) -> None: ...
+    def observe_commit(self, seconds: float) -> None: ...
 
 
 @dataclass
@@ -36,6 +45,5 @@ class Context:
         """Longer than a takeover and the next commit take."""
         return 3 * self.service.session_timeout + 5
 
-    async def work(self, job: Callable[..., Result], *arguments: Any, **options: Any) -> Result:
-        call = functools.partial(job, *arguments, **options)
-        return await asyncio.get_running_loop().run_in_executor(self.worker, call)
+    async def work(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self.worker, job, *arguments)

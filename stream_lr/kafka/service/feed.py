@@ -9,9 +9,10 @@ from aiokafka import errors
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, passes
 from stream_lr.kafka.client.reader import FETCH_BYTES, LONG_POLL_MS, Reader
 from stream_lr.kafka.client.tasks import first_to_end
-from stream_lr.kafka.service.merging import Backlog, Step, take_step
+from stream_lr.kafka.service.merging import Backlog, take_step
 from stream_lr.kafka.service.positions import check_same_records, deleted_error, describe_gaps, replaced_error
 from stream_lr.kafka.service.records import NO_RECORDS, unpack
+from stream_lr.pipeline.records import Step
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import Head
 

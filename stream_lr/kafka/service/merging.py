@@ -6,24 +6,15 @@ partition after another, and any difference between them would look like drift.
 
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.kafka.service.records import NO_RECORDS, Records, concatenate
+from stream_lr.kafka.service.records import NO_RECORDS, concatenate
+from stream_lr.pipeline.records import Records, Step
 
 _RANK_BITS = 20
 _LAST_TIME = (1 << 42) - 1  # Milliseconds: the year 2109.
-
-
-class Step(NamedTuple):
-    """Records in the order to learn them."""
-
-    records: Records
-    partitions: Ints
-    offsets: dict[int, int]  # For each partition, the next offset once these are learned.
-    last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.
 
 
 class Backlog:

@@ -15,25 +15,13 @@ from stream_lr.arrays import Ints
 from stream_lr.kafka.client.batches import APPEND_TIME, CODEC, HEADER, Batch, DamagedBatchError
 from stream_lr.kafka.client.reader import Fetched
 from stream_lr.kernels.record_scan import scan_records
+from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Records
 
-MAX_BATCH_BYTES = 128 << 20  # After decompression.
-
-OVERSIZED = b"(oversized)"  # This very object stands in for each value of a batch past that limit.
 MOST_STAND_INS = 100_000  # From one fetch.
 
 _XERIAL = b"\x82SNAPPY\0"  # Java frames snappy in blocks, after this and two versions.
 _SNAPPY = 2
 _STREAM_CODECS = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
-
-
-class Records(NamedTuple):
-    offsets: Ints
-    timestamps: Ints
-    keys: NDArray[np.object_]  # Each bytes or None.
-    values: NDArray[np.object_]
-
-    def select(self, index: slice | Ints) -> "Records":
-        return Records(self.offsets[index], self.timestamps[index], self.keys[index], self.values[index])
 
 
 NO_RECORDS = Records(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, object), np.empty(0, object))

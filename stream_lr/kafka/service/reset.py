@@ -5,7 +5,6 @@ import logging
 import time
 
 from stream_lr.errors import StateError, StreamLRError
-from stream_lr.kafka.client.batches import Record
 from stream_lr.kafka.client.reader import Table, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.checkpoint import blank_head, next_version
@@ -14,6 +13,7 @@ from stream_lr.kafka.service.membership import has_members
 from stream_lr.kafka.service.mending import mend
 from stream_lr.kafka.service.positions import start_offsets
 from stream_lr.kafka.service.writer import Transaction, open_writer
+from stream_lr.rows.framing import Record
 from stream_lr.state.format import HEAD_KEY, decode_head
 
 log = logging.getLogger(__name__)

@@ -5,27 +5,25 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable
+from typing import Any
 
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint, next_version
-from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.context import Context, Result
 from stream_lr.kafka.service.feed import Feed
 from stream_lr.kafka.service.mending import mend
 from stream_lr.kafka.service.positions import start_offsets
-from stream_lr.kafka.service.rejected import FULL_BYTES
-from stream_lr.kafka.service.trainer import Trainer
 from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
+from stream_lr.pipeline.cadence import Cadence
+from stream_lr.pipeline.trainer import LAST, Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head
 from stream_lr.state.restoring import Saved
 
 log = logging.getLogger(__name__)
 
-COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
-BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
-QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 REPORT_SECONDS = 0.5
 MARKER_CHECK_SECONDS = 5.0
 
@@ -40,7 +38,7 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
         checkpoint = await _begin(context, shard, reader, writer, checkpoint)
     checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
     trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
-    context.monitor.update_shard(shard, **await context.work(trainer.report))
+    context.monitor.update_shard(shard, await context.work(trainer.report))
     feed = Feed(reader, checkpoint.head, service, keyed=bool(context.model.model_per))
     return Session(context, shard, trainer, feed, writer)
 
@@ -69,6 +67,11 @@ async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, b
     return Saved.blank(head)
 
 
+def _timed(clock: Callable[[], float], job: Callable[..., Result], *arguments: Any) -> tuple[Result, float]:
+    started = clock()
+    return job(*arguments), clock() - started
+
+
 class Session:
     """Fetching, learning and committing overlap. The worker thread orders steps and snapshots."""
 
@@ -77,10 +80,7 @@ class Session:
         self.feed = feed
         self.sound_at = 0.0  # When all that had been read was last known to be committed.
         self._context, self._shard, self._writer = context, shard, writer
-        self._committed = trainer.offsets
-        # A restored model may have changed since its last publication.
-        self._unpublished = self._stale = trainer.models.samples > 0
-        self._published_at = self._committed_at = self._learned_at = -float("inf")
+        self._cadence = Cadence(trainer, context.service.publish_interval)
         self._finishing = False
         self._wake, self._drained = asyncio.Event(), asyncio.Event()
 
@@ -106,11 +106,11 @@ class Session:
         trainer = self.trainer
         await self.feed.checked.wait()
         while not self._reached_goal():
-            await self._context.work(trainer.learn, await self.feed.next_step(trainer.step_limit))
-            self._unpublished = self._stale = True
-            self._learned_at = time.monotonic()
+            step = await self.feed.next_step(self._cadence.step_limit)
+            _, seconds = await self._context.work(_timed, time.monotonic, trainer.learn, step)
+            self._cadence.learned(time.monotonic(), len(step.partitions), seconds)
             self._wake.set()
-            if self._full():
+            if trainer.full:
                 self._drained.clear()
                 await self._drained.wait()
         await self._context.work(trainer.check_trial)
@@ -121,58 +121,33 @@ class Session:
             offsets.get(part, 0) >= goal.get(part, 0) for part in self.feed.partitions
         )
 
-    def _full(self) -> bool:
-        return self.trainer.rejected.size > FULL_BYTES and not self.trainer.on_trial
-
     async def _commit_on_time(self) -> None:
         while not self._finishing:
             self._wake.clear()
-            now = time.monotonic()
-            publish_at, commit_at = self._due()
-            if min(publish_at, commit_at) <= now or self._full():
-                await self._commit(publish=publish_at <= now, fresh=self._idle(now))
+            due = self._cadence.next(time.monotonic(), caught_up=self.feed.caught_up, behind=self.feed.behind)
+            if isinstance(due, Order):
+                await self._commit(due)
                 continue
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(publish_at - now, commit_at - now, 1.0)):
+                async with asyncio.timeout(min(due, 1.0)):
                     await self._wake.wait()
-        await self._context.work(self.trainer.report_absent_fields)  # Also waits for the step in hand.
-        if not self.trainer.on_trial:
-            await self._commit(publish=True, fresh=True)
+        await self._commit(LAST)
 
-    def _due(self) -> tuple[float, float]:
-        """When to publish next, and when to commit even without publishing."""
-        publish_at = commit_at = float("inf")
-        if not self.trainer.on_trial:
-            if self._unpublished or (self._stale and self.feed.caught_up):
-                publish_at = self._published_at + self._publish_interval()
-                if not self._unpublished:
-                    publish_at = max(publish_at, self._learned_at + QUIET_SECONDS)
-            if self.trainer.offsets != self._committed:
-                commit_at = self._committed_at + COMMIT_SECONDS
-        return publish_at, commit_at
-
-    def _publish_interval(self) -> float:
-        """Behind a backlog, coefficients are old anyway, and readers gain most from its end coming soon."""
-        affordable = min(self.trainer.snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
-        return max(self._context.service.publish_interval, affordable if self.feed.behind else 0.0)
-
-    def _idle(self, now: float) -> bool:
-        return self.feed.caught_up and now >= self._learned_at + QUIET_SECONDS
-
-    async def _commit(self, *, publish: bool, fresh: bool) -> None:
-        self._committed_at = time.monotonic()
-        if publish:
-            self._published_at, self._unpublished, self._stale = self._committed_at, False, not fresh
-        transaction, report = await self._context.work(
-            self.trainer.snapshot, publish=publish, fresh=fresh, last=self._finishing
+    async def _commit(self, order: Order) -> None:
+        context, names = self._context, Names.of(self._context.service.name)
+        commit, seconds = await context.work(
+            _timed, time.thread_time, lambda: self.trainer.commit(order, time.time())
         )
         self._drained.set()
-        started = time.monotonic()
-        await self._writer.commit(transaction)
-        self.sound_at = time.monotonic()
-        self._context.monitor.observe_commit(self.sound_at - started)
-        self._committed = dict(transaction.offsets)
-        self._context.monitor.update_shard(self._shard, **report)
+        if commit:
+            topics = names.state, names.coefficients, names.rejected
+            records = dict(zip(topics, (commit.state, commit.coefficients, commit.rejected), strict=True))
+            started = time.monotonic()
+            await self._writer.commit(Transaction(records, commit.offsets))
+            self.sound_at = time.monotonic()
+            self._cadence.committed(commit, seconds)
+            context.monitor.observe_commit(self.sound_at - started)
+            context.monitor.update_shard(self._shard, commit.report)
 
     async def _report(self) -> None:
         trainer, monitor = self.trainer, self._context.monitor
@@ -182,7 +157,7 @@ class Session:
                 self._shard, {part: max(0, end - offsets.get(part, 0)) for part, end in ends.items()}
             )
             if trainer.on_trial:  # No commit reports these rejections.
-                monitor.update_shard(self._shard, **await self._context.work(trainer.report, []))
-            if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._committed):
+                monitor.update_shard(self._shard, await self._context.work(trainer.report))
+            if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._cadence.offsets):
                 self.sound_at = max(self.sound_at, self.feed.heard_at)
             await asyncio.sleep(REPORT_SECONDS)

@@ -13,7 +13,7 @@ from stream_lr.kafka.client.topics import prepare_topics
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.recovery import Backoff
 from stream_lr.kafka.service.session import Session, open_session
-from stream_lr.kafka.service.trainer import NothingLearnedError
+from stream_lr.pipeline.trainer import NothingLearnedError
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,12 @@ from aiokafka.protocol import transaction as requests
 from aiokafka.protocol.commit import OffsetFetchRequest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.batches import Record, gzipped, pack
+from stream_lr.kafka.client.batches import gzipped, pack
 from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names
+from stream_lr.rows.framing import Record
 from stream_lr.settings.kafka import ServiceSettings
 
 BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.

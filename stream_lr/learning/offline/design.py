@@ -1,8 +1,8 @@
 """Gathers the rows of a file as one matrix of terms."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,6 @@ from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
 
-class Account(Protocol):
-    """Is told what became of each batch, as soon as it has been read."""
-
-    def __call__(self, batch: Batch, rejections: Sequence[Rejection], *, used: int) -> None: ...
-
-
 class Design(NamedTuple):
     x: Floats
     y: Floats
@@ -32,15 +26,14 @@ class Design(NamedTuple):
 class Intake:
     """Encodes batches, and keeps count of what they held besides usable rows."""
 
-    def __init__(self, encoder: Encoder, settings: ModelSettings, account: Account | None) -> None:
+    def __init__(self, encoder: Encoder, settings: ModelSettings, survey: Survey | None) -> None:
         self.rejections: list[Rejection] = []
         self.skipped = 0
         self.voided = 0  # Rows whose target proved to be a code after they had been taken.
-        self.survey = Survey(settings)
+        self.survey = survey or Survey(settings)
         self.seen = Seen()
         self._updates = Updates(settings)
         self._encoder = encoder
-        self._account = account
         self._missing = settings.missing
 
     def segments(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Segment]]:
@@ -56,8 +49,6 @@ class Intake:
             self.skipped += len(batch.skipped)
             self.seen.add(batch.rows, (segment.index for segment in segments))
             self.survey.add(batch, rejections)
-            if self._account:
-                self._account(batch, rejections, used=sum(len(segment.y) for segment in segments))
             yield from ((batch, segment) for segment in segments)
 
     def _skip(self, key: str | None) -> None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder
-from stream_lr.learning.offline.design import Account, Intake
+from stream_lr.learning.offline.design import Intake
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
 from stream_lr.learning.window.solution import r_squared
@@ -31,13 +32,13 @@ class BatchFit:
     _encoder: Encoder
     _inner: Floats
 
-    def score(self, batches: Iterable[Batch], account: Account | None = None) -> tuple[Floats, Floats]:
+    def score(self, batches: Iterable[Batch], survey: Survey | None = None) -> tuple[Floats, Floats]:
         """Set `message.test` from these rows, which count equally; return their predictions and targets."""
         unweighted = self._settings
         if unweighted.weight:
             unweighted = replace(unweighted, weight=None, ignore=(*unweighted.ignore, unweighted.weight))
         # A copy of the encoder rejects rows as in training; the terms that it admits are not the model's.
-        intake = Intake(Encoder.restore(unweighted, self._encoder.state()), unweighted, account)
+        intake = Intake(Encoder.restore(unweighted, self._encoder.state()), unweighted, survey)
         pairs = [
             (self._inner[0] + self._encoder.peek(batch.rows, segment.index) @ self._inner[1:], segment.y)
             for batch, segment in intake.segments(batches)
@@ -62,13 +63,13 @@ def fit_batch(
     intercept: bool = True,
     max_iterations: int = 100_000,
     tolerance: float = 1e-12,
-    account: Account | None = None,
+    survey: Survey | None = None,
 ) -> BatchFit:
     """Raises StreamLRError, with the cause, if no row can be used."""
     if settings.model_per:
         raise SettingsError("fit makes one model; leave out --model-per, or use learn.")
     encoder = Encoder(settings)
-    intake = Intake(encoder, settings, account)
+    intake = Intake(encoder, settings, survey)
     design = intake.design(batches)
     to_raw = encoder.to_raw()
     # Powers about an origin hide an intercept: their values where every field is 0.

@@ -7,6 +7,7 @@ import statsmodels.formula.api as smf
 
 from stream_lr import Model
 from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.rows.batch import Reason, batch_from_columns, batch_from_dicts
@@ -128,14 +129,14 @@ def test_a_fit_that_uses_up_its_rows_has_no_standard_errors():
 
 def test_rejected_rows_are_counted_and_leave_no_trace():
     good = [{"x": x, "y": 2 * x + x % 3} for x in range(20)]
-    told = []
+    survey = Survey(ModelSettings())
     result = fit_batch(
         [batch_from_dicts([*good[:9], {"x": 1}, {"x": 1e200, "y": 1}, *good[9:]])],
         ModelSettings(),
-        account=lambda batch, rejections, used: told.append((rejections, used)),
+        survey=survey,
     )
     assert [found[:2] for found in result.rejections] == [(9, Reason.NO_TARGET), (10, Reason.VALUE_TOO_LARGE)]
-    assert told == [(result.rejections, 20)]
+    assert ([first for (first,) in survey.rejected.first.values()], survey.used) == (result.rejections, 20)
     assert (result.message.samples, result.message.rejected) == (20, 2)
     assert result.message.fits == fit_batch([batch_from_dicts(good)], ModelSettings()).message.fits
 

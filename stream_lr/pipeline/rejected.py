@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Sequence
 from operator import attrgetter
 
-from stream_lr.kafka.client.batches import Record
-from stream_lr.kafka.service.merging import Step
-from stream_lr.kafka.service.records import OVERSIZED
+from stream_lr.pipeline.records import OVERSIZED, Step
 from stream_lr.rows.batch import Rejection
+from stream_lr.rows.framing import Record
 
 MAX_VALUE_BYTES = 800_000  # With its headers, a record must fit a broker's default limit.
 MAX_KEY_BYTES = 16_000

@@ -1,0 +1,63 @@
+"""When a trainer commits and publishes, and how many records it takes at a time. None of it changes a fit."""
+
+import math
+
+from stream_lr.pipeline.trainer import Commit, Order, Trainer
+
+COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
+BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
+QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
+STEP_SECONDS = 0.25  # A commit or a shutdown waits for the step in hand.
+MAX_STEP_RECORDS = 100_000
+SECONDS_PER_KEY, LONGEST_STEP_SECONDS = 5e-4, 2.0
+
+
+class Cadence:
+    """`now` is any steady clock's. It only reads the trainer, so it may live in another thread."""
+
+    def __init__(self, trainer: Trainer, publish_interval: float) -> None:
+        self.step_limit = 64
+        self.offsets = trainer.offsets  # As last committed.
+        self._trainer, self._interval = trainer, publish_interval
+        # A restored model may have changed since its last publication.
+        self._unpublished = self._stale = trainer.models.samples > 0
+        self._published_at = self._committed_at = self._learned_at = -math.inf
+        self._snapshot_seconds = 0.0
+
+    def learned(self, now: float, records: int, seconds: float) -> None:
+        """A record may be one short row or a million long ones, so steps are sized by their time."""
+        self._unpublished = self._stale = True
+        self._learned_at = now
+        # Each model in a step has a fixed cost, so short steps over many keys would only be slower.
+        models = len(self._trainer.models.learners)
+        allowed = min(STEP_SECONDS + SECONDS_PER_KEY * models, LONGEST_STEP_SECONDS)
+        if seconds > allowed:
+            self.step_limit = max(1, self.step_limit // 4, int(records * allowed / seconds))
+        elif records == self.step_limit and seconds < allowed / 2:
+            self.step_limit = min((8 if seconds < allowed / 8 else 2) * records, MAX_STEP_RECORDS)
+
+    def next(self, now: float, *, caught_up: bool, behind: bool) -> Order | float:
+        """A commit to make now; or else the seconds until one is due, if no more records come."""
+        if self._trainer.on_trial:
+            return math.inf
+        publish_at = self._publish_at(caught_up, behind)
+        commit_at = math.inf if self._trainer.offsets == self.offsets else self._committed_at + COMMIT_SECONDS
+        if min(publish_at, commit_at) > now and not self._trainer.full:
+            return min(publish_at, commit_at) - now
+        order = Order(publish_at <= now, fresh=caught_up and now >= self._learned_at + QUIET_SECONDS)
+        self._committed_at = now
+        if order.publish:
+            self._published_at, self._unpublished, self._stale = now, False, not order.fresh
+        return order
+
+    def _publish_at(self, caught_up: bool, behind: bool) -> float:
+        # Behind a backlog, coefficients are old anyway, and readers gain most from its end coming soon.
+        affordable = min(self._snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
+        earliest = self._published_at + max(self._interval, affordable if behind else 0.0)
+        if self._unpublished:
+            return earliest
+        return max(earliest, self._learned_at + QUIET_SECONDS) if self._stale and caught_up else math.inf
+
+    def committed(self, commit: Commit, seconds: float) -> None:
+        """It is stored, and took the trainer so long to make."""
+        self.offsets, self._snapshot_seconds = commit.offsets, seconds

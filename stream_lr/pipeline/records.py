@@ -1,0 +1,30 @@
+"""Records as the pipeline takes them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lr.arrays import Ints
+
+MAX_BATCH_BYTES = 128 << 20  # After decompression.
+OVERSIZED = b"(oversized)"  # This very object stands in for each value of a batch past that limit.
+
+
+class Records(NamedTuple):
+    offsets: Ints
+    timestamps: Ints
+    keys: NDArray[np.object_]  # Each bytes or None.
+    values: NDArray[np.object_]
+
+    def select(self, index: slice | Ints) -> "Records":
+        return Records(self.offsets[index], self.timestamps[index], self.keys[index], self.values[index])
+
+
+class Step(NamedTuple):
+    """Records in the order to learn them."""
+
+    records: Records
+    partitions: Ints
+    offsets: dict[int, int]  # For each partition, the next offset once these are learned.
+    last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.

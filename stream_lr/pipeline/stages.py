@@ -1,0 +1,60 @@
+"""The stages that every row passes, whether it came from a topic, a file, the demo or the estimator."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from stream_lr.features.diagnosis import Survey
+from stream_lr.learning.models import Models, Outcome
+from stream_lr.rows.batch import Batch, Reason
+from stream_lr.scoring.message import Message
+
+
+class Report(NamedTuple):
+    """For the metrics: every model's message at first, and then those that changed, with the totals."""
+
+    messages: Sequence[Message]
+    samples: int
+    skipped: int
+    rejected: Mapping[Reason, int]
+    solve_seconds: float
+    solves: int
+
+
+class Pipeline:
+    def __init__(self, models: Models, survey: Survey | None = None) -> None:
+        self.models = models
+        self.survey = survey or Survey(models.settings)
+        self._surveying = True
+
+    def learn(self, batch: Batch) -> Outcome:
+        """The stages, in order."""
+        outcome = self.models.learn(batch)
+        if self._surveying or outcome.rejections:
+            self.survey.add(batch, outcome.rejections)
+        return outcome
+
+    def absent_fields(self) -> list[str]:
+        """Once there is a model, and only once: a sentence for each named field that no row has had."""
+        if not (self._surveying and self.survey.rows and self.models.samples):
+            return []
+        self._surveying = False
+        return self.survey.absent_fields()
+
+    def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
+        """A new version of each model that has changed. `now` is in seconds since the epoch."""
+        return _stamped(self.models.publish(fresh=fresh, first_version=first_version), now)
+
+    def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:
+        """Every model as it stands."""
+        return _stamped(self.models.messages(fresh=fresh), now)
+
+    def report(self, messages: Sequence[Message]) -> Report:
+        models = self.models
+        counts = models.samples, models.skipped, dict(models.rejected)
+        return Report(messages, *counts, models.solve_seconds, models.solves)
+
+
+def _stamped(messages: list[Message], now: float | None) -> list[Message]:
+    for message in messages:
+        message.timestamp = now
+    return messages

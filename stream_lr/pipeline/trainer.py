@@ -1,0 +1,166 @@
+"""A shard's pipeline, with the offsets that it reflects: records in, and what to commit out."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from stream_lr.errors import StreamLRError
+from stream_lr.formats.decoder import Decoder
+from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Step
+from stream_lr.pipeline.rejected import FULL_BYTES, Rejected
+from stream_lr.pipeline.stages import Pipeline, Report
+from stream_lr.rows.batch import Reason, Rejection, Unusable
+from stream_lr.rows.framing import Record
+from stream_lr.scoring.message import Message
+from stream_lr.settings.kafka import ServiceSettings
+from stream_lr.settings.model import ModelSettings
+from stream_lr.state.restoring import Saved
+from stream_lr.state.store import Store
+
+log = logging.getLogger(__name__)
+
+TRIAL_RECORDS = 1000
+_TOO_LARGE = Unusable(Reason.OVER_LIMIT, f"its batch decompresses to more than {MAX_BATCH_BYTES >> 20} MiB")
+
+
+class NothingLearnedError(StreamLRError):
+    """Every record so far was rejected, which points to a wrong setting rather than to bad data."""
+
+
+class Order(NamedTuple):
+    """What a commit is to do."""
+
+    publish: bool
+    fresh: bool  # The exact fit is to reach the newest row.
+    last: bool = False
+
+
+LAST = Order(publish=True, fresh=True, last=True)
+
+
+class Commit(NamedTuple):
+    """To be stored all or none. If it is not stored, its trainer is spent."""
+
+    state: list[Record]
+    coefficients: list[Record]
+    rejected: list[Record]
+    offsets: dict[int, int]
+    report: Report
+
+
+class Trainer:
+    """Only one thread may call the methods; others may read the attributes and properties."""
+
+    def __init__(
+        self,
+        model: ModelSettings,
+        service: ServiceSettings,
+        shard: int,
+        saved: Saved,
+        proven: Callable[[], bool],
+    ) -> None:
+        """`proven` tells whether another shard has learned a row with these settings."""
+        self._store = Store(saved, model, service.name)
+        self.models, self.offsets = self._store.models, saved.head.offsets
+        self._decoder, self._pipeline = Decoder(model), Pipeline(self.models)
+        self._rejected = Rejected(service.topic)
+        self._head = msgspec.structs.replace(saved.head, topic=service.topic)
+        self._name, self._shard, self._proven = service.name, shard, proven
+        self._logged: set[Reason] = set()
+        self._failure: BaseException | None = None
+
+    @property
+    def on_trial(self) -> bool:
+        """Until a row is learned nothing is committed, so that a corrected restart loses no row."""
+        return not self.models.samples and not self._proven()
+
+    @property
+    def full(self) -> bool:
+        """It should commit before it takes more records."""
+        return self._rejected.size > FULL_BYTES and not self.on_trial
+
+    def learn(self, step: Step) -> None:
+        values, first = step.records.values.tolist(), 0
+        try:
+            while first < len(values) and self.on_trial:  # Singly, so that a step's end decides nothing.
+                self._learn(step, first, values[first : first + 1])
+                first += 1
+                if self.models.rejected.total() >= TRIAL_RECORDS:
+                    self.check_trial()
+            self._learn(step, first, values[first:] if first else values)
+        except BaseException as error:
+            self._failure = error
+            raise
+        self.offsets = step.offsets
+        self._head.last_read = self._head.last_read | step.last_read
+
+    def _learn(self, step: Step, first: int, values: Sequence[bytes | None]) -> None:
+        for batch in self._decoder.decode(values, step.records.keys[first:]):
+            batch.rejections = [
+                _TOO_LARGE.at(each.origin) if values[each.origin] is OVERSIZED else each
+                for each in batch.rejections
+            ]
+            if rejections := self._pipeline.learn(batch).rejections:
+                self._rejected.add(step, first, rejections)
+                self._log_new_reasons(step, first, rejections)
+            if self._pipeline.survey.rows >= TRIAL_RECORDS:
+                self._log_absent_fields()
+
+    def check_trial(self) -> None:
+        if self.on_trial and self.models.rejected.total():
+            raise NothingLearnedError(
+                f"{self._pipeline.survey.nothing_learned()} Nothing was committed; if only the topic's "
+                "beginning is bad, skip it with --start-offset."
+            )
+
+    def _log_absent_fields(self) -> None:
+        for sentence in self._pipeline.absent_fields():
+            log.warning("%s", sentence)
+
+    def _log_new_reasons(self, step: Step, first: int, rejections: list[Rejection]) -> None:
+        for origin, reason, detail in rejections:
+            if reason in self._logged:
+                continue
+            self._logged.add(reason)
+            at = first + origin
+            source = f"partition {step.partitions[at]}, offset {step.records.offsets[at]}"
+            if self.on_trial:
+                cause = self._pipeline.survey.nothing_learned()
+                log.warning("Rejected %s, and committing nothing yet. %s", source, cause)
+            else:
+                log.warning(
+                    "Rejected %s (%s: %s). Such records go to %s.rejected, and are not logged again.",
+                    *(source, reason, detail, self._name),
+                )
+
+    def commit(self, order: Order, now: float) -> Commit | None:
+        """All that changed since the last one; nothing while on trial. `now` is seconds since the epoch."""
+        if self._failure:  # Half a step was learned, which no offsets describe.
+            raise self._failure
+        if self.on_trial:
+            return None
+        if order.last:
+            self._log_absent_fields()
+        head, messages = self._head, []
+        if order.publish:
+            messages = self._pipeline.publish(now, fresh=order.fresh, first_version=head.first_version)
+        head.offsets = self.offsets
+        offsets = {str(partition): offset for partition, offset in self.offsets.items()}
+        for message in messages:
+            message.shard, message.offsets = self._shard, offsets
+        return Commit(
+            [(*record, ()) for record in self._store.commit(head, last=order.last)],
+            [(self._key(message), message.to_json(), ()) for message in messages],
+            self._rejected.drain(),
+            self.offsets,
+            self._pipeline.report(messages),
+        )
+
+    def report(self) -> Report:
+        """With every model's message."""
+        return self._pipeline.report(self._pipeline.messages(fresh=False))
+
+    def _key(self, message: Message) -> bytes:
+        return (self._name if message.key is None else f"{self._name}/{message.key}").encode()
