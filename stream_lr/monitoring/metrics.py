@@ -1,13 +1,13 @@
 """The catalogue of metrics, and the series that shards and models contribute to it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import get_args
 
 from prometheus_client import Metric
 
-from stream_lr.monitoring.summary import ModelSummary, ShardSummary
+from stream_lr.monitoring.summary import Series, ShardSummary
 from stream_lr.rows.batch import Reason
 from stream_lr.scoring.message import Message, Verdict
 
@@ -53,6 +53,22 @@ CATALOGUE = {
     "ready": ("gauge", "1 if /readyz answers 200."),
 }
 
+# Counts that are 0, not unknown, while no model adds to them.
+_ALWAYS: list[Series] = [
+    *(("drift_verdict", "verdict", verdict) for verdict in get_args(Verdict)),
+    *(("serving_models", "fit", fit) for fit in FITS),
+    *zip(
+        (
+            "worse_than_mean_models",
+            "drift_changes",
+            "rollbacks",
+            "outliers",
+            "filled_cells",
+            "overflowed_cells",
+        )
+    ),
+]
+
 
 class Scrape:
     """The series of one scrape, gathered by family."""
@@ -82,40 +98,16 @@ def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
     scrape.add("solve_duration_seconds", totals.solves, "_count", shard=shard)
     scrape.add("last_published_timestamp_seconds", summary.published_at, shard=shard)
     scrape.add("cost_rises", summary.cost_rises, shard=shard)
-    models = list(summary.models.values())
-    _add_means(scrape, shard, models)
-    _add_counts(scrape, shard, models)
-
-
-def _add_means(scrape: Scrape, shard: str, models: list[ModelSummary]) -> None:
-    def mean(field: str) -> float | None:
-        index = ModelSummary._fields.index(field)
-        known = [value for model in models if isinstance(value := model[index], float | int)]
-        return sum(known) / len(known) if known else None
-
-    for fit in ("served", *FITS):
-        scrape.add("cost", mean(f"{fit}_cost"), shard=shard, fit=fit)
-    for reference in ("mean", "last", "published"):
-        scrape.add("reference_cost", mean(f"{reference}_cost"), shard=shard, reference=reference)
-    for fit in ("sgd", "minibatch"):
-        scrape.add("excess_cost", mean(f"{fit}_excess"), shard=shard, fit=fit)
-    scrape.add("r_squared", mean("r2"), shard=shard)
-
-
-def _add_counts(scrape: Scrape, shard: str, models: list[ModelSummary]) -> None:
-    """Alerts rest on these: unlike a mean, a count moves when one model in thousands goes wrong."""
-    verdicts = Counter(model.verdict for model in models)
-    for verdict in get_args(Verdict):
-        scrape.add("drift_verdict", verdicts[verdict], shard=shard, verdict=verdict)
-    served = Counter(model.served for model in models)
-    for fit in FITS:
-        scrape.add("serving_models", served[fit], shard=shard, fit=fit)
-    scrape.add("worse_than_mean_models", sum(model.worse_than_mean for model in models), shard=shard)
-    scrape.add("drift_changes", sum(model.changes for model in models), shard=shard)
-    scrape.add("rollbacks", sum(model.rollbacks for model in models), shard=shard)
-    scrape.add("outliers", sum(model.outliers for model in models), shard=shard)
-    scrape.add("filled_cells", sum(model.filled for model in models), shard=shard)
-    scrape.add("overflowed_cells", sum(model.overflowed for model in models), shard=shard)
+    counts = Counter(dict.fromkeys(_ALWAYS, 0))
+    known: defaultdict[Series, list[float]] = defaultdict(list)
+    for model in summary.models.values():
+        counts.update(model.counts)
+        for series, value in model.means.items():
+            if value is not None:
+                known[series].append(value)
+    means = {series: sum(values) / len(values) for series, values in known.items()}
+    for (name, *label), value in {**means, **counts}.items():
+        scrape.add(name, value, shard=shard, **({label[0]: label[1]} if label else {}))
 
 
 def add_model(scrape: Scrape, shard: str, message: Message) -> None:

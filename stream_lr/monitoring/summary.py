@@ -3,41 +3,22 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from stream_lr.pipeline.stages import Report
-from stream_lr.scoring.message import Fit, Message, References
+from stream_lr.scoring.message import Message
 
 # Costs on recent rows are noisy, so a model is worse than the mean only by a clear margin.
 WORSE_THAN_MEAN = 1.1
 
-_NO_FIT = Fit(intercept=0.0, coefficients={}, cost=None)
-_NO_REFERENCES = References(mean=None, last=None, published=None)
+Series = tuple[str, ...]  # A metric's name, and then its label and that label's value, if it has one.
 
 
 class ModelSummary(NamedTuple):
-    served_cost: float | None
-    sgd_cost: float | None
-    minibatch_cost: float | None
-    exact_cost: float | None
-    mean_cost: float | None
-    last_cost: float | None
-    published_cost: float | None
-    sgd_excess: float | None
-    minibatch_excess: float | None
-    r2: float | None
-    served: str
-    verdict: str
-    changes: int
-    rollbacks: int
-    outliers: int
-    filled: int
-    overflowed: int
+    means: Mapping[Series, float | None]  # A shard's series is the mean over the models that know it.
+    # These are summed. Alerts rest on them: unlike a mean, a count moves when one model in thousands fails.
+    counts: Mapping[Series, int]
     rise_noticed_at: int  # The model's sample count when its latest rise in cost was first reported.
-
-    @property
-    def worse_than_mean(self) -> bool:
-        if self.verdict == "warming_up" or self.served_cost is None or self.mean_cost is None:
-            return False
-        return self.served_cost > WORSE_THAN_MEAN * self.mean_cost
 
 
 class ShardSummary(NamedTuple):
@@ -59,35 +40,32 @@ def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
         if rise and rise.samples > noticed_at:
             noticed_at = message.samples
             cost_rises += before is not None  # A restored model's rise is old news.
-        models[message.key] = _summarize(message, noticed_at)
+        models[message.key] = ModelSummary(_means(message), _counts(message), noticed_at)
     times = [before.published_at if before else None, *(message.timestamp for message in report.messages)]
     published_at = max(filter(None, times), default=None)
     return ShardSummary(report._replace(messages=()), models, cost_rises, published_at)
 
 
-def _summarize(message: Message, rise_noticed_at: int) -> ModelSummary:
-    fits = message.fits
-    sgd = fits.get("sgd") or _NO_FIT
-    minibatch = fits.get("minibatch") or _NO_FIT
-    exact = fits.get("exact") or _NO_FIT
-    references = message.references or _NO_REFERENCES
-    return ModelSummary(
-        served_cost=message.cost,
-        sgd_cost=sgd.cost,
-        minibatch_cost=minibatch.cost,
-        exact_cost=exact.cost,
-        mean_cost=references.mean,
-        last_cost=references.last,
-        published_cost=references.published,
-        sgd_excess=sgd.excess_cost,
-        minibatch_excess=minibatch.excess_cost,
-        r2=exact.r2,
-        served=message.served,
-        verdict=message.drift.verdict if message.drift else "warming_up",
-        changes=message.drift.changes if message.drift else 0,
-        rollbacks=(sgd.rollbacks or 0) + (minibatch.rollbacks or 0),
-        outliers=message.outliers or 0,
-        filled=message.filled or 0,
-        overflowed=message.overflowed or 0,
-        rise_noticed_at=rise_noticed_at,
-    )
+def _means(message: Message) -> dict[Series, float | None]:
+    means: dict[Series, float | None] = {("cost", "fit", "served"): message.cost}
+    for name, fit in message.fits.items():
+        if fit:
+            means["cost", "fit", name], means["excess_cost", "fit", name] = fit.cost, fit.excess_cost
+    for name, cost in asdict(message.references).items() if message.references else ():
+        means["reference_cost", "reference", name] = cost
+    return means | {("r_squared",): exact.r2 if (exact := message.fits.get("exact")) else None}
+
+
+def _counts(message: Message) -> dict[Series, int]:
+    verdict = message.drift.verdict if message.drift else "warming_up"
+    mean = message.references.mean if message.references and verdict != "warming_up" else None
+    return {
+        ("drift_verdict", "verdict", verdict): 1,
+        ("serving_models", "fit", message.served): 1,
+        ("worse_than_mean_models",): mean is not None and (message.cost or 0) > WORSE_THAN_MEAN * mean,
+        ("drift_changes",): message.drift.changes if message.drift else 0,
+        ("rollbacks",): sum(fit.rollbacks or 0 for fit in message.fits.values() if fit),
+        ("outliers",): message.outliers or 0,
+        ("filled_cells",): message.filled or 0,
+        ("overflowed_cells",): message.overflowed or 0,
+    }

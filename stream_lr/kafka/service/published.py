@@ -1,14 +1,12 @@
 """Watching what all shards have published, to find keys that more than one of them has a model for."""
 
-import asyncio
 import logging
 from collections import defaultdict
 
-from stream_lr.kafka.client.failures import KAFKA_FAILURES
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.recovery import Backoff
+from stream_lr.kafka.service.recovery import poll
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +25,7 @@ class Published:
         self._logged: set[bytes] = set()
 
     async def run(self) -> None:
-        backoff = Backoff(self._context.cluster, f"Reading {self._topic}")
-        while True:
-            try:
-                await self.look()
-                await asyncio.sleep(LOOK_SECONDS)
-            except KAFKA_FAILURES as error:
-                await backoff.recover(error)
+        await poll(self._context.cluster, f"Reading {self._topic}", LOOK_SECONDS, self.look)
 
     async def look(self) -> None:
         reader = await open_reader(self._context.cluster, self._topic)

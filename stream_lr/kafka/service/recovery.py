@@ -5,10 +5,11 @@ import contextlib
 import logging
 import random
 import time
+from collections.abc import Awaitable, Callable
 
 from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.client.connection import UnreachableError
-from stream_lr.kafka.client.failures import describe, refusal
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
 
 log = logging.getLogger(__name__)
 
@@ -37,3 +38,17 @@ class Backoff:
                 await self._cluster.connect()
                 self._resumed_at = time.monotonic()
                 return
+
+
+async def poll(
+    cluster: Cluster, activity: str, seconds: float, done: Callable[[], Awaitable[object]]
+) -> None:
+    """Ask, through failures, until the answer is true."""
+    backoff = Backoff(cluster, activity)
+    while True:
+        try:
+            if await done():
+                return
+            await asyncio.sleep(seconds)
+        except KAFKA_FAILURES as error:
+            await backoff.recover(error)

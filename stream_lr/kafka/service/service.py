@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from functools import partial
 
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
@@ -13,7 +14,7 @@ from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
 from stream_lr.kafka.service.published import Published
-from stream_lr.kafka.service.recovery import Backoff
+from stream_lr.kafka.service.recovery import Backoff, poll
 from stream_lr.kafka.service.reset import reset
 from stream_lr.kafka.service.shard import Shard
 from stream_lr.kafka.service.writer import group_offsets
@@ -164,14 +165,8 @@ class Service:
     async def _hold_settings(self) -> None:
         """A model's first commit fixes its settings. That may be another instance's, and still to come."""
         context = self._context
-        backoff = Backoff(context.cluster, "Checking the saved settings")
-        while True:
-            try:
-                if await check_every_head(context.cluster, context.service, context.model):
-                    break
-                await asyncio.sleep(SETTINGS_SECONDS)
-            except KAFKA_FAILURES as error:
-                await backoff.recover(error)
+        check = partial(check_every_head, context.cluster, context.service, context.model)
+        await poll(context.cluster, "Checking the saved settings", SETTINGS_SECONDS, check)
         if context.service.shards == "partition":
             context.proven.set()
         await asyncio.Future()
@@ -179,11 +174,9 @@ class Service:
     async def _hold_partition_count(self) -> None:
         """No shard would read an added partition."""
         cluster, service = self._context.cluster, self._context.service
-        backoff = Backoff(cluster, f"Counting the partitions of {service.topic}")
-        while True:
-            try:
-                if (count := len((await open_reader(cluster, service.topic)).leaders)) > self._count:
-                    raise shard_count_error(service, self._count, count)
-                await asyncio.sleep(LAYOUT_SECONDS)
-            except KAFKA_FAILURES as error:
-                await backoff.recover(error)
+
+        async def check() -> None:
+            if (count := len((await open_reader(cluster, service.topic)).leaders)) > self._count:
+                raise shard_count_error(service, self._count, count)
+
+        await poll(cluster, f"Counting the partitions of {service.topic}", LAYOUT_SECONDS, check)
