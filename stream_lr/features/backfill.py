@@ -18,21 +18,18 @@ from stream_lr.kernels.encoding import ROUNDING
 from stream_lr.scoring.terms import Factor, Term
 
 
-def backfill(
-    schema: Schema, before: list[Term], last: Amendments, learned: int
-) -> Callable[[Floats], Floats]:
-    """A function of the newest of the `learned` earlier rows, oldest first, in the terms `before`."""
+def backfill(schema: Schema, kept: list[int], last: Amendments, learned: int) -> Callable[[Floats], Floats]:
+    """A function of the newest of the `learned` earlier rows, oldest first, whose terms `kept` stay."""
     terms, degree, added = list(schema.known.terms), schema.settings.degree, last.added
     # The schema goes on before the function is called.
     used = {name: copy(schema.known.used[name]) for name in _fields_needed(schema, last)}
-    kept = [place for place, term in enumerate(before) if term in terms] if last.retired else slice(None)
     width = len(terms) - len(added)
 
     def extend(earlier: Floats) -> Floats:
         x = np.zeros((len(earlier), len(terms)))
         if not len(earlier):
             return x
-        x[:, :width] = earlier[:, kept]
+        x[:, :width] = earlier[:, kept] if last.retired else earlier
         numbers = np.arange(learned - len(earlier), learned)
         for place, term in enumerate(added, width):
             name = term.factors[0].field if term.field is None else term.field

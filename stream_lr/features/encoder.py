@@ -46,6 +46,7 @@ class Change(NamedTuple):
     """What a row that admits or retires terms, settles a fill or shows a code means for the earlier rows."""
 
     extend: Extend  # Takes the model's newest rows, oldest first and in one call, to the new terms.
+    kept: list[int]  # The places of the earlier terms that stay.
     relearn: bool  # What has been learned from them is wrong.
     code: tuple[float, float] | None  # A target that stands for none, in this row too; and a real one.
 
@@ -187,7 +188,8 @@ class Encoder:
         if last.admitted or last.retired:
             self._follow_fields(plan, last)
         code = codes.get(schema.settings.target)
-        return Change(backfill(schema, before, last, learned), last.retired or bool(last.codes), code)
+        kept = [place for place, term in enumerate(before) if not last.retired or term in self.terms]
+        return Change(backfill(schema, kept, last, learned), kept, last.retired or bool(last.codes), code)
 
     def _follow_fields(self, plan: Plan, last: Amendments) -> None:
         old, used = self._extremes, self._schema.known.used

@@ -1,34 +1,49 @@
-"""The compiled course of one regression: rows to the gradient fits and the window, and solves on schedule.
+"""The compiled course of one regression: rows to the fits and the window, and work between rows."""
 
-It stops for the two rare things that regression.py does in Python: wild first rows, and a suspected drift.
-"""
-
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels.candidates.ridge import solve_due
 from stream_lr.kernels.clock import nanoseconds
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.drift.screening import SUSPICION, Watch, screen
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
 from stream_lr.kernels.layout import Memory
+from stream_lr.kernels.long import shocks
+from stream_lr.kernels.long.moments import take_in
 from stream_lr.kernels.readout import take_exact
-from stream_lr.kernels.row_loop import learn_rows
+from stream_lr.kernels.row_loop import Serving, learn_rows
 from stream_lr.kernels.window.blocks import LAST_SOLVE, Blocks, factor_range, remember
 from stream_lr.kernels.window.qr import MEAN, SPREAD, solve_factor
-from stream_lr.kernels.window.ring import END, oldest_held, write_rows
+from stream_lr.kernels.window.ring import END, Samples, oldest_held, write_rows
 from stream_lr.kernels.window.serving import fit_to_serve
 
-# The entries of `tally`. WILD_START is 1 while the first rows wait to be learned again.
-TALLY_SIZE = 6
-SAMPLES, SOLVED_AT, SOLVE_DUE, SOLVES, SOLVE_NANOSECONDS, WILD_START = range(TALLY_SIZE)
+
+class Event(IntEnum):
+    """The rare things for which `advance` returns to Python. Each has a method in learning/regression.py."""
+
+    NONE = 0
+    WILD_START = 1  # Some of the first rows are wild, and have been learned.
+    SHOCK = 2  # The long fit has missed a run of rows by far.
+    RETURN = 3  # The rows follow the fit from before a shock again.
+    REVIEW = 4  # Enough rows may have come since a shock to tell what changed.
+    SUSPECTED_DRIFT = 5
+
+
+# The entries of `tally`. SOLVE_DUE is 1 while a solve must come before the next row.
+TALLY_SIZE = 5
+SAMPLES, SOLVED_AT, SOLVE_DUE, SOLVES, SOLVE_NANOSECONDS = range(TALLY_SIZE)
+LONGEST_LOOK = 32  # Rows between two looks for a shock.
 
 
 class Core(NamedTuple):
     """All the arrays of a regression."""
 
     memory: Memory
+    serving: Serving
     blocks: Blocks
     watch: Watch
     solve_rows: int
@@ -36,14 +51,7 @@ class Core(NamedTuple):
 
 
 @kernel()
-def rows_to_next_stop(samples: int, solve_rows: int) -> int:
-    """Work between rows happens at row counts alone."""
-    stop = _next_solve(samples, solve_rows)
-    return (min(stop, FIRST_ROWS) if samples < FIRST_ROWS else stop) - samples
-
-
-@kernel(inline=True)
-def _next_solve(samples: int, solve_rows: int) -> int:
+def next_solve(samples: int, solve_rows: int) -> int:
     doubling = 2
     while doubling <= min(samples, solve_rows):
         doubling *= 2
@@ -51,40 +59,79 @@ def _next_solve(samples: int, solve_rows: int) -> int:
 
 
 @kernel(inline=True)
-def needs_attention(core: Core) -> bool:
-    return bool(core.tally[WILD_START] or core.watch.status[SUSPICION])
+def rows_to_next_stop(core: Core) -> int:
+    """Work between rows, and so every event, happens at row counts alone."""
+    samples = core.tally[SAMPLES]
+    stop = min(next_solve(samples, core.solve_rows), int(core.serving.lookout.status[0].look_at))
+    return int((min(stop, FIRST_ROWS) if samples < FIRST_ROWS else stop) - samples)
 
 
 @kernel(allocates=True)
-def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> int:
-    """Learn rows until the core `needs_attention`, and return how many. The ring must have room for them."""
-    tally, held, marks = core.tally, core.blocks.held, core.blocks.marks
-    done = 0
+def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> tuple[int, int]:
+    """Learn rows up to an event. Returns how many, and the event; once that is dealt with, call again.
+
+    The ring must have room for the rows.
+    """
+    memory, serving, blocks, watch, solve_rows, tally = core
+    done, held, marks = 0, blocks.held, blocks.marks
     while True:
-        if tally[SOLVE_DUE]:
-            _solve(core)
-        if done == len(y) or needs_attention(core):
-            return done
         samples = tally[SAMPLES]
-        count = min(len(y) - done, rows_to_next_stop(samples, core.solve_rows))
+        if samples >= serving.lookout.status[0].look_at:
+            event = _look(memory, serving, held, samples)
+            if event:
+                return done, event
+        if tally[SOLVE_DUE]:
+            _solve(memory, blocks, watch, tally)
+            if watch.status[SUSPICION]:
+                return done, Event.SUSPECTED_DRIFT.value
+        if done == len(y):
+            return done, Event.NONE.value
+        count = min(len(y) - done, rows_to_next_stop(core))
         run, outliers = slice(done, done + count), np.zeros(count, np.bool_)
-        learn_rows(core.memory, x[run], y[run], weight[run], outliers, predictions[run])
+        learn_rows(memory, serving, x[run], y[run], weight[run], outliers, predictions[run])
         write_rows(held, marks[END], x[run], y[run], weight[run], outliers)
         done += count
         marks[END] += count
         tally[SAMPLES] += count
-        tally[SOLVE_DUE] = tally[SAMPLES] == _next_solve(samples, core.solve_rows)
+        tally[SOLVE_DUE] = tally[SAMPLES] == next_solve(samples, solve_rows)
         if tally[SAMPLES] == FIRST_ROWS and wild_first_rows(held.x, held.y, np.zeros(FIRST_ROWS, np.bool_)):
-            tally[WILD_START] = 1
-            return done
+            return done, Event.WILD_START.value
 
 
 @kernel(inline=True, allocates=True)
-def _solve(core: Core) -> None:
+def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
+    """Look for a shock and for the end of one; without either, bring the long memory up to date."""
+    memories, lookout, _, _ = serving
+    status = lookout.status[0]
+    end, strange = shocks.open_run(lookout, samples)
+    if shocks.has_returned(status):
+        return Event.RETURN.value
+    if strange >= shocks.RUN:
+        return Event.SHOCK.value
+    if 0 < status.review_at <= samples:
+        return Event.REVIEW.value
+    taken, due = int(status.taken), min(int((samples - status.first) * memories.share), memories.block)
+    status.look_at = samples + min(max(due, 1), LONGEST_LOOK)
+    if end - taken >= due - 1:
+        places, count, surprised = np.empty(end - taken, np.int64), 0, False
+        for index in range(taken, end):
+            places[count] = index % len(held.y)
+            surprised |= shocks.kind_of(lookout, index) == shocks.STRANGE and not held.outlier[places[count]]
+            count += not held.outlier[places[count]] and shocks.kind_of(lookout, index) != shocks.FORCED
+        for k in range(len(memories.totals) if surprised else 0):
+            memories.totals[k].unsolved = np.inf
+        if count:
+            take_in(memories, held.x, held.y, held.weight, places[:count])
+            solve_due(memories, memory)
+        status.taken = end
+    return Event.NONE.value
+
+
+@kernel(inline=True, allocates=True)
+def _solve(memory: Memory, blocks: Blocks, watch: Watch, tally: Ints) -> None:
     """Serve the fit of the window without its outliers, and screen it for drift."""
-    started, memory, blocks, tally = nanoseconds(), core.memory, core.blocks, core.tally
-    end = tally[SAMPLES]
-    start = max(end - core.watch.size, oldest_held(blocks.marks))
+    started, end = nanoseconds(), tally[SAMPLES]
+    start = max(end - watch.size, oldest_held(blocks.marks))
     factor, rows = factor_range(blocks, start, end, True)
     if rows:
         remember(blocks, LAST_SOLVE, start, end, factor, rows)
@@ -92,9 +139,11 @@ def _solve(core: Core) -> None:
         coefficients = np.empty(len(kinds))
         for term in range(len(kinds)):
             coefficients[term] = memory.columns[term + 1].exact
-        intercept = fit_to_serve(factor, memory.rules[0].l2, table, kinds, inverse, intercept, coefficients)
+        intercept = fit_to_serve(
+            factor, rows, memory.rules[0].l2, table, kinds, inverse, intercept, coefficients
+        )
         take_exact(memory, intercept, coefficients, table[MEAN], table[SPREAD], rows, identified + 1)
-        screen(core.watch, blocks, end, table, kinds, inverse, rows, identified + 1)
+        screen(watch, blocks, end, table, kinds, inverse, rows, identified + 1)
     tally[SOLVED_AT], tally[SOLVE_DUE] = end, 0
     tally[SOLVES] += 1
     tally[SOLVE_NANOSECONDS] += max(0, nanoseconds() - started)

@@ -4,7 +4,11 @@ import math
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import PREDICTORS, Record
+from stream_lr.kernels.layout import LONG, Record
+
+# The predictors are the candidates before LONG, and then the served fit: as it stands, as readers last
+# got it, and as it was a --horizon ago.
+SERVED, PUBLISHED, DELAYED, PREDICTORS = range(LONG, LONG + 4)
 
 # `recent` is a ring of blocks; for each predictor it holds a sum of squared errors and their weight.
 BLOCKS = 9
@@ -38,7 +42,8 @@ def block_is_full(progress: Record) -> bool:
 
 
 @kernel(inline=True)
-def close_block(progress: Record, recent: Floats, history: Floats) -> None:
+def close_block(progress: Record, recent: Floats, history: Floats) -> int:
+    """Returns the place of the next block."""
     if progress.block_rows >= SHORTEST_REMEMBERED and progress.block_weight:
         _remember(progress, history, progress.block_cost / progress.block_weight / 2)
     progress.block_rows = progress.block_cost = progress.block_weight = 0.0
@@ -46,6 +51,7 @@ def close_block(progress: Record, recent: Floats, history: Floats) -> None:
     block = int(progress.blocks) % BLOCKS
     for predictor in range(PREDICTORS):
         recent[block, SQUARES, predictor] = recent[block, WEIGHTS, predictor] = 0.0
+    return block
 
 
 @kernel(inline=True)

@@ -7,7 +7,7 @@ from numba.typed import List
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels import encoding as k
-from stream_lr.kernels.advancing import SAMPLES, Core, advance, needs_attention, rows_to_next_stop
+from stream_lr.kernels.advancing import Core, advance, rows_to_next_stop
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import MINIBATCH, SGD
 from stream_lr.kernels.vectors import WIDTH, prefetch
@@ -44,6 +44,7 @@ def learn_groups(
     reached: Ints,
     ends: Ints,
     stopped: Flags,
+    events: Ints,
     predictions: Floats,
     targets: Floats,
 ) -> None:
@@ -55,14 +56,16 @@ def learn_groups(
         stop = False
         while at < ends[group] and not stop:
             # No further than to the next solve, so that no row is encoded and then not learned.
-            wanted = min(ends[group] - at, rows_to_next_stop(core.tally[SAMPLES], core.solve_rows))
+            wanted = min(ends[group] - at, rows_to_next_stop(core))
             x, y, weight = np.zeros((wanted, held.x.shape[1])), targets[at:], np.empty(wanted)
             for place in range(at, at + wanted):  # A key's rows lie far apart.
                 for column in range(0, numbers.shape[1] + WIDTH - 1, WIDTH):
                     prefetch(numbers, order[place], column)
             tables.tally[k.WRITTEN] = 0
             count = k.encode_rows(numbers, hashes, order[at : at + wanted], 0, k.ASK, tables, x, y, weight)
-            at += advance(core, x[:count], y[:count], weight[:count], predictions[at : at + count])
-            stop = count < wanted or needs_attention(core)
+            done, events[group] = advance(
+                core, x[:count], y[:count], weight[:count], predictions[at : at + count]
+            )
+            at, stop = at + done, count < wanted or events[group] > 0
         reached[group] = at
         stopped[group] = stop or fits[SGD].rollbacks + fits[MINIBATCH].rollbacks > rollbacks

@@ -10,22 +10,21 @@ from stream_lr.arrays import Floats
 Record = Any  # One element of an array below; numba reads its fields as attributes.
 Records = NDArray[Any]
 
-# The three fits, then the other predictors whose cost is kept.
-SGD, MINIBATCH, EXACT, SERVED, MEAN, LAST, PUBLISHED = range(7)
-FITS = ("sgd", "minibatch", "exact")
-PREDICTORS = 7
+# The first columns of the bank. candidates/table.py has them all.
+SGD, MINIBATCH, EXACT, MEAN, LAST, LONG = range(6)
+FITS = ("sgd", "minibatch", "exact")  # Those that messages show, and that --serve can name.
 AUTO = -1
 
 STANDARD, RANGE, NONE = range(3)
 SCALINGS = ("standard", "range", "none")
 
 
-def _record(*names: str) -> np.dtype[Any]:
+def record(*names: str) -> np.dtype[Any]:
     return np.dtype([(name, np.float64) for name in names])
 
 
 # A term, or the target.
-COLUMN = _record(
+COLUMN = record(
     "binary",
     "indicator",  # The index of its missing indicator, or -1.
     "fill",  # Its value in a row where it is missing.
@@ -42,22 +41,22 @@ COLUMN = _record(
     "exact",  # Its coefficient in the served exact fit.
 )
 
-FIT = _record(
+FIT = record(
     "loss",  # Recent squared error, bounded.
     "rate",  # With a fixed rate: what is left of it after cuts.
     "rollbacks",
 )
 
-PROGRESS = _record(
+PROGRESS = record(
     "samples",
     "accepted",  # Rows that were not set aside.
     "outliers",
     "batch_rows",
-    "best",  # The fit that has lately predicted best.
+    "best",  # The one of FITS that has lately predicted best.
     "solved",  # 1 once there is an exact fit.
     "trusted",  # 1 if that fit had rows to spare, and so may be the best.
     "exact_intercept",
-    "last_target",
+    "streaks",  # The correlation of the long fit's error with its last one. Near 0, the stream is calm.
     "noise",  # The best fit's recent squared error, bounded.
     "latest_noise",  # The same over far fewer rows.
     "error_reach",
@@ -69,7 +68,7 @@ PROGRESS = _record(
     "history_length",
 )
 
-RULES = _record("serve", "fixed_rate", "batch_size", "l2", "scaling")
+RULES = record("serve", "fixed_rate", "batch_size", "l2", "scaling")
 
 
 class Memory(NamedTuple):
@@ -83,6 +82,7 @@ class Memory(NamedTuple):
     weights: Floats
     recent: Floats
     history: Floats
+    bank: Floats  # A column for each candidate fit; see candidates/candidate.py.
     published: Floats  # The intercept and coefficients that readers have; NaN until there are any.
-    predictions: Floats  # Of the row in hand, by each predictor.
+    predictions: Floats  # Of the row in hand, by each candidate; and a row of scratch.
     scratch: Floats  # Two numbers for each term.

@@ -2,14 +2,18 @@
 
 import math
 
+import numpy as np
+
 from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
+from stream_lr.kernels.candidates.table import COLUMNS
+from stream_lr.kernels.costs import PREDICTORS
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.gradient import lanes, textbook
+from stream_lr.kernels.gradient import lanes
 from stream_lr.kernels.gradient.blending import blend
-from stream_lr.kernels.layout import EXACT, MINIBATCH, PREDICTORS, SGD, Memory, Record
-from stream_lr.kernels.row_loop import served_fit
-from stream_lr.kernels.scaler import precision
+from stream_lr.kernels.layout import AUTO, EXACT, MINIBATCH, SGD, Memory, Record, Records
+from stream_lr.kernels.serving.blend import SHARES, Blend, mix, write_bank
+from stream_lr.kernels.serving.readers import Readers, between, chosen_fit
 from stream_lr.kernels.vectors import WIDTH, load
 
 STALE_VARIANCE = 1e3
@@ -18,9 +22,19 @@ ROWS_PER_COEFFICIENT = 1.25  # With fewer, an exact fit's error on new rows has 
 LAGGING = 1.25  # Times the exact fit's loss.
 NEGLIGIBLE = 1e-4  # A cost, as a part of the target's variance.
 
-# The entries of `figures`, after each predictor's recent cost. Add a gradient fit's number to the first two.
-RATE, ROLLBACKS = PREDICTORS, PREDICTORS + 2
-LAGS, OUTLIERS, HISTORY_END, FIGURES = range(PREDICTORS + 4, PREDICTORS + 8)
+FIGURES = np.dtype(
+    [
+        ("costs", np.float64, PREDICTORS),  # NaN before the predictor's first prediction, like the next.
+        ("costs_by_age", np.float64, WIDTH),
+        ("shares", np.float64, (1, COLUMNS)),
+        ("rates", np.float64, 2),  # Of the gradient fits, like the next.
+        ("rollbacks", np.int64, 2),
+        ("lags", np.bool_),  # The served fit has lately predicted clearly worse than the exact one.
+        ("outliers", np.int64),
+        ("history_end", np.float64),  # The samples at the end of the cost history.
+    ],
+    align=True,
+)
 
 
 @kernel(inline=True)
@@ -62,79 +76,43 @@ def _forget_stale_spread(column: Record, mean: float, variance: float, part_of_r
         column.weight *= min(1.0, part_of_rows)
 
 
-@kernel(inline=True)
-def _anchor(column: Record, rules: Record) -> float:
-    """The value at which a term adds nothing to a gradient fit's stored intercept."""
-    return textbook.centre(column, rules.scaling) if rules.fixed_rate else float(column.origin)
-
-
-@kernel(inline=True)
-def _stand_in(column: Record, rules: Record) -> float:
-    """The value that gradient fits take for a missing one, where readers take the fill."""
-    return textbook.centre(column, rules.scaling) if rules.fixed_rate else float(column.mean)
-
-
 @kernel()
-def read_out(memory: Memory, fits: Floats, figures: Floats) -> int:
-    """Fill the zeroed `fits` and `figures`, and return the number of the served fit."""
-    served, progress, records = _write_fits(memory, fits), memory.progress[0], memory.fits
+def read_out(
+    memory: Memory, mixer: Blend, readers: Readers, horizon: float, fits: Floats, out: Records
+) -> int:
+    """Fill `fits` with the named fits and then the blend for this horizon. Returns `chosen_fit`."""
+    served, progress, records, figures = chosen_fit(memory), memory.progress[0], memory.fits, out[0]
+    lower, upper, part = between(mixer, horizon)
+    for k in range(COLUMNS):
+        near = mixer.scores[lower, SHARES, k]
+        figures.shares[0, k] = near + part * (mixer.scores[upper, SHARES, k] - near)
+    write_bank(memory, readers.bank)
+    for j in range(len(readers.bank)):
+        for fit in range(len(fits) - 1):
+            fits[fit, j] = readers.bank[j, fit]
+        fits[-1, j] = mix(figures.shares, 0, readers.bank, j)
     for predictor in range(PREDICTORS):
-        figures[predictor] = costs.recent_cost(memory.recent, predictor)
-    for fit in range(2):
-        figures[RATE + fit], figures[ROLLBACKS + fit] = _rate(memory, fit), records[fit].rollbacks
-    figures[LAGS] = (
-        records[served].loss > LAGGING * records[EXACT].loss
-        and figures[served] > NEGLIGIBLE * memory.columns[0].variance
-    )
-    figures[OUTLIERS] = progress.outliers
-    if progress.history_length:
-        figures[HISTORY_END] = memory.history[int(progress.history_length) - 1, costs.END]
-    return served
-
-
-@kernel(inline=True)
-def _write_fits(memory: Memory, fits: Floats) -> int:
-    """Write each fit's intercept and coefficients into its zeroed row of `fits`; return the served one."""
-    rules, columns, weights = memory.rules[0], memory.columns, memory.weights
-    fits[EXACT, 0] = memory.progress[0].exact_intercept
-    for j in range(len(columns)):
-        column = columns[j]
-        for fit in range(2):
-            if rules.fixed_rate:
-                scale = math.sqrt(precision(column, rules.scaling)) if j else 1.0
-                value = weights[j, textbook.CURRENT + fit] * scale
-            else:
-                value = blend(memory.lanes, fit, load(weights, j, fit * WIDTH))
-            fits[fit, j] += value
-            if j:
-                fits[fit, 0] -= value * _anchor(column, rules)
-                if column.indicator >= 0:
-                    fits[fit, 1 + int(column.indicator)] += value * (_stand_in(column, rules) - column.fill)
-        if j:
-            fits[EXACT, j] = column.exact
-            fits[EXACT, 0] -= column.exact * column.origin
-    return served_fit(memory)
-
-
-@kernel()
-def read_fit(memory: Memory, fit: int, values: Floats) -> None:
-    """Set a gradient fit's weights from its intercept and coefficients, which are used up."""
-    rules, columns, weights = memory.rules[0], memory.columns, memory.weights
-    for j in range(1, len(columns)):
-        column = columns[j]
-        if column.indicator >= 0:
-            values[1 + int(column.indicator)] -= values[j] * (_stand_in(column, rules) - column.fill)
-    for j in range(1, len(columns)):
-        values[0] += values[j] * _anchor(columns[j], rules)
-    for j in range(len(columns)):
-        if rules.fixed_rate:
-            scale = math.sqrt(precision(columns[j], rules.scaling)) if j else 1.0
-            weights[j, textbook.CURRENT + fit] = weights[j, textbook.SAVED + fit] = (
-                values[j] / scale if scale else 0.0
+        figures.costs[predictor] = costs.recent_cost(memory.recent, predictor)
+    for number in range(WIDTH):
+        squares = weight = 0.0
+        for block in range(costs.BLOCKS):
+            squares, weight = (
+                squares + readers.recent[2 * block, number],
+                weight + readers.recent[2 * block + 1, number],
             )
-        else:
-            for lane in range(WIDTH):
-                weights[j, fit * WIDTH + lane] = values[j]
+        figures.costs_by_age[number] = min(squares / weight / 2, costs.LARGEST_SQUARE) if weight else math.nan
+    figures.costs_by_age[0] = figures.costs[costs.SERVED]
+    for fit in range(2):
+        figures.rates[fit], figures.rollbacks[fit] = _rate(memory, fit), records[fit].rollbacks
+    judged = int(progress.best) if served == AUTO else served
+    figures.lags = (
+        records[judged].loss > LAGGING * records[EXACT].loss
+        and figures.costs[judged] > NEGLIGIBLE * memory.columns[0].variance
+    )
+    figures.outliers = progress.outliers
+    if progress.history_length:
+        figures.history_end = memory.history[int(progress.history_length) - 1, costs.END]
+    return served
 
 
 @kernel(inline=True)

@@ -1,14 +1,22 @@
-"""The row loop: predict, keep the cost, judge the row, update the scaler, step."""
+"""The row loop: predict, keep the costs, judge the row, score the candidates, let each learn."""
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.kernels import costs, guard
+from stream_lr.kernels.candidates.table import COLUMNS, learn_each, predict_each
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.gradient import blending, lanes, textbook
-from stream_lr.kernels.layout import AUTO, EXACT, LAST, MEAN, PUBLISHED, SERVED, SGD, Memory, Record
+from stream_lr.kernels.gradient import blending
+from stream_lr.kernels.layout import EXACT, LONG, Memory, Record
+from stream_lr.kernels.long import shocks
+from stream_lr.kernels.long.moments import Memories
 from stream_lr.kernels.scaler import is_missing, observe
-from stream_lr.kernels.vectors import WIDTH, load
+from stream_lr.kernels.serving import blend as b
+from stream_lr.kernels.serving import readers as r
+from stream_lr.kernels.vectors import WIDTH, load, store
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -17,83 +25,126 @@ LOSS_ROWS, NOISE_ROWS = 512.0, 100.0
 LATEST_ROWS, STALE_NOISE = 16.0, 1e3
 CLEARLY_BETTER = 0.995
 UNPROVEN = 1.25  # An exact fit starts this far behind.
-BLEND_EVERY, HELP_EVERY, EARLY_ROWS = 8, 64, 256
+
+# Once an age has been scored on enough rows, the ages take turns. Eleven falls in with no common cycle.
+TURNS = np.array([0, 1, 2, 3, 0, 4, 1, 0, 5, 6, 7])
+TURN_WEIGHTS = len(TURNS) / np.bincount(TURNS)
+LONGEST_SPELL = 64  # Rows between two weighings of an age, unless its period is longer.
+ALARMING = 16.0  # A squared error of so many noise variances has the first age weighed at once.
+
+
+class Serving(NamedTuple):
+    memories: Memories
+    lookout: shocks.Lookout
+    blend: b.Blend
+    readers: r.Readers
 
 
 @kernel()
 def learn_rows(
-    memory: Memory, x: Floats, y: Floats, weights: Floats, outliers: Flags, served: Floats
+    memory: Memory, serving: Serving, x: Floats, y: Floats, weights: Floats, outliers: Flags, served: Floats
 ) -> None:
     """Learn the rows in order. Fills `served` with the predictions, and adds to the flags in `outliers`."""
     progress, target, columns = memory.progress[0], memory.columns[0], memory.columns[1:]
-    predictions = memory.predictions
+    (memories, lookout, blend, readers), predictions = serving, memory.predictions
     for i in range(len(y)):
-        row, weight = x[i], weights[i]
-        _predict(memory, row, predictions)
-        served[i] = predictions[SERVED]
-        _add_costs(memory, predictions, y[i], weight)
-        error = abs(predictions[int(progress.best)] - y[i])
+        row, weight, rows = x[i], weights[i], progress.samples - lookout.status[0].first
+        block = int(progress.blocks) % costs.BLOCKS
+        b.predict(memory.bank, row, predictions, 0)
+        predict_each(memory, row)
+        fresh = served[i] = r.served(memory, blend, 0, predictions, 0)
+        _add_costs(memory, block, row, fresh, y[i], weight)
+        r.add_costs(readers, block, row, y[i], weight, predictions)
+        if readers.horizon > 1:
+            delayed = r.predict_delayed(readers, memory, blend, row)
+            served[i] = 0.0 if math.isnan(delayed) else delayed
+            if not math.isnan(delayed):
+                costs.add(memory.recent, block, costs.DELAYED, delayed - y[i], weight)
+
+        error, surge = abs(predictions[0, int(progress.best)] - y[i]), progress.surge
         ruling = guard.WILD if outliers[i] else guard.judge(progress, columns, target, row, error)
         outliers[i] = ruling != guard.ACCEPTED
         progress.outliers += ruling == guard.WILD
+        long_error = predictions[0, LONG] - y[i]
+        strange = shocks.note(lookout, memories, progress, row, long_error, error, surge > 1)
+        if lookout.status[0].old_noise:
+            shocks.weigh_return(lookout, row, y[i], long_error)
         if ruling == guard.ACCEPTED:
             if progress.accepted:
-                _score(memory, predictions, y[i], weight)
+                _score_fits(memory, fresh, y[i], weight)
+            if progress.solved:
+                _score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
-            _step(memory, row, y[i], weight)
+            learn_each(memory, row, y[i], weight)
         progress.samples += 1
         progress.block_rows += 1
+        _pass_time(memory, blend, readers, rows + 1)
         if costs.block_is_full(progress):
-            costs.close_block(progress, memory.recent, memory.history)
+            r.clear_costs(readers, costs.close_block(progress, memory.recent, memory.history))
             guard.tighten(progress, columns)
 
 
 @kernel(inline=True)
-def served_fit(memory: Memory) -> int:
-    serve, progress = memory.rules[0].serve, memory.progress[0]
-    wanted = int(progress.best if serve == AUTO else serve)
-    return SGD if wanted == EXACT and not progress.solved else wanted
+def _add_costs(memory: Memory, block: int, row: Floats, served: float, y: float, weight: float) -> None:
+    for fit in range(LONG):
+        if fit != EXACT or memory.progress[0].solved:
+            costs.add(memory.recent, block, fit, memory.predictions[0, fit] - y, weight)
+    costs.add(memory.recent, block, costs.SERVED, served - y, weight)
+    as_published = memory.published[0]
+    if not math.isnan(as_published):
+        for j in range(row.size):
+            as_published += memory.published[j + 1] * row[j]
+        costs.add(memory.recent, block, costs.PUBLISHED, as_published - y, weight)
 
 
 @kernel(inline=True)
-def _predict(memory: Memory, row: Floats, predictions: Floats) -> None:
-    rules, progress, columns = memory.rules[0], memory.progress[0], memory.columns[1:]
-    if rules.fixed_rate:
-        scaled = memory.scratch[0]
-        textbook.scale_row(columns, row, rules.scaling, scaled)
-        for fit in range(2):
-            predictions[fit] = textbook.predict(memory.weights, fit, scaled)
-    else:
-        lanes.predict(memory.weights, columns, row, memory.lanes)
-        for fit in range(2):
-            predictions[fit] = blending.blend(
-                memory.lanes, fit, load(memory.lanes, lanes.PREDICTION, fit * WIDTH)
-            )
-    exact, as_published = progress.exact_intercept, memory.published[0]
-    for j in range(row.size):
-        exact += columns[j].exact * (row[j] - columns[j].origin)
-        as_published += memory.published[j + 1] * row[j]
-    predictions[EXACT], predictions[PUBLISHED] = exact, as_published
-    predictions[MEAN], predictions[LAST] = memory.columns[0].mean, progress.last_target
-    predictions[SERVED] = predictions[served_fit(memory)]
+def _score_ages(
+    memory: Memory, blend: b.Blend, row: Floats, y: float, weight: float, strange: bool, rows: float
+) -> None:
+    """Rows that may be part of a shock count only for the first age, which has to follow one."""
+    progress, predictions = memory.progress[0], memory.predictions
+    weight *= progress.accepted / memory.columns[0].weight
+    turn = TURNS[int(progress.samples) % len(TURNS)]
+    error = b.mix(blend.scores[0], b.SHARES, predictions, 0) - y
+    alarmed = error * error > ALARMING * progress.noise
+    for number in range(1 if strange else len(blend.ages)):
+        age = blend.ages[number]
+        always = age.scored < blend.first_rows or (alarmed and not number)
+        if not (always or number == turn) or (number and age.snapshots < 2):
+            continue
+        if number:
+            b.predict(blend.snapshots[2 * number - 2 + int(age.snapshots) % 2], row, predictions, 1)
+        else:
+            for first in range(0, COLUMNS, WIDTH):
+                store(predictions, 1, first, load(predictions, 0, first))
+        b.score(blend, number, predictions, y, weight if always else weight * TURN_WEIGHTS[number])
+    if alarmed:
+        b.weigh(blend, 0, rows)
 
 
 @kernel(inline=True)
-def _add_costs(memory: Memory, predictions: Floats, y: float, weight: float) -> None:
+def _pass_time(memory: Memory, blend: b.Blend, readers: r.Readers, rows: float) -> None:
+    """Weigh each age whose period is over, and take its next snapshot."""
     progress = memory.progress[0]
-    block = int(progress.blocks) % costs.BLOCKS
-    for predictor in range(PUBLISHED):
-        if predictor != EXACT or progress.solved:
-            costs.add(memory.recent, block, predictor, predictions[predictor] - y, weight)
-    if not math.isnan(memory.published[0]):
-        costs.add(memory.recent, block, PUBLISHED, predictions[PUBLISHED] - y, weight)
+    for number in range(len(blend.ages)):
+        age = blend.ages[number]
+        if progress.samples >= age.due:
+            age.due, age.unweighed = progress.samples + age.period, age.unweighed + age.period
+            if age.unweighed >= min(LONGEST_SPELL, rows * blend.share):
+                b.weigh(blend, number, rows)
+            if number:
+                bank = blend.snapshots[2 * number - 2 + int(age.snapshots) % 2]
+                b.write_bank(memory, bank)
+                r.hand_over(readers, memory, blend, number, bank)
+                age.snapshots += 1
 
 
 @kernel(inline=True)
-def _score(memory: Memory, predictions: Floats, y: float, weight: float) -> None:
-    """Update the noise, the bounded losses and the choice of the best fit."""
+def _score_fits(memory: Memory, served: float, y: float, weight: float) -> None:
+    """Update the noise, the bounded losses and the choice of the best of the three named fits."""
     progress, target, fits = memory.progress[0], memory.columns[0], memory.fits
-    progress.block_cost += costs.weighted_square(predictions[SERVED] - y, weight)
+    predictions = memory.predictions[0]
+    progress.block_cost += costs.weighted_square(served - y, weight)
     progress.block_weight += weight
     part = weight / target.weight
     noise = _update_noise(progress, target, predictions[int(progress.best)] - y, part)
@@ -126,37 +177,9 @@ def _update_noise(progress: Record, target: Record, error: float, part: float) -
 def _observe(memory: Memory, row: Floats, y: float, weight: float) -> None:
     progress = memory.progress[0]
     progress.accepted += 1
-    progress.last_target = y
     observe(memory.columns[0], y, weight)
     for j in range(row.size):
         column = memory.columns[j + 1]
         if not is_missing(column, row):
             observe(column, row[j], weight)
             guard.note_accepted(column, row[j])
-
-
-@kernel(inline=True)
-def _step(memory: Memory, row: Floats, y: float, weight: float) -> None:
-    rules, progress = memory.rules[0], memory.progress[0]
-    progress.batch_rows += 1
-    full_batch = progress.batch_rows if progress.batch_rows >= rules.batch_size else 0.0
-    progress.batch_rows -= full_batch
-    if rules.fixed_rate:
-        for fit in range(2):
-            textbook.learn(memory, fit, row, y, weight, 1.0 if fit == SGD else full_batch)
-    elif progress.accepted == 1:
-        blending.start(memory.weights, memory.lanes, y)
-    else:
-        lanes.step(memory, row, y, weight)
-        if full_batch:
-            lanes.apply_batch(memory.weights, full_batch)
-        if not lanes.is_finite(memory.weights):
-            blending.start(memory.weights, memory.lanes, memory.columns[0].mean)
-            for fit in range(2):
-                memory.fits[fit].rollbacks += 1
-        accepted = int(progress.accepted)
-        if accepted % BLEND_EVERY == 0 or accepted < EARLY_ROWS:
-            for fit in range(2):
-                blending.settle_shares(memory.lanes, fit)
-                if accepted % HELP_EVERY == 0:
-                    blending.help_stragglers(memory.weights, memory.lanes, fit)

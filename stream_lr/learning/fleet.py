@@ -33,11 +33,23 @@ class Fleet:
         ends = np.cumsum([len(index) for index in groups.values()])
         reached, stopped = np.append(0, ends[:-1]), np.zeros(len(ends), np.bool_)
         predictions, targets, hashes = np.empty(len(order)), np.empty(len(order)), rows.hashes(frozenset())
+        events = np.zeros(len(ends), np.int64)
         learn_groups(
-            self._seats, places, rows.numbers, hashes, order, reached, ends, stopped, predictions, targets
+            self._seats,
+            places,
+            rows.numbers,
+            hashes,
+            order,
+            reached,
+            ends,
+            stopped,
+            events,
+            predictions,
+            targets,
         )
         learners, learned, rest = list(groups), np.ones(len(order), np.bool_), {}
         for group in np.flatnonzero(stopped).tolist():
+            learners[group].attend(events.item(group))
             left = slice(reached[group], ends[group])
             rest[learners[group]], learned[left] = order[left], False
             del self._plans[learners[group]]  # Learning by itself may replace its arrays.

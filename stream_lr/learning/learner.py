@@ -9,10 +9,10 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
-from stream_lr.learning.gradient.fits import Reading
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.publishing import Publisher
+from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.rows.batch import Refusal, Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
@@ -41,23 +41,23 @@ class Learner:
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
         self._logged_rollbacks = [0, 0]
+        self._horizon = settings.horizon_rows
         self._has_fixed_rate = settings.learning_rate != "auto"
 
     def learn(self, rows: Rows, index: Ints) -> tuple[list[Learned], list[Refusal]]:
         learned: list[Learned] = []
         rejected: list[Refusal] = []
-        self._attend()  # The fleet may have stopped for it.
         while len(index):
             solves = self.regression.solves
             # A message at a solve must not name terms that later rows admit.
-            count = self.regression.rows_to_next_stop if self._on_solve else ENCODED_ROWS
+            count = self.regression.rows_to_next_solve if self._on_solve else ENCODED_ROWS
             segments, refused = self.encoder.encode(rows, index[:count])
             self.rejected += sum(len(refusal.rows) for refusal in refused)
             rejected += refused
             learned += map(self._learn_segment, segments)
             index = index[count:]
             if self._on_solve and self.regression.solves > solves:
-                self._on_solve(self.message(fresh=False))
+                self._on_solve(self.message(fresh=False, horizon=FROZEN))
         if self._has_fixed_rate:
             self._log_rollbacks()
         return learned, rejected
@@ -66,8 +66,12 @@ class Learner:
         regression, (index, x, y, weight, change, columns) = self.regression, segment
         foreseen = None
         if change and change.relearn:
-            reading = regression.online.read()
-            if change.code and len(served := reading.fits[reading.served]) == 1 + len(columns):
+            reading = regression.read(1)
+            if (
+                change.code
+                and (self._horizon or 1) == 1
+                and len(served := reading.fits[reading.served]) == 1 + len(columns)
+            ):
                 foreseen = served[0] + x[0] @ served[1:]  # Before its own target has had a say.
             regression.relearn(change, columns)
             y, weight = change.void(y, weight)
@@ -76,19 +80,22 @@ class Learner:
         predictions = np.empty(len(y))
         start = 0
         while start < len(y):
-            start += regression.learn(x[start:], y[start:], weight[start:], predictions[start:])
-            self._attend()
+            done, event = regression.learn(x[start:], y[start:], weight[start:], predictions[start:])
+            self.attend(event)
+            start += done
         if foreseen is not None:
             predictions[0] = foreseen
         return Learned(index, predictions, segment.y)
 
-    def _attend(self) -> None:
-        if self.regression.attend():
+    def attend(self, event: int) -> None:
+        changes = self.regression.drift.changes
+        self.regression.attend(event)
+        if self.regression.drift.changes > changes:
             terms = ", ".join(self.publisher.term_names(self.encoder, self.regression.drift.terms))
             log.info("%s changed near sample %d: %s.", self._label, self.regression.samples, terms)
 
     def _log_rollbacks(self) -> None:
-        reading = self.regression.online.read()
+        reading = self.regression.read(1)
         for fit in (SGD, MINIBATCH):
             if reading.rollbacks[fit] > self._logged_rollbacks[fit]:
                 log.warning(
@@ -99,19 +106,19 @@ class Learner:
         self._logged_rollbacks = reading.rollbacks
 
     def predict(self, rows: Rows, index: Ints) -> Floats:
-        reading = self.regression.online.read()
+        reading = self.regression.read(self._horizon or 1)
         served = reading.fits[reading.served]
         return np.asarray(served[0] + self.encoder.peek(rows, index) @ served[1:])
 
-    def message(self, *, fresh: bool) -> Message:
+    def message(self, *, fresh: bool, horizon: float = 1) -> Message:
         """With `fresh`, the exact fit reaches the newest row; otherwise the last scheduled solve."""
-        return self._message(self.regression.online.read(), fresh)
+        return self._message(self.regression.read(self._horizon or horizon), fresh)
 
-    def publish(self, *, fresh: bool, first_version: int) -> Message:
+    def publish(self, *, fresh: bool, first_version: int, horizon: float = 1) -> Message:
         self.version = max(self.version + 1, first_version)
         self._published = (self._records, fresh or self.regression.solved_at == self.regression.samples)
-        reading = self.regression.online.read()
-        self.regression.online.start_costing_as_published(reading)
+        reading = self.regression.read(self._horizon or horizon)
+        self.regression.online.memory.published[:] = reading.fits[reading.served]
         return self._message(reading, fresh)
 
     def _message(self, reading: Reading, fresh: bool) -> Message:
@@ -154,5 +161,5 @@ class Learner:
         learner.restore_counts(state)
         learner.encoder = Encoder.restore(settings, state["encoder"])
         learner.regression.restore(state["regression"])
-        learner._logged_rollbacks = learner.regression.online.read().rollbacks
+        learner._logged_rollbacks = learner.regression.read(1).rollbacks
         return learner

@@ -13,6 +13,7 @@ from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve
+from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
@@ -24,7 +25,7 @@ from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import ModelSettings
 
-BYTES_PER_MODEL, BYTES_PER_TERM = 24_000, 1200  # Beside the window: the kernel's memory and the encoder.
+BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
 
 
 @dataclass
@@ -184,18 +185,20 @@ class Models:
             Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail)
         )
 
-    def publish(self, *, fresh: bool, first_version: int = 1) -> list[Message]:
+    def publish(self, *, fresh: bool, first_version: int = 1, horizon: float = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
         due = [learner for key in self._maybe_due if (learner := self.learners[key]).is_due(fresh=fresh)]
-        messages = [learner.publish(fresh=fresh, first_version=first_version) for learner in due]
+        messages = [
+            learner.publish(fresh=fresh, first_version=first_version, horizon=horizon) for learner in due
+        ]
         self.unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
         return self.seen.mark(messages)
 
-    def messages(self, *, fresh: bool) -> list[Message]:
+    def messages(self, *, fresh: bool, horizon: float = 1) -> list[Message]:
         """Every model that has learned a row, as it stands."""
         learners = [learner for learner in self.learners.values() if learner.regression.samples]
-        return self.seen.mark([learner.message(fresh=fresh) for learner in learners])
+        return self.seen.mark([learner.message(fresh=fresh, horizon=horizon) for learner in learners])
 
     def remove(self, key: str) -> None:
         """Forget a key's model. Its next row, if any, begins a new one."""
@@ -232,7 +235,9 @@ class Models:
 
 def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
     """An upper estimate in bytes, once every window is full."""
-    return window_bytes(settings, terms, models) + models * (BYTES_PER_MODEL + BYTES_PER_TERM * terms)
+    return window_bytes(settings, terms, models) + models * (
+        BYTES_PER_MODEL + BYTES_PER_TERM * terms + long_bytes(terms)
+    )
 
 
 def warm_up(*, keyed: bool = True) -> None:

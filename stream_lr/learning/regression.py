@@ -8,11 +8,19 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import VOID, Change, Column
 from stream_lr.kernels import advancing as a
-from stream_lr.kernels.advancing import Core
+from stream_lr.kernels.advancing import Core, Event
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
+from stream_lr.kernels.layout import LONG
+from stream_lr.kernels.row_loop import Serving
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.drift.lasting import OUTDOES, STANDS_OUT, staleness
 from stream_lr.learning.drift.monitor import DriftMonitor
 from stream_lr.learning.gradient.fits import OnlineFits
+from stream_lr.learning.long import incidents
+from stream_lr.learning.long.memory import LongMemory
 from stream_lr.learning.saving import State
+from stream_lr.learning.serving.blending import Blending
+from stream_lr.learning.serving.reading import Reading, read
 from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
@@ -22,10 +30,12 @@ ROWS_TO_SEED_A_TERM = 64
 class Regression:
     def __init__(self, settings: ModelSettings) -> None:
         self.online = OnlineFits(settings)
+        self.long = LongMemory(settings)
+        self.blending = Blending(settings)
         self.window = Window(settings)
         self.drift = DriftMonitor(settings)
         self._tally = np.zeros(a.TALLY_SIZE, np.int64)
-        self._solve_rows = settings.solve_rows
+        self.settings = settings
 
     @property
     def samples(self) -> int:
@@ -44,68 +54,126 @@ class Regression:
         return self._tally.item(a.SOLVE_NANOSECONDS) / 1e9
 
     @property
-    def rows_to_next_stop(self) -> int:
-        return a.rows_to_next_stop(self.samples, self._solve_rows)
+    def rows_to_next_solve(self) -> int:
+        return a.next_solve(self.samples, self.settings.solve_rows) - self.samples
 
     @property
     def core(self) -> Core:
-        """Good until the window grows, or `widen` or `attend` is called."""
-        return Core(self.online.memory, self.window.blocks, self.drift.watch, self._solve_rows, self._tally)
+        """Good until the window grows, the terms change, or there is an event."""
+        arrays = (self.online.memory, self._serving, self.window.blocks, self.drift.watch)
+        return Core(*arrays, self.settings.solve_rows, self._tally)
+
+    @property
+    def _serving(self) -> Serving:
+        return Serving(self.long.memories, self.long.lookout, self.blending.blend, self.blending.readers)
+
+    def read(self, horizon: float) -> Reading:
+        return read(self.online.memory, self.blending, horizon)
 
     def widen(self, extend: Callable[[Floats], Floats], columns: Sequence[Column], first_row: Floats) -> None:
         """Admit new terms; `extend` gives earlier rows in the new terms."""
-        self.online.widen(columns, extend(self.window.recent(ROWS_TO_SEED_A_TERM)[0]), first_row)
-        self.window.widen(extend)
+        old, long, window = len(self.online.memory.columns) - 1, self.long, self.window
+        window.widen(extend)
+        added = window.values_from(old) if self.samples else first_row[None, old:]
+        refills = self.online.widen(columns, window.recent(ROWS_TO_SEED_A_TERM).x, first_row)
+        long.widen(added[0], refills)
+        self.blending.widen(added.shape[1], refills)
         self.drift.forget_estimates(len(columns))
+        if long.first >= window.oldest and np.any(added != added[0]):
+            long.start_from(self._since(long.first), self.samples, long.memories.prior)
 
     def relearn(self, change: Change, columns: Sequence[Column]) -> None:
         """Learn the rows that the window holds again, as they read now."""
+        last = self.window.recent(1).x
         self.window.widen(change.extend)
         x, y, weight, outlier = self.window.recent(self.samples)
         y, weight = change.void(y, weight)
         real = weight > VOID
-        self.online.relearn(columns, x[real], y[real], weight[real], outlier[real])
         self.window.retarget(y, weight, outlier | ~real)
+        self.blending.narrow(change.kept, last.sum(axis=0))
+        self.blending.widen(len(columns) - len(change.kept), ())
+        self.online.relearn(
+            self._blank_serving(len(columns)), columns, x[real], y[real], weight[real], outlier[real]
+        )
+        self.long.forget_shock(len(columns))
+        self.start_serving_from(self._since(self.long.first), np.zeros(len(columns)))
         self.drift.start_afresh(len(columns))
         self._tally[a.SOLVE_DUE] = self.solved_at > 0
 
-    def learn(self, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> int:
-        """Learn rows, fill `predictions`, and return how many: all, unless `attend` has work to do first."""
+    def learn(self, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> tuple[int, int]:
+        """Learn rows up to an event, and fill `predictions`. Returns how many, and the event."""
         self.window.make_room(*x.shape)
         return a.advance(self.core, x, y, weight, predictions)
 
-    def attend(self) -> bool:
-        """Do what the kernel has stopped for, if anything, and tell whether that found a change."""
-        if self._tally.item(a.WILD_START):
-            self._start_again()
-        changes = self.drift.changes
-        if self.drift.suspects:
+    def attend(self, event: int) -> None:
+        """Deal with an event, and with any other before the next row."""
+        while event:
             started = time.perf_counter_ns()
-            self.drift.examine(self.window)
+            _HANDLERS[Event(event)](self)
             self._tally[a.SOLVE_NANOSECONDS] += time.perf_counter_ns() - started
-        return self.drift.changes > changes
+            x, y, weight, _ = self.window.recent(0)
+            event = self.learn(x, y, weight, y)[1]
 
-    def _start_again(self) -> None:
+    def _since(self, start: int) -> Samples:
+        return self.window.recent(self.samples - start)
+
+    def start_serving_from(self, rows: Samples, prior: Floats) -> None:
+        """Let the long memory hold only these, the newest rows, and forget how the candidates have done."""
+        self.long.start_from(rows, self.samples, prior)
+        self.long.solve(self.online.memory)
+        self.blending.start_afresh(self.samples)
+
+    def _drop_wild_start(self) -> None:
         x, y, weight, _ = self.window.recent(FIRST_ROWS)
         wild = np.zeros(FIRST_ROWS, np.bool_)
         wild_first_rows(x, y, wild)
-        self.online.learn_again(x, y, weight, wild)
+        self.online.learn_again(self._blank_serving(x.shape[1]), x, y, weight, wild)
+        self.start_serving_from(Samples(x, y, weight, wild), np.zeros(x.shape[1]))
         self.window.flag(wild)
         self.drift.forget_estimates(x.shape[1])
-        self._tally[a.WILD_START] = 0
-        self.learn(x[:0], y[:0], weight[:0], y[:0])  # For the solve that may be due.
+
+    def _blank_serving(self, terms: int) -> Serving:
+        """For rows that are learned again, which no reader scores again."""
+        long, blending = LongMemory(self.settings), Blending(self.settings)
+        long.widen(np.zeros(terms), ())
+        blending.widen(terms, ())
+        return Serving(long.memories, long.lookout, blending.blend, blending.readers)
+
+    def _examine_drift(self) -> None:
+        """After a real change, the long memory starts again from the rows that surely follow it."""
+        if change := self.drift.examine(self.window):
+            fit = self.online.memory.bank[:, LONG].copy()
+            stale, restless = staleness(*change, fit)
+            if stale > max(STANDS_OUT * restless, OUTDOES * self.long.status["swing"][0]):
+                self.start_serving_from(self.window.recent(self.settings.window_rows // 2), fit[1:])
+            else:
+                self.long.status["swing"] = max(stale, self.long.status["swing"][0])
 
     def state(self) -> State:
-        return {
-            "samples": self.samples,
-            "solved_at": self.solved_at,
-            "online": self.online.state(),
-            "drift": self.drift.state(),
-            "window": self.window.state(),
-        }
+        pieces = ("online", "long", "blending", "drift", "window")
+        counts = {"samples": self.samples, "solved_at": self.solved_at}
+        return counts | {name: getattr(self, name).state() for name in pieces}
 
     def restore(self, state: State) -> None:
         self._tally[a.SAMPLES], self._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
         self.online.restore(state["online"])
-        self.drift.restore(state["drift"], len(self.online.memory.columns) - 1)
+        terms = len(self.online.memory.columns) - 1
+        self.drift.restore(state["drift"], terms)
         self.window.restore(state["window"])
+        self.long.widen(np.zeros(terms), ())
+        self.blending.widen(terms, ())
+        if "long" not in state:
+            self.start_serving_from(self._since(self.drift.steady_since), np.zeros(terms))
+            return
+        self.long.restore(state["long"])
+        if not self.blending.restore(state["blending"]):
+            self.blending.start_afresh(self.samples)
+
+
+_HANDLERS = {
+    Event.WILD_START: Regression._drop_wild_start,
+    Event.SHOCK: incidents.follow_shock,
+    Event.REVIEW: incidents.review_shock,
+    Event.RETURN: incidents.end_incident,
+    Event.SUSPECTED_DRIFT: Regression._examine_drift,
+}

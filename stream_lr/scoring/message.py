@@ -22,6 +22,9 @@ class Fit(Linear, kw_only=True, omit_defaults=True):
 
     cost: float | None  # Half the mean squared error; null until a row has been predicted.
 
+    # The blend: each candidate's share, if it has one.
+    shares: dict[str, float] | None = None
+
     # Gradient fits.
     learning_rate: float | None = None
     rollbacks: int | None = None
@@ -95,7 +98,9 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     terms: list[Term]
     # With --degree: the served fit on (field − origin), which keeps the digits that raw powers cancel.
     about_origin: Linear | None = None
-    cost: float | None = None  # Of what was served on the recent rows, whichever fit that was.
+    horizon: int | None = None  # The age, in rows, at which the coefficients are meant to be used.
+    cost: float | None = None  # On the recent rows, of what was served that many rows before each.
+    cost_by_age: dict[str, float] | None = None
     references: References | None = None
     outliers: int | None = None
     filled: int | None = None  # Cells that were missing, or unusable as their field's kind.

@@ -45,7 +45,10 @@ class ModelSettings:
     model_per: str | None = option(
         None, help="Keep a model for each value of this field.", metavar="FIELD", fixed=True
     )
-    serve: Serve = option("auto", help="The fit to publish on top; auto takes the one that predicts best.")
+    serve: Serve = option("auto", help="The fit to publish on top; auto blends those that predict best.")
+    horizon: int | str = option(
+        "auto", help="How old the coefficients are when they are used.", metavar="auto|ROWS|DURATION"
+    )
     learning_rate: float | Literal["auto"] = option(
         "auto", help="A number takes the textbook step at that rate.", metavar="auto|NUMBER"
     )
@@ -70,6 +73,10 @@ class ModelSettings:
         for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
             if getattr(self, name) not in choices:
                 raise SettingsError(f"--{name} must be one of {', '.join(choices)}.")
+
+    @property
+    def horizon_rows(self) -> int | None:
+        return self.horizon if isinstance(self.horizon, int) else None
 
     @property
     def window_rows(self) -> int:

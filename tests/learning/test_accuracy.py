@@ -45,7 +45,7 @@ def test_on_pure_noise_nothing_is_learned_and_the_cost_does_not_peek(features):
 def test_units_change_no_prediction(scale, shift, degree):
     x, y, _ = linear_stream(6000)
     y[3000:] += 2 * x[3000:, 0]
-    x[::17, 1] = np.nan
+    x[17::17, 1] = np.nan  # Until a field's third value, its fill depends on where zero is.
     plain = predictions_on(columns(x, y), degree=degree)[1:]
     moved_x = predictions_on(columns(x * [scale, scale, 1, 1] + [shift, shift, 0, 0], y), degree=degree)[1:]
     moved_y = predictions_on(columns(x, y * scale + shift), degree=degree)[1:]

@@ -60,7 +60,7 @@ def test_sgd_learns_a_new_slope_after_a_feature_has_jumped():
 def test_rounding_noise_in_a_constant_gets_no_weight(learning_rate):
     rows = [{"c": (0.3, 0.1 + 0.2)[n % 2], "x": n % 7, "y": 2 * (n % 7) + 1} for n in range(1000)]
     message = learned(rows, learning_rate=learning_rate)
-    assert [fit.coefficients["c"] for fit in message.fits.values()] == [0, 0, 0]
+    assert [fit.coefficients["c"] for fit in message.fits.values()] == [0, 0, 0, 0]
     assert message.fits["exact"].constant == ["c"]
 
 

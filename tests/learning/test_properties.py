@@ -97,7 +97,11 @@ def test_a_keyed_model_equals_a_model_of_its_own_rows(seed):
     feed(models, rows)
     for message in models.messages(fresh=True):
         own = [row for row in rows if row["store"] == message.key]
-        assert message.fits == learned(own, ignore=("store",), window=256).fits
+        assert message.fits == learned(own, model_per="store").fits
+        # A keyed model's blend is scored at fewer ages, and solved less often.
+        assert message.fits | {"blend": None} == learned(own, ignore=("store",), window=256).fits | {
+            "blend": None
+        }
 
 
 def test_field_order_changes_nothing(seed):

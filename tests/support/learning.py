@@ -34,8 +34,9 @@ def add_terms(regression, first_row, extend=None):
 def learn_rows(regression, x, y, weight):
     start = 0
     while start < len(y):
-        start += regression.learn(x[start:], y[start:], weight[start:], np.empty(len(y)))
-        regression.attend()
+        done, event = regression.learn(x[start:], y[start:], weight[start:], np.empty(len(y)))
+        regression.attend(event)
+        start += done
 
 
 def latest(models):

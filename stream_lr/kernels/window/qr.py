@@ -8,12 +8,10 @@ LAPACK's column order. The shift is near the rows' mean, so that a large offset 
 import math
 
 import numpy as np
-from llvmlite.binding import add_symbol
-from numba import types
-from numba.extending import get_cython_function_address
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.lapack import dtpqrt, dtrtri
 from stream_lr.kernels.vectors import WIDTH, load, store, total
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
@@ -27,16 +25,6 @@ COLLINEAR = 1e-10  # A term is redundant if earlier terms leave less than this s
 NARROW = 64
 NO_SQUARES = 1e-300  # Smaller sums of squares have lost digits to underflow.
 CHUNK_ROWS = 512  # Rows that LAPACK takes at a time: they stay in the cache.
-
-
-def _lapack(name: str, arguments: int) -> types.ExternalFunction:
-    """One of scipy's LAPACK routines, bound by name: code that holds an address cannot be cached."""
-    add_symbol(f"stream_lr_{name}", get_cython_function_address("scipy.linalg.cython_lapack", name))
-    return types.ExternalFunction(f"stream_lr_{name}", types.void(*[types.voidptr] * arguments))
-
-
-_dtpqrt = _lapack("dtpqrt", 12)
-_dtrtri = _lapack("dtrtri", 6)
 
 
 @kernel(inline=True)
@@ -82,7 +70,7 @@ def _absorb(factor: Floats, columns: Floats, rows: int, triangular: int) -> None
     sizes[0], sizes[1], sizes[2], sizes[3], sizes[4] = rows, n, triangular, panel, columns.shape[1]
     reflectors, work = np.empty(panel * n), np.empty(panel * n)
     width, block = sizes[1:].ctypes, sizes[3:].ctypes
-    _dtpqrt(
+    dtpqrt(
         sizes.ctypes, width, sizes[2:].ctypes, block, factor.ctypes, width,
         columns.ctypes, sizes[4:].ctypes, reflectors.ctypes, block, work.ctypes, sizes[5:].ctypes,
     )  # fmt: skip
@@ -230,7 +218,7 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
     if terms:
         options, sizes = np.empty(2, np.uint8), np.empty(2, np.int32)
         options[0], options[1], sizes[0] = ord("L"), ord("N"), terms
-        _dtrtri(
+        dtrtri(
             options.ctypes, options[1:].ctypes, sizes.ctypes, inverse.ctypes, sizes.ctypes, sizes[1:].ctypes
         )
     leverage = np.zeros(terms)

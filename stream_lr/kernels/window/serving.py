@@ -1,15 +1,48 @@
 """The exact fit as it is served: with its penalty, and without forgetting what the window cannot tell."""
 
+import math
+
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.window.qr import IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE, solve_ridge
+from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE, solve_ridge
+
+ROWS_TO_TELL_NOISE = 4  # Beyond those that the fit uses up.
+LOOSE, SURE = 0.5, 4.0
+
+
+@kernel(inline=True)
+def _needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
+    """0 if the rows pin every slope down. Otherwise that of slopes which, unseen, would explain the target.
+
+    A slope is loose if its standard error, for a deviation of its term, is over LOOSE of the target's
+    deviation, unless it is SURE standard errors from 0.
+    """
+    identified, spread = 0, table[SPREAD, -1]
+    for kind in kinds:
+        identified += kind == IDENTIFIED
+    freedom = rows - identified - 1
+    noise = table[VALUE, -1] * math.sqrt(rows / max(freedom, 1))
+    if freedom < ROWS_TO_TELL_NOISE and (not freedom or noise > 1e-6 * spread):
+        noise = max(noise, LOOSE * spread)
+    for term in range(len(kinds)):
+        error = noise * table[ERROR, term] / math.sqrt(rows)
+        if error * table[SPREAD, term] > LOOSE * spread and abs(table[VALUE, term]) < SURE * error:
+            return float(identified * (noise / spread) ** 2 / rows)
+    return 0.0
 
 
 @kernel(allocates=True)
 def fit_to_serve(
-    factor: Floats, l2: float, table: Floats, kinds: Ints, inverse: Floats, intercept: float, served: Floats
+    factor: Floats,
+    rows: int,
+    l2: float,
+    table: Floats,
+    kinds: Ints,
+    inverse: Floats,
+    intercept: float,
+    served: Floats,
 ) -> float:
     """Update the `served` coefficients from a solve without penalty, and return their intercept.
 
@@ -17,6 +50,7 @@ def fit_to_serve(
     the fit is as good.
     """
     fitted, values, terms = kinds, table[VALUE], len(kinds)
+    l2 = max(l2, _needed_penalty(rows, table, kinds))
     if l2:
         ridge, fitted, _, _, intercept = solve_ridge(factor, table, kinds, l2)
         values = ridge[VALUE]

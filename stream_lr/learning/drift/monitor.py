@@ -49,9 +49,9 @@ class DriftMonitor:
         return bool(self._status.item(s.CHANGED))
 
     @property
-    def suspects(self) -> bool:
-        """Whether `examine` must be called before the next row."""
-        return bool(self._status.item(s.SUSPICION))
+    def steady_since(self) -> int:
+        """The first sample that surely follows the last change."""
+        return self._status.item(s.SINCE)
 
     @property
     def terms(self) -> list[int]:
@@ -75,8 +75,9 @@ class DriftMonitor:
         if self.last_change and max(self.last_change[1], default=-1) >= terms:
             self.last_change = (self.last_change[0], [INTERCEPT])
 
-    def examine(self, window: Window) -> None:
-        suspicion, end = self._status.item(s.SUSPICION), window.samples
+    def examine(self, window: Window) -> tuple[Samples, Samples] | None:
+        """If there is a change, returns rows from before it and rows from after it."""
+        change, suspicion, end = None, self._status.item(s.SUSPICION), window.samples
         rows = window.excerpt(end - self._size, end)
         if now := robust_evidence(rows):
             before = s.place_of(end - self._lag, self._stride, self._ends)
@@ -84,10 +85,44 @@ class DriftMonitor:
             start = max(self._status.item(s.SINCE), end - self._lag - self._size)
             earlier = window.excerpt(start, end - self._lag)
             if found := self._find_change(now, rows, earlier, latest, step=bool(suspicion & s.STEP)):
-                self._record(window.excerpt(end - self._size // 2, end), earlier, *found, end)
+                half = window.excerpt(end - self._size // 2, end)
+                change = (earlier, half) if self._record(half, earlier, *found, end) else None
             elif suspicion & s.OUTDONE:
                 self._set_anchor(now.estimate, self._status.item(s.TESTED_RANK))
         s.conclude(self._status, self._size, end, True)
+        return change
+
+    def examine_shock(self, window: Window, start: int, end: int) -> None:
+        """Count a change as soon as the rows since a shock show one. Later calls name its terms better."""
+        later = window.excerpt(start, end)
+        later.outlier[:] = False
+        surely_before = start - self._size // 16
+        earlier = window.excerpt(surely_before - self._size // 2, surely_before)
+        before, now = robust_evidence(earlier), robust_evidence(later)
+        if before is None or now is None or not now.moved_since(before.estimate, CHANGE):
+            return
+        terms = now.moved_since(before.estimate, PART_OF_CHANGE)
+        if terms == [INTERCEPT] and end == window.samples:
+            return  # More rows may show that a slope has moved the level.
+        if self.last_change and self.has_changed_since(start):
+            self.last_change = (self.last_change[0], terms)
+        else:
+            self._count(terms, window.samples)
+        self._watch_from(start, window.samples)
+
+    def has_changed_since(self, start: int) -> bool:
+        return self._status.item(s.CHANGED_AT) > start
+
+    def note_return(self, start: int, end: int) -> None:
+        """The rows are again as they were before sample `start`. That undoes any change since."""
+        if self.last_change and self.has_changed_since(start):
+            self._count(self.last_change[1], end)
+        self._watch_from(end, end)
+
+    def _watch_from(self, start: int, end: int) -> None:
+        self._status[s.SINCE], self._ends[:] = start, 0
+        self._set_anchor(NO_ESTIMATE, 0)
+        s.conclude(self._status, self._size, end, self.last_change is not None)
 
     def state(self) -> State:
         status = {name: self._status.item(place) for name, place in _SAVED_STATUS.items()}
@@ -116,7 +151,7 @@ class DriftMonitor:
             return (latest, sorted(terms)) if moved_alone(earlier, rows, terms[0], CHANGE) else None
         return None
 
-    def _record(self, half: Samples, earlier: Samples, reference: Floats, terms: list[int], end: int) -> None:
+    def _record(self, half: Samples, earlier: Samples, reference: Floats, terms: list[int], end: int) -> bool:
         """Count a change, if the newer half of the window bears it out.
 
         A step inside the window widens its clustered errors, so the step is not confirmed until about two
@@ -130,12 +165,16 @@ class DriftMonitor:
         else:
             slopes = moved_slopes(earlier, half, reference, PART_OF_CHANGE)
             if not slopes and [INTERCEPT] not in (terms, newer.moved_since(reference, PART_OF_CHANGE)):
-                return
+                return False
             terms = slopes or [INTERCEPT]
             if not slopes and self._anchor.size:
                 keep_slopes(newer.estimate, self._anchor)
             self._status[s.SINCE] = end - self._size // 2
             self._set_anchor(newer.estimate, newer.solution.rank)
+        self._count(terms, end)
+        return True
+
+    def _count(self, terms: list[int], end: int) -> None:
         self._status[s.RESERVE] = PATIENCE * EXAMINATION
         # A huge step is confirmed early, leaves an anchor that is part old rows, and so shows again.
         if not (self.changed and set(terms) <= {*self.terms, INTERCEPT}):

@@ -1,15 +1,15 @@
 """Owns the kernel's memory: makes it, widens it, saves it, and reads it as linear models."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.features.encoder import Column
-from stream_lr.kernels import costs, readout
-from stream_lr.kernels import row_loop as kernel
+from stream_lr.kernels import costs
+from stream_lr.kernels.candidates.gradient import set_fit
+from stream_lr.kernels.candidates.ridge import BOLD
+from stream_lr.kernels.candidates.table import COLUMNS, NAMES
 from stream_lr.kernels.gradient import lanes, textbook
 from stream_lr.kernels.guard import FIRST_ROWS
 from stream_lr.kernels.layout import (
@@ -17,42 +17,34 @@ from stream_lr.kernels.layout import (
     COLUMN,
     FIT,
     FITS,
-    LAST,
-    MEAN,
+    LONG,
     MINIBATCH,
-    PREDICTORS,
     PROGRESS,
     RULES,
     SCALINGS,
-    SERVED,
     SGD,
     Memory,
     Records,
 )
+from stream_lr.kernels.row_loop import Serving, learn_rows
+from stream_lr.kernels.serving.blend import write_bank
 from stream_lr.kernels.vectors import WIDTH
+from stream_lr.learning.long.memory import Refill, widen_fits
 from stream_lr.learning.saving import State, fill
 from stream_lr.settings.model import ModelSettings
 
 # Settings, scratch, and what follows the clock. Every other array of Memory is saved under its name.
 _UNSAVED = ("rules", "published", "predictions", "scratch")
-_SAVED_COSTS = {name: fit for fit, name in enumerate(FITS)} | {"served": SERVED, "mean": MEAN, "last": LAST}
-
-
-class Reading(NamedTuple):
-    fits: Floats  # A row of intercept and coefficients for each of the three.
-    served: int
-    costs: list[float | None]  # Each predictor's; None before its first prediction.
-    rates: list[float]  # Of the two gradient fits, like the next.
-    rollbacks: list[int]
-    lags: bool  # Whether the served fit has lately predicted clearly worse than the exact one.
-    outliers: int
-    history_end: float  # The samples at the end of the cost history.
+_SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
+    "served": costs.SERVED,
+    "delayed": costs.DELAYED,
+}
 
 
 def _blank_memory(rules: Records, columns: Records) -> Memory:
     rate = rules["fixed_rate"][0]
     progress = np.zeros(1, PROGRESS)
-    progress["surge"] = 1
+    progress["surge"], progress["streaks"] = 1, 0.5
     fits = np.zeros(len(FITS), FIT)
     fits["rate"] = rate
     lane_table = np.zeros(lanes.LANES_SHAPE)
@@ -66,8 +58,9 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
         weights=np.zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS)),
         recent=np.zeros(costs.RECENT_SHAPE),
         history=np.zeros((costs.HISTORY, 2)),
+        bank=np.zeros((len(columns), COLUMNS)),
         published=np.full(len(columns), np.nan),
-        predictions=np.zeros(PREDICTORS),
+        predictions=np.zeros((2, COLUMNS)),
         scratch=np.zeros((2, len(columns) - 1)),
     )
 
@@ -90,8 +83,8 @@ class OnlineFits:
         )
         self.memory = _blank_memory(rules, np.zeros(1, COLUMN))
 
-    def widen(self, columns: Sequence[Column], earlier: Floats, first_row: Floats) -> None:
-        """Admit terms with weight 0. `earlier` has recent rows in the new terms."""
+    def widen(self, columns: Sequence[Column], earlier: Floats, first_row: Floats) -> list[Refill]:
+        """Admit terms with weight 0, and return the fills that moved. `earlier` has recent rows in them."""
         memory = self.memory
         old = len(memory.columns) - 1
         added = np.zeros(len(columns) - old, COLUMN)
@@ -107,19 +100,24 @@ class OnlineFits:
             added["weight"][binary], added["mean"][binary] = memory.columns["weight"][0], share
             added["variance"][binary] = share * (1 - share)
         widened = np.concatenate([memory.columns, added], dtype=COLUMN)
-        for term, column in zip(widened[1:], columns[:old], strict=False):
-            if term["indicator"] >= 0:  # The exact fit must predict the same with a fill that has moved.
-                widened["exact"][1 + column.indicator] += term["exact"] * (term["fill"] - column.fill)
+        refills = [
+            (term, column.indicator, column.fill - float(was["fill"]))
+            for term, (was, column) in enumerate(zip(memory.columns[1:], columns, strict=False))
+            if was["indicator"] >= 0 and column.fill != was["fill"]
+        ]
+        widened["exact"] = widen_fits(memory.columns["exact"], len(added), refills)
         widened["indicator"][1:] = [column.indicator for column in columns]
         widened["fill"][1:] = [column.fill for column in columns]
         self.memory = memory._replace(
             columns=widened,
             weights=np.vstack([memory.weights, np.zeros((len(added), memory.weights.shape[1]))]),
-            published=np.append(memory.published, np.zeros(len(added))),
+            bank=widen_fits(memory.bank, len(added), refills),
+            published=widen_fits(memory.published, len(added), refills),
             scratch=np.zeros((2, len(columns))),
         )
+        return refills
 
-    def learn_again(self, x: Floats, y: Floats, weight: Floats, outliers: Flags) -> None:
+    def learn_again(self, serving: Serving, x: Floats, y: Floats, weight: Floats, outliers: Flags) -> None:
         """Forget everything, and learn the newest rows again without their outliers."""
         old = self.memory
         columns = np.zeros_like(old.columns)
@@ -129,10 +127,16 @@ class OnlineFits:
         new = self.memory = _blank_memory(old.rules, columns)
         new.progress["samples"] = old.progress["samples"] - len(y)
         new.fits["rollbacks"] = old.fits["rollbacks"]
-        kernel.learn_rows(new, x, y, weight, outliers, np.empty(len(y)))
+        learn_rows(new, serving, x, y, weight, outliers, np.empty(len(y)))
 
     def relearn(
-        self, columns: Sequence[Column], x: Floats, y: Floats, weight: Floats, outliers: Flags
+        self,
+        serving: Serving,
+        columns: Sequence[Column],
+        x: Floats,
+        y: Floats,
+        weight: Floats,
+        outliers: Flags,
     ) -> None:
         """Start again in other terms from these rows. The counts and the costs go on."""
         old = self.memory
@@ -140,29 +144,30 @@ class OnlineFits:
         self.widen(columns, x[:0], np.zeros(len(columns)))
         if len(y):
             self.memory.progress["samples"] = len(y)
-            self.learn_again(x, y, weight, outliers)
+            self.learn_again(serving, x, y, weight, outliers)
         for name in ("samples", "outliers", "blocks", "history_length"):
             self.memory.progress[name] = old.progress[name]
         self.memory.fits["rollbacks"] = old.fits["rollbacks"]
         self.memory = self.memory._replace(recent=old.recent, history=old.history)
 
-    def read(self) -> Reading:
-        fits, figures = np.zeros((len(FITS), len(self.memory.columns))), np.zeros(readout.FIGURES)
-        served = readout.read_out(self.memory, fits, figures)
-        values = figures.tolist()
-        return Reading(
-            fits,
-            served,
-            [None if math.isnan(cost) else cost for cost in values[:PREDICTORS]],
-            values[readout.RATE : readout.ROLLBACKS],
-            [int(values[readout.ROLLBACKS + SGD]), int(values[readout.ROLLBACKS + MINIBATCH])],
-            bool(values[readout.LAGS]),
-            int(values[readout.OUTLIERS]),
-            values[readout.HISTORY_END],
-        )
+    def start_from(self, moments: Floats, weight: float, noise: float) -> None:
+        """Take the statistics from the long memory, and let every fit go on from the long fit."""
+        memory = self.memory
+        columns, progress, fit = memory.columns, memory.progress, memory.bank[:, LONG]
+        means, variances = np.roll(moments[-1], 1), np.roll(moments.diagonal() / weight, 1)
+        columns["mean"], columns["variance"], columns["settled_variance"] = means, variances, variances
+        columns["low"], columns["high"] = means - 3 * np.sqrt(variances), means + 3 * np.sqrt(variances)
+        columns["origin"], columns["reach"] = np.where(columns["binary"], 0, means), 0
+        progress["noise"] = progress["latest_noise"] = memory.fits["loss"] = noise
+        progress["error_reach"], progress["surge"], memory.lanes[lanes.LOSS] = 0, 1, noise
+        columns["exact"][1:], progress["exact_intercept"] = fit[1:], fit[0] + fit[1:] @ columns["origin"][1:]
+        memory.bank[:, BOLD + 1 :] = 0
+        self._set_gradient_fits([fit, fit])
 
-    def start_costing_as_published(self, reading: Reading) -> None:
-        self.memory.published[:] = reading.fits[reading.served]
+    def _set_gradient_fits(self, fits: Sequence[Floats]) -> None:
+        self.memory.weights[:], self.memory.progress["batch_rows"] = 0, 0
+        for number, fit in enumerate(fits):
+            set_fit(self.memory, number, fit.copy())
 
     @property
     def rounding_cost(self) -> float:
@@ -186,11 +191,10 @@ class OnlineFits:
 
     def _change_stepping(self, rules: Records) -> None:
         """Go on from the same predictions under another rate or scaling."""
-        old, fits = self.memory, self.read().fits
+        old, fits = self.memory, np.empty_like(self.memory.bank)
+        write_bank(old, fits)
         new = _blank_memory(rules, old.columns)
         blank = self.memory = old._replace(rules=rules, fits=new.fits, lanes=new.lanes, weights=new.weights)
-        blank.progress["batch_rows"] = 0
         for name in ("rollbacks", "loss"):
             blank.fits[name] = old.fits[name]
-        for fit in (SGD, MINIBATCH):
-            readout.read_fit(blank, fit, fits[fit])
+        self._set_gradient_fits([fits[:, SGD], fits[:, MINIBATCH]])

@@ -7,11 +7,12 @@ import numpy as np
 
 from stream_lr.features.encoder import Encoder
 from stream_lr.kernels import costs
-from stream_lr.kernels.layout import EXACT, FITS, LAST, MEAN, MINIBATCH, PUBLISHED, SERVED, SGD
+from stream_lr.kernels.layout import AUTO, EXACT, FITS, LAST, MEAN, MINIBATCH, SGD
 from stream_lr.learning.drift.cost_rise import last_cost_rise
-from stream_lr.learning.gradient.fits import OnlineFits, Reading
+from stream_lr.learning.gradient.fits import OnlineFits
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.serving.describing import about_origin, describe
+from stream_lr.learning.serving.reading import Reading
 from stream_lr.scoring.message import FORMAT, Change, CostRise, Drift, Fit, Message, References, Verdict
 from stream_lr.settings.model import ModelSettings
 
@@ -40,6 +41,12 @@ class Publisher:
             if exact:
                 _compare(fit, exact)
         fits[FITS[EXACT]] = exact
+        fits["blend"] = Fit(
+            intercept=raw[AUTO][0],
+            coefficients=dict(zip(names, raw[AUTO][1:], strict=True)),
+            cost=reading.cost if served == AUTO else None,
+            shares=reading.shares,
+        )
         return Message(
             format=FORMAT,
             name=self._name,
@@ -50,7 +57,7 @@ class Publisher:
             samples=regression.samples,
             rejected=0,
             skipped=0,
-            served=FITS[served],
+            served="blend" if served == AUTO else FITS[served],
             intercept=raw[served][0],
             coefficients=dict(zip(names, raw[served][1:], strict=True)),
             fits=fits,
@@ -58,8 +65,10 @@ class Publisher:
             fields=encoder.fields,
             terms=list(encoder.terms),
             about_origin=None if to_raw is None else about_origin(encoder, inner[served]),
-            references=References(cost[MEAN], cost[LAST], cost[PUBLISHED]),
-            cost=cost[SERVED],
+            references=References(cost[MEAN], cost[LAST], cost[costs.PUBLISHED]),
+            cost=reading.cost,
+            horizon=reading.horizon,
+            cost_by_age=reading.cost_by_age,
             outliers=reading.outliers,
             filled=encoder.filled,
             overflowed=encoder.overflowed,

@@ -15,6 +15,7 @@ from stream_lr.settings.model import ModelSettings
 
 SMALLEST_BLOCK = 32
 MOST_BLOCKS = 256
+LEAST_ROWS = 192  # The long memory takes its rows from the window, a block at a time.
 EXCERPT_ROWS = 16_384  # Enough to see any change that matters, so a drift test's cost has a ceiling.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 
@@ -32,7 +33,7 @@ def drift_lag(settings: ModelSettings) -> int:
 
 def rows_kept(settings: ModelSettings) -> int:
     """Enough for the window before, and for the last scheduled solve's window until the next solve."""
-    return settings.window_rows + max(drift_lag(settings), settings.solve_rows)
+    return max(settings.window_rows + max(drift_lag(settings), settings.solve_rows), LEAST_ROWS)
 
 
 def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
@@ -93,6 +94,11 @@ class Window:
     def recent(self, count: int) -> Samples:
         """A copy of the newest rows, oldest first; fewer than `count` if no more are held."""
         return self._ring.read(np.arange(max(self.samples - count, self.oldest), self.samples))
+
+    def values_from(self, term: int) -> Floats:
+        """Of this term and the later ones, in the rows that are held, oldest first."""
+        x = self._ring.arrays.x
+        return x[np.arange(self.oldest, self.samples) % len(x), term:]
 
     def excerpt(self, start: int, end: int) -> Samples:
         """A copy of those of these rows that are held, or of EXCERPT_ROWS spread evenly over them."""

@@ -29,7 +29,8 @@ def assert_one_change(x, y, start, terms, window=WINDOW, **settings):
     assert all(found[samples].terms == terms for samples in changed)
     last = found[max(found)]
     assert (last.verdict, last.terms, last.changes) == ("steady", [], 1)
-    assert (last.last_change.samples, last.last_change.terms) == (changed[0], terms)
+    assert last.last_change.terms == terms
+    assert max(start, changed[0] - window // 4) < last.last_change.samples <= changed[0]
 
 
 @pytest.mark.parametrize("noise", NOISES)

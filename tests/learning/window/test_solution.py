@@ -118,5 +118,5 @@ def test_completing_keeps_the_prior_of_unidentified_terms_and_the_predictions():
     x = np.column_stack([levels, np.full(100, 7.0), random.normal(size=100)])
     solution = fitted(x, x @ [1, 2, 3, 4, 5] + 6)
     coefficients, solved = np.array([-9.0, 2, 3, 4, -9]), (solution.table, solution.kinds, solution.inverse)
-    intercept = fit_to_serve(np.empty((0, 0)), 0.0, *solved, solution.intercept, coefficients)
+    intercept = fit_to_serve(np.empty((0, 0)), 100, 0.0, *solved, solution.intercept, coefficients)
     assert (intercept, *coefficients) == pytest.approx((6, 1, 2, 3, 4, 5))

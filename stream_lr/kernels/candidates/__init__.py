@@ -1,0 +1,1 @@
+"""The fits that the blend chooses among: a file for each kind, and their table."""

@@ -1,0 +1,121 @@
+"""Ridge fits of the long memories. They learn a block of rows at a time, through `solve_due`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels.candidates.candidate import Candidate
+from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.lapack import dposv
+from stream_lr.kernels.layout import LONG, Memory, Record
+from stream_lr.kernels.long.moments import HALF_LIVES, Memories
+from stream_lr.kernels.window.qr import ROUNDING, SMALLEST_SPREAD
+
+CANDIDATE = Candidate(("long", *(f"ridge {rows:.0f}" for rows in HALF_LIVES[1:]), "bold"))
+BOLD = LONG + len(HALF_LIVES)  # The long fit without its distrust of far values.
+
+SOLVE_SHARE, SOLVE_WAIT = (
+    1 / 24,
+    8,
+)  # A memory is solved when this share of it is new, or after so many blocks.
+FIRST_PASSES, YOUNG_ROWS = 3, 16  # The penalty and the noise are found from each other.
+
+# Penalties are in rows of a term with its usual variance; for a level, with this one.
+LEVEL_VARIANCE, SHORT_PENALTY, SIGNAL_SHARE = 0.25, 4.0, 0.7
+LEAST_PENALTY = 1e-13  # As a share of a term's own sum of squares: above its rounding.
+# Where errors run in streaks, rows are fewer than they seem, and a slope may not hold far out.
+STREAKY, VERY_STREAKY = 0.08, 0.23
+FAR_VARIANCES, FAR_WEIGHT, MOST_FAR_PENALTY, FAR_ROWS = 12.0, 30.0, 2.0, 1000.0
+
+
+class _Work(NamedTuple):
+    scales: Floats  # 0 for a constant.
+    far: Floats
+    prior: Floats
+    pull: Floats
+    move: Floats
+    system: Floats
+
+
+@kernel(allocates=True)
+def solve_due(memories: Memories, memory: Memory) -> None:
+    """Write new fits into the bank. A memory that is absent, or too young to differ, gets the one before."""
+    totals, bank, terms = memories.totals, memory.bank, len(memory.bank) - 1
+    room = np.zeros((5 + terms, terms))
+    work, l2 = _Work(room[0], room[1], room[2], room[3], room[4], room[5:]), memory.rules[0].l2
+    spread, has_far = _scale(memories.moments[0], totals[0], memory, work)
+    for k in range(len(HALF_LIVES)):
+        if k >= len(totals) or (k and totals[0].rows < HALF_LIVES[k] / 2):
+            _copy(bank, LONG + k - 1, LONG + k)
+        elif totals[k].unsolved >= min(SOLVE_SHARE * totals[k].rows, SOLVE_WAIT * memories.block):
+            own, moments = totals[k], memories.moments[k]
+            own.unsolved, own.penalty = 0.0, SHORT_PENALTY if k else own.penalty or spread or 1.0
+            for j in range(terms):
+                work.prior[j] = bank[j + 1, LONG] if k else memories.prior[j]
+            if has_far and not k:
+                _solve(moments, own, 0.0, l2, work, bank, BOLD)
+            for _ in range(FIRST_PASSES if own.rows < YOUNG_ROWS else 1):
+                explained = _solve(moments, own, min(own.penalty, MOST_FAR_PENALTY), l2, work, bank, LONG + k)
+                # Before any row is seen, slopes are taken to be as large as would explain what these do.
+                own.penalty = SIGNAL_SHARE * spread * own.noise / max(explained, own.noise / own.rows, 1e-300)
+            if not (has_far or k):
+                _copy(bank, LONG, BOLD)
+
+
+@kernel(inline=True)
+def _copy(bank: Floats, source: int, destination: int) -> None:
+    for j in range(len(bank)):
+        bank[j, destination] = bank[j, source]
+
+
+@kernel(inline=True)
+def _scale(moments: Floats, totals: Record, memory: Memory, work: _Work) -> tuple[float, bool]:
+    """Returns a prediction's variance if scaled slopes had variance 1, and whether any term is far."""
+    streaks = min((memory.progress[0].streaks - STREAKY) / (VERY_STREAKY - STREAKY), 1.0)
+    spread, has_far = 0.0, False
+    for j in range(len(work.scales)):
+        column, variance, mean = memory.columns[j + 1], moments[j, j] / totals.weight, moments[-1, j]
+        if variance > max((ROUNDING * mean) ** 2, SMALLEST_SPREAD**2):
+            work.scales[j] = LEVEL_VARIANCE if column.binary else variance
+            spread += variance / work.scales[j]
+            beyond = max(column.high - mean, mean - column.low) ** 2 - FAR_VARIANCES * variance
+            if streaks > 0 and beyond > 0 and not column.binary:
+                work.far[j], has_far = FAR_WEIGHT * streaks * beyond / (1 + totals.rows / FAR_ROWS), True
+    return spread, has_far
+
+
+@kernel(inline=True, allocates=True)
+def _solve(
+    moments: Floats, totals: Record, far_penalty: float, l2: float, work: _Work, bank: Floats, column: int
+) -> float:
+    """Fit what the prior slopes leave, and write the sum. Returns the variance that this explains."""
+    scales, far, prior, pull, move, system = work
+    terms = len(scales)
+    unexplained = moments[terms, terms]
+    for i in range(terms):
+        pull[i] = moments[terms, i] - moments[i, i] * prior[i]
+        for j in range(i):
+            system[i, j] = moments[i, j] if scales[i] and scales[j] else 0.0
+            pull[i] -= moments[i, j] * prior[j]
+            pull[j] -= moments[i, j] * prior[i]
+    for i in range(terms):
+        unexplained -= prior[i] * (moments[terms, i] + pull[i])
+        penalty = (totals.penalty * scales[i] + far_penalty * far[i]) / totals.rows * totals.weight
+        penalty = max(penalty, LEAST_PENALTY * terms * moments[i, i])
+        system[i, i] = moments[i, i] * (1 + l2) + penalty if scales[i] else 1.0
+        move[i] = pull[i] - l2 * moments[i, i] * prior[i] if scales[i] else 0.0
+    # The width, the count of right sides, LAPACK's verdict, and the triangle.
+    numbers = np.zeros(4, np.int32)
+    numbers[0], numbers[1], numbers[3] = terms, 1, ord("U") * 0x01010101
+    if terms:
+        n = numbers.ctypes
+        dposv(numbers[3:].ctypes, n, numbers[1:].ctypes, system.ctypes, n, move.ctypes, n, numbers[2:].ctypes)
+    explained, bank[0, column] = 0.0, moments[-1, terms]
+    for i in range(terms):
+        change = 0.0 if numbers[2] else move[i]
+        explained += change * pull[i]
+        bank[i + 1, column] = prior[i] + change
+        bank[0, column] -= bank[i + 1, column] * moments[-1, i]
+    totals.noise = max(unexplained - explained, LEAST_PENALTY * moments[terms, terms]) / totals.weight
+    return float(explained / totals.weight)

@@ -1,0 +1,100 @@
+"""Stand-ins for readers, who score each row with coefficients of some age. Their costs are published."""
+
+import math
+from typing import NamedTuple
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels import costs
+from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.layout import AUTO, EXACT, SGD, Memory
+from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict, write_bank
+from stream_lr.kernels.vectors import WIDTH, at_most, load, store
+
+HOLDING = 2 * costs.BLOCKS
+
+
+class Readers(NamedTuple):
+    # These have a column for each of the blend's ages.
+    held: Floats
+    waiting: Floats
+    recent: Floats  # Squares and weights for each block of costs.py; then HOLDING, 1 once `held` is set.
+    # With --horizon, a ring of the coefficients for it, as they were every `gap` rows.
+    delayed: Floats
+    horizon: int
+    gap: int
+    bank: Floats  # Scratch.
+
+
+@kernel(inline=True)
+def chosen_fit(memory: Memory) -> int:
+    """The fit that --serve names, or AUTO."""
+    serve = int(memory.rules[0].serve)
+    return SGD if serve == EXACT and not memory.progress[0].solved else serve
+
+
+@kernel(inline=True)
+def served(memory: Memory, blend: Blend, number: int, values: Floats, row: int) -> float:
+    fit = chosen_fit(memory)
+    return mix(blend.scores[number], SHARES, values, row) if fit == AUTO else float(values[row, fit])
+
+
+@kernel(inline=True)
+def between(blend: Blend, horizon: float) -> tuple[int, int, float]:
+    """The ages on either side of a horizon, and how far it lies towards the second."""
+    ages, lower = blend.ages, 0
+    while lower + 1 < len(ages) and ages[lower + 1].rows <= horizon:
+        lower += 1
+    if lower + 1 == len(ages):
+        return lower, lower, 0.0
+    return (
+        lower,
+        lower + 1,
+        math.log(horizon / ages[lower].rows) / math.log(ages[lower + 1].rows / ages[lower].rows),
+    )
+
+
+@kernel(inline=True)
+def hand_over(readers: Readers, memory: Memory, blend: Blend, number: int, bank: Floats) -> None:
+    readers.recent[HOLDING, number] = readers.recent[HOLDING, number] or blend.ages[number].snapshots > 0
+    for j in range(len(bank)):
+        readers.held[j, number] = readers.waiting[j, number]
+        readers.waiting[j, number] = served(memory, blend, number, bank, j)
+
+
+@kernel(inline=True)
+def add_costs(readers: Readers, block: int, row: Floats, y: float, weight: float, scratch: Floats) -> None:
+    predict(readers.held, row, scratch, 1)
+    errors, recent, weights = (
+        load(scratch, 1, 0) - y,
+        readers.recent,
+        weight * load(readers.recent, HOLDING, 0),
+    )
+    squares = at_most(weights * errors * errors, costs.LARGEST_SQUARE)
+    store(recent, 2 * block, 0, load(recent, 2 * block, 0) + squares)
+    store(recent, 2 * block + 1, 0, load(recent, 2 * block + 1, 0) + weights)
+
+
+@kernel(inline=True)
+def clear_costs(readers: Readers, block: int) -> None:
+    for number in range(WIDTH):
+        readers.recent[2 * block, number] = readers.recent[2 * block + 1, number] = 0.0
+
+
+@kernel(inline=True)
+def predict_delayed(readers: Readers, memory: Memory, blend: Blend, row: Floats) -> float:
+    """With coefficients that are at least the horizon old; NaN if there were none then."""
+    delayed, gap, samples = readers.delayed, readers.gap, int(memory.progress[0].samples)
+    if samples % gap == 0:
+        write_bank(memory, readers.bank)
+        lower, upper, part = between(blend, readers.horizon)
+        for j in range(len(readers.bank)):
+            near = served(memory, blend, lower, readers.bank, j)
+            far = served(memory, blend, upper, readers.bank, j)
+            delayed[samples // gap % len(delayed), j] = near + part * (far - near)
+    slot = (samples - readers.horizon + 1) // gap
+    if slot <= 0:
+        return math.nan
+    prediction = delayed[slot % len(delayed), 0]
+    for j in range(row.size):
+        prediction += delayed[slot % len(delayed), j + 1] * row[j]
+    return float(prediction)

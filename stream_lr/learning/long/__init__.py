@@ -1,0 +1,1 @@
+"""The long memory, and keeping it clean."""

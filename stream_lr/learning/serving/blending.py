@@ -1,0 +1,100 @@
+"""Owns the blend's arrays and its stand-in readers, and reads them for a horizon."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels import costs
+from stream_lr.kernels.candidates.table import COLUMNS, NAMES
+from stream_lr.kernels.layout import LONG
+from stream_lr.kernels.serving.blend import AGE, SHARES, Blend
+from stream_lr.kernels.serving.readers import Readers
+from stream_lr.kernels.vectors import WIDTH
+from stream_lr.learning.long.memory import Refill, widen_fits
+from stream_lr.learning.saving import State, fill
+from stream_lr.settings.model import ModelSettings
+
+AGES = (1, 10, 30, 100, 300, 1000, 3000, 10_000)
+KEYED_AGES = (1, 10, 100, 1000)
+CARE, KEYED_CARE = (2000, 1 / 128), (200, 1 / 8)  # A Blend's `first_rows` and `share`.
+PERIOD = 0.7  # Of an age. A snapshot is scored from one period old to two, and so at that age on average.
+DELAYS = 16  # The coefficients that stand in for a --horizon are older by at most this part of it.
+
+
+class Blending:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.ages = KEYED_AGES if settings.model_per else AGES
+        ages = np.zeros(len(self.ages), AGE)
+        ages["rows"] = self.ages
+        ages["due"] = ages["period"] = np.ceil(PERIOD * ages["rows"] - 1e-9)
+        snapshots, scores = (
+            np.zeros((2 * len(ages) - 2, 1, COLUMNS)),
+            np.zeros((len(ages), SHARES + 1, COLUMNS)),
+        )
+        self.blend = Blend(ages, snapshots, scores, *(KEYED_CARE if settings.model_per else CARE))
+        self.blend.scores[:, SHARES, LONG] = 1
+        horizon = settings.horizon_rows or 1
+        self.readers = Readers(
+            held=np.zeros((1, WIDTH)),
+            waiting=np.zeros((1, WIDTH)),
+            recent=np.zeros((2 * costs.BLOCKS + 1, WIDTH)),
+            delayed=np.full((DELAYS + 2 if horizon > 1 else 0, 1), np.nan),
+            horizon=horizon,
+            gap=max(1, -(-(horizon - 1) // DELAYS)),
+            bank=np.zeros((1, COLUMNS)),
+        )
+
+    def widen(self, added: int, refills: Sequence[Refill]) -> None:
+        self._rewrite(lambda fits, axis: widen_fits(fits, added, refills, axis))
+
+    def narrow(self, kept: Sequence[int], values: Floats) -> None:
+        """Keep these terms. The others stay at these values, as part of the intercept."""
+        values = np.append(1, values)
+        places = [0, *(term + 1 for term in kept)]
+        values[places[1:]] = 0
+
+        def narrowed(fits: Floats, axis: int) -> Floats:
+            fewer = fits.take(places, axis)
+            fewer.swapaxes(0, axis)[0] = np.tensordot(values, fits, (0, axis))
+            return fewer
+
+        self._rewrite(narrowed)
+
+    def _rewrite(self, rewritten: Callable[[Floats, int], Floats]) -> None:
+        """Of all the coefficients that are held. The second argument is the axis of their terms."""
+        axes = {"held": 0, "waiting": 0, "delayed": 1, "bank": 0}
+        arrays = {name: rewritten(getattr(self.readers, name), axis) for name, axis in axes.items()}
+        self.readers = self.readers._replace(**arrays)  # type: ignore[arg-type]
+        self.blend = self.blend._replace(snapshots=rewritten(self.blend.snapshots, 1))
+
+    def start_afresh(self, samples: int, earlier: State | None = None) -> None:
+        """Forget how the candidates have done, or go back to `earlier` scores. Readers are left alone."""
+        ages, scores = self.blend.ages, self.blend.scores
+        scores[:] = ages["scored"] = ages["noise"] = ages["saved"] = ages["worth"] = 0
+        scores[:, SHARES, LONG] = 1
+        if earlier:  # The first age was scored on the beginning of the shock.
+            ages[1:], scores[1:] = earlier["ages"][1:], earlier["scores"][1:]
+        ages["snapshots"], ages["due"] = 0, samples + ages["period"]
+
+    def scores(self) -> State:
+        return {"ages": self.blend.ages, "scores": self.blend.scores}
+
+    def _saved(self, *, delayed: bool) -> State:
+        readers = {name: getattr(self.readers, name) for name in ("held", "waiting", "recent")}
+        return (
+            self.scores()
+            | {"snapshots": self.blend.snapshots}
+            | readers
+            | ({"delayed": self.readers.delayed} if delayed else {})
+        )
+
+    def state(self) -> State:
+        return self._saved(delayed=True) | {"candidates": NAMES, "horizon": self.readers.horizon}
+
+    def restore(self, state: State) -> bool:
+        """Whether the state could be used: another release may have other candidates, or other ages."""
+        if tuple(state["candidates"]) != NAMES or tuple(state["ages"]["rows"]) != self.ages:
+            return False
+        fill(self._saved(delayed=state["horizon"] == self.readers.horizon), state)
+        return True

@@ -1,0 +1,67 @@
+"""A regression's fits and costs, for a reader whose coefficients are of some age. It changes nothing."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels.candidates.table import NAMES
+from stream_lr.kernels.costs import DELAYED
+from stream_lr.kernels.layout import FITS, Memory
+from stream_lr.kernels.readout import FIGURES, read_out
+from stream_lr.learning.serving.blending import Blending
+
+FROZEN = math.inf  # The horizon of coefficients that are saved: the longest age that the rows can judge.
+ROWS_TO_JUDGE = 3  # For each row of an age.
+
+
+class Reading(NamedTuple):
+    fits: Floats  # A row of intercept and coefficients for each of FITS, and last for the blend.
+    served: int
+    shares: dict[str, float]
+    horizon: int
+    cost: float | None
+    cost_by_age: dict[str, float]
+    # As readout.py has them.
+    costs: list[float | None]
+    rates: list[float]
+    rollbacks: list[int]
+    lags: bool
+    outliers: int
+    history_end: float
+
+
+def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
+    if horizon == FROZEN:
+        rows = memory.progress["samples"][0]
+        horizon = max((age for age in blending.ages if ROWS_TO_JUDGE * age <= rows), default=1)
+    horizon = max(1, round(horizon))
+    fits, out = np.empty((len(FITS) + 1, len(memory.columns))), np.zeros(1, FIGURES)
+    served = read_out(memory, blending.blend, blending.readers, float(horizon), fits, out)
+    figures: Any = out.item()
+    recent, aged, (shares,), rates, rollbacks, *rest = figures
+    costs = [cost if cost == cost else None for cost in recent.tolist()]
+    by_age = {age: cost for age, cost in zip(blending.ages, aged.tolist(), strict=False) if cost == cost}
+    return Reading(
+        fits,
+        served,
+        {name: round(share, 4) for name, share in zip(NAMES, shares.tolist(), strict=False) if share > 5e-5},
+        horizon,
+        costs[DELAYED] if costs[DELAYED] is not None else _cost_at(horizon, by_age),
+        {str(age): cost for age, cost in by_age.items()},
+        costs,
+        rates.tolist(),
+        rollbacks.tolist(),
+        *rest,
+    )
+
+
+def _cost_at(horizon: int, by_age: dict[int, float]) -> float | None:
+    """Between two measured ages, the cost is taken to grow as a power of the age."""
+    if not by_age:
+        return None
+    lower = max(age for age in by_age if age <= horizon)
+    upper = min((age for age in by_age if age >= horizon), default=lower)
+    part = math.log(horizon / lower) / math.log(upper / lower) if upper > lower else 0.0
+    return float(by_age[lower] ** (1 - part) * by_age[upper] ** part)

@@ -1,0 +1,99 @@
+"""What a reader gets, and is told, when its coefficients are some rows old."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from stream_lr.learning.serving.reading import FROZEN
+from tests.support.drifting import autocorrelated
+from tests.support.learning import (
+    all_records,
+    columns,
+    feed,
+    latest,
+    linear_stream,
+    messy_rows,
+    new_models,
+    predictions_on,
+    reopened,
+    rmse,
+)
+
+
+def streaky(rows=12_000):
+    """Noise of variance 1, of which the last row tells nearly all, and one 100 rows back nothing."""
+    x, y, _ = linear_stream(rows, noise=0)
+    return x, y + autocorrelated(np.random.default_rng(1), rows, 0.95)
+
+
+def test_the_next_row_gets_the_streak_and_a_late_reader_the_long_fit():
+    x, y = streaky()
+    errors = {age: rmse((predictions_on(columns(x, y), horizon=age) - y)[2000:]) for age in (1, 100, 1000)}
+    assert errors[1] < 1.1 * np.sqrt(1 - 0.95**2)
+    assert max(errors[100], errors[1000]) < 1.03 * (y - 5 - x @ np.linspace(1, 2, 4))[2000:].std()
+
+
+@pytest.mark.parametrize("horizon", [2, 10, 17, 100, 333])
+def test_a_prediction_owes_nothing_to_the_rows_within_its_horizon(horizon):
+    x, y = streaky(1500)
+    moved = y + 2 * (np.arange(1500) >= 1000)
+    plain, other = (predictions_on(columns(x, target), horizon=horizon) for target in (y, moved))
+    first = np.flatnonzero(plain != other)[0]
+    assert 1000 + horizon <= first <= 1000 + 1.07 * horizon + 32
+
+
+@pytest.mark.parametrize("serve", ["auto", "sgd"])
+@pytest.mark.parametrize("horizon", [10, 50, 300])
+def test_the_cost_is_the_readers(horizon, serve):
+    x, y = streaky()
+    told, guessing = new_models(horizon=horizon, serve=serve), new_models(serve=serve)
+    squares = (feed(told, columns(x, y)).predictions - y) ** 2
+    paid = [squares[-rows:].mean() / 2 for rows in range(1024, 1153)]
+    message = latest(told)
+    assert (message.horizon, np.isclose(paid, message.cost, rtol=1e-9).any()) == (horizon, True)
+    feed(guessing, columns(x, y))
+    (other,) = guessing.messages(fresh=True, horizon=horizon)
+    assert other.coefficients == message.coefficients
+    assert other.cost == pytest.approx(message.cost, rel=0.2)
+    assert other.cost > 4 * other.cost_by_age["1"]
+
+
+def test_the_horizon_changes_nothing_that_is_learned():
+    rows, near, far = messy_rows(3000, 0), new_models(), new_models(horizon=100)
+    feed(near, rows)
+    feed(far, rows)
+    assert near.messages(fresh=True, horizon=100)[0].coefficients == latest(far).coefficients
+    assert near.messages(fresh=True)[0].cost_by_age == latest(far).cost_by_age
+
+
+def test_delayed_predictions_survive_chunks_and_restarts():
+    rows, whole, parts = messy_rows(1200, 1), new_models(horizon=40), new_models(horizon=40)
+    expected, found = feed(whole, rows).predictions.tolist(), []
+    for start in range(0, 1200, 37):
+        found += feed(parts, rows[start : start + 37]).predictions.tolist()
+        parts = reopened(parts)
+    assert (found, all_records(parts)) == (expected, all_records(whole))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("streaks", [0, 0.9])
+def test_on_a_steady_stream_saved_coefficients_are_those_of_all_rows(streaks, seed):
+    random = np.random.default_rng(seed)
+    x = autocorrelated(random, (60_000, 3), streaks)
+    y = x @ [-1.2, 0.5, 0] + 3 * autocorrelated(random, len(x), streaks)
+    models = new_models()
+    for end in range(6000, 60_001, 6000):
+        feed(models, columns(x[end - 6000 : end], y[end - 6000 : end]))
+        (message,) = models.messages(fresh=True, horizon=FROZEN)
+        best = sm.OLS(y[:end], sm.add_constant(x[:end])).fit(cov_type="HAC", cov_kwds={"maxlags": 50})
+        assert np.abs((list(message.coefficients.values()) - best.params[1:]) / best.bse[1:]).max() < 3
+
+
+def test_a_file_sorted_by_its_target_is_not_said_to_be_predicted_well():
+    x, y, _ = linear_stream(300, noise=1)
+    order, models = np.argsort(y), new_models()
+    feed(models, columns(x[order], y[order]))
+    (message,) = models.messages(fresh=True, horizon=FROZEN)
+    scored = rmse(message.intercept + x @ list(message.coefficients.values()) - y)
+    assert message.horizon == 100
+    assert 0.5 < np.sqrt(2 * message.cost) / scored < 2.5
