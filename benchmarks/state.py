@@ -14,6 +14,8 @@ from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kafka.service.writer import GZIP_LEVELS, as_batches
+from stream_lr.pipeline.pace import Pace
+from stream_lr.pipeline.stages import Pipeline
 from stream_lr.settings.model import ModelSettings
 from tests.support.saving import Topic
 
@@ -64,18 +66,18 @@ def measure(case):
     settings = ModelSettings(model_per="store" if case.keys else None)
     topic, decoder, before = Topic(), Decoder(), 3 * settings.window_rows * (case.keys or 1)
     models, values = topic.open(settings), case.values(before + case.rate * case.seconds)
-    head = topic.head
+    head, pipeline, began = topic.head, Pipeline(models, Pace(1)), time.time_ns() // 1_000_000
     head.topic, head.offsets = "input", dict.fromkeys(range(PARTITIONS), 10_000_000)
 
     def second(number, rows):
         for batch in decoder.decode(rows):
-            models.learn(batch)
+            pipeline.learn(batch, np.full(len(rows), began + 1000 * number))
         for partition in {row % PARTITIONS for row in range(number, number + min(len(rows), PARTITIONS))}:
             head.offsets[partition] += len(rows)
             head.last_read[partition] = head.offsets[partition] - 1, time.time_ns() // 1_000_000
-        messages = models.publish(fresh=False)
+        messages = pipeline.publish(time.time(), fresh=False)
         for message in messages:
-            message.shard, message.offsets, message.timestamp = 0, head.offsets, time.time()
+            message.shard, message.offsets = 0, head.offsets
         published = [(f"test/{message.key}".encode(), message.to_json()) for message in messages]
         return sum(map(len, rows)), *map(stored_bytes, (topic.commit(), published), GZIP_LEVELS)
 

@@ -33,6 +33,7 @@ class StreamRegressor(base.MiniBatchRegressor):
     cannot be learned, such as one with no target, is counted and left out with a warning. So that a
     misspelling is noticed, a named field that the first frame or the first 100 rows lack gets one too.
     To score a row that misspells a field, or has only unknown ones, raises a ValueError.
+    It predicts for the very next row, unless `horizon` says how many rows go by before labels come.
 
     >>> model = StreamRegressor()
     >>> for area in range(100):
@@ -54,6 +55,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         weight: str | None = None,
         model_per: str | None = None,
         serve: Serve = ModelSettings.serve,
+        horizon: int | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = ModelSettings.learning_rate,
         batch_size: int = ModelSettings.batch_size,
         l2: float = ModelSettings.l2,
@@ -69,7 +71,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.features, self.categorical, self.ordinal, self.ignore = features, categorical, ordinal, ignore
         self.missing, self.degree, self.l2, self.scaling = missing, degree, l2, scaling
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
-        self.window, self.solve_every = window, solve_every
+        self.window, self.solve_every, self.horizon = window, solve_every, horizon
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
@@ -80,6 +82,7 @@ class StreamRegressor(base.MiniBatchRegressor):
             "weight": weight or WEIGHT,
         }
         self._models = Models(ModelSettings(**options), "model")
+        self._models.settings.check_untimed("an estimator")
         self._pipeline = Pipeline(self._models)
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:

@@ -22,11 +22,12 @@ def total(metric: str) -> str:
 def cost_panels() -> list[timeseries.Panel | stat.Panel]:
     cost = graph(
         "Cost",
-        "Half the mean squared error on recent rows, each predicted before it was learned, in the target's "
-        "units squared. A useful model stays well below the two naive references, mean and last. Published "
-        "is what downstream readers get. Keyed models are averaged.",
+        "Half the mean squared error on recent rows, in the target's units squared. Served is a reader's, "
+        "with coefficients a horizon old; the fits are judged on the very next row. A useful model stays "
+        "well below the naive reference mean. Published is what the messages really cost on the rows that "
+        "followed them. Keyed models are averaged.",
         {
-            "{{fit}}": f"avg by (fit) (stream_lr_cost{{{MODEL}}})",
+            "{{fit}}": f"avg by (fit) (stream_lr_cost{{{MODEL}, fit!='blend'}})",
             "{{reference}}": f"avg by (reference) (stream_lr_reference_cost{{{MODEL}}})",
         },
     )
@@ -45,7 +46,7 @@ def cost_panels() -> list[timeseries.Panel | stat.Panel]:
         cost,
         figure(
             "Typical error",
-            "The served fit's root mean squared error, in the target's units.",
+            "A reader's root mean squared error, with coefficients a horizon old, in the target's units.",
             {"RMSE": f"sqrt(2 * {served_cost})"},
         ),
         figure(
@@ -62,7 +63,7 @@ def cost_panels() -> list[timeseries.Panel | stat.Panel]:
         ).decimals(3),
         figure(
             "Served fit",
-            "The fit whose coefficients are published on top, and how many models serve it.",
+            "The blend, or the fit that --serve names, and how many models serve it.",
             {"{{fit}}": f"sum by (fit) (stream_lr_serving_models{{{MODEL}}}) > 0"},
         ).text_mode(styles.BigValueTextMode.VALUE_AND_NAME),
         figure("Rows learned", "Rows learned since the model began.", {"rows": total("samples_total")}),
@@ -72,6 +73,27 @@ def cost_panels() -> list[timeseries.Panel | stat.Panel]:
             {"age": f"time() - max({published})"},
             "s",
         ),
+        graph(
+            "Cost by age",
+            "What a reader pays whose coefficients are so many rows old. If the lines lie far apart, "
+            "a shorter --publish-interval would help.",
+            {"{{age}} rows": f"avg by (age) (stream_lr_cost_by_age{{{MODEL}}})"},
+        ).scale_distribution(logarithmic),
+        graph(
+            "Horizon",
+            "The age, in rows, that the served coefficients are chosen and judged for; a mean over keys.",
+            {"rows": f"avg(stream_lr_horizon_rows{{{MODEL}}})"},
+            "short",
+        ).min(0),
+        graph(
+            "Shares of the blend",
+            "How much of the blend each candidate makes up.",
+            {"{{candidate}}": f"avg by (candidate) (stream_lr_blend_share{{{MODEL}}}) > 0"},
+            "percentunit",
+        )
+        .stacking(common.StackingConfig().mode(styles.StackingMode.NORMAL))
+        .fill_opacity(60)
+        .line_width(0),
     ]
 
 
@@ -115,8 +137,12 @@ def drift_panels() -> list[timeseries.Panel]:
         ),
         graph(
             "Trouble",
-            "Rollbacks of diverging fits so far, and models now worse than the running mean.",
-            {"rollbacks": total("rollbacks_total"), "worse than the mean": total("worse_than_mean_models")},
+            "Rollbacks of diverging fits so far, and models now worse than the running mean, or stale.",
+            {
+                "rollbacks": total("rollbacks_total"),
+                "worse than the mean": total("worse_than_mean_models"),
+                "stale": total("stale_models"),
+            },
             "short",
         )
         .decimals(0)

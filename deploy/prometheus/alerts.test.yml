@@ -86,6 +86,21 @@ tests:
               summary: 2 model(s) of prices serve a fit clearly worse than the exact one.
               runbook: docs/monitoring.md#streamlrlagging
 
+  - name: stale coefficients fire when they last
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_stale_models{model="prices",shard="0"}', values: 1x9 0x9 3x20 0x5}
+    alert_rule_test:
+      - {alertname: StreamLRStale, eval_time: 34m}
+      - alertname: StreamLRStale
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: Readers of 3 model(s) of prices pay well above the reported cost.
+              runbook: docs/monitoring.md#streamlrstale
+      - {alertname: StreamLRStale, eval_time: 42m}
+
   - name: a rollback fires
     interval: 1m
     input_series:

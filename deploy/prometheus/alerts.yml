@@ -63,6 +63,14 @@ groups:
           summary: "{{ $value }} model(s) of {{ $labels.model }} predict worse than the running mean."
           runbook: docs/monitoring.md#streamlrworsethanmean
 
+      - alert: StreamLRStale
+        expr: max by (model, shard) (stream_lr_stale_models) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Readers of {{ $value }} model(s) of {{ $labels.model }} pay well above the reported cost."
+          runbook: docs/monitoring.md#streamlrstale
+
   - name: stream-lr-pipeline
     rules:
       - record: model_shard:stream_lr_consumer_lag_records:sum

@@ -65,13 +65,41 @@ def facts(message: Message) -> list[tuple[str, str]]:
     return found
 
 
+def costs(message: Message) -> dict[str, float | None]:
+    """Of what is served, at its horizon, and of the three fits on the next row."""
+    fits = {name: fit.cost if (fit := message.fits.get(name)) else None for name in FITS}
+    return {"served": message.cost} | fits
+
+
+def cost_age(message: Message) -> int:
+    """The age of the coefficients whose cost the message gives: its horizon, or the oldest yet judged."""
+    horizon, by_age = message.horizon or 1, message.cost_by_age or {}
+    oldest = max(by_age, key=int, default=None)
+    return min(horizon, int(oldest)) if oldest and by_age[oldest] == message.cost else horizon
+
+
+def served_error(message: Message) -> str:
+    age = count(cost_age(message), "row")
+    return f"{message.served}, recent RMSE {_rmse(message.cost)} with coefficients {age} old"
+
+
 def _stream_facts(message: Message) -> list[tuple[str, str]]:
-    error = f"RMSE {_rmse(message.cost)} on recent rows"
+    error = served_error(message)
+    if cost_age(message) < (message.horizon or 1):
+        error += f" (too few rows to judge its horizon of {message.horizon:,})"
     if message.references and message.references.mean is not None:
-        error += f"; predicting the mean gives {_rmse(message.references.mean)}"
-    found = [("Served", f"{message.served}, {error}")]
+        error += f"; the mean gives {_rmse(message.references.mean)}"
+    found = [("Served", error)]
+    if len(by_age := message.cost_by_age or {}) > 1:
+        round_ages = [age for age in by_age if age.startswith("1")]
+        errors = (f"{_rmse(by_age[age], 3)} at {count(int(age), 'row')}" for age in round_ages)
+        found.append(("By age", f"RMSE {', '.join(errors)}"))
+    if (served := message.fits.get(message.served)) and (shares := served.shares):
+        largest = sorted(shares, key=shares.__getitem__, reverse=True)
+        parts = [f"{shares[name]:.0%} {name}" for name in largest if shares[name] >= 0.01]
+        found.append(("Blend", listing(parts, 4)))
     if exact := message.fits.get("exact"):
-        found.append(("Exact", f"{_quality(message, exact)}, on the last {count(exact.rows or 0, 'row')}"))
+        found.append(("Exact", f"{_quality(exact)}, on the last {count(exact.rows or 0, 'row')}"))
     if drift := message.drift:
         found.append(("Drift", f"{drift.verdict}: {drift_detail(message)}"))
         if rise := drift.last_cost_rise:
@@ -83,7 +111,7 @@ def _stream_facts(message: Message) -> list[tuple[str, str]]:
 def _batch_facts(message: Message) -> list[tuple[str, str]]:
     fit = message.fits[message.served]
     assert fit
-    found = [("Training", f"{_quality(message, fit)}, RMSE {_rmse(fit.cost)}, cost {number(fit.cost)}")]
+    found = [("Training", f"{_quality(fit)}, RMSE {_rmse(fit.cost)}, cost {number(fit.cost)}")]
     if test := message.test:
         found.append(("Test", f"R² {number(test.r2, 5)}, RMSE {number(test.rmse)}, MAE {number(test.mae)}"))
     if fit.stopped:
@@ -91,23 +119,25 @@ def _batch_facts(message: Message) -> list[tuple[str, str]]:
     return found
 
 
-def _quality(message: Message, fit: Fit) -> str:
+def _quality(fit: Fit) -> str:
     return f"R² {number(fit.r2, 5)}" + ("" if fit.rank is None else f", rank {fit.rank}")
 
 
-def _rmse(cost: float | None) -> str:
-    return number(None if cost is None else math.sqrt(2 * cost))
+def _rmse(cost: float | None, digits: int = 4) -> str:
+    return number(None if cost is None else math.sqrt(2 * cost), digits)
 
 
 def stream_grid(message: Message, truth: Mapping[str, float] | None = None) -> Grid:
-    """The three fits side by side, after the true coefficients if they are known, else the served ones."""
+    """The served coefficients and the three fits side by side, after the true ones if they are known."""
     exact = message.fits.get("exact")
-    first = [truth.get(name) for name in _names(message)] if truth else _values(message, message)
-    columns = [first, *(_values(message, message.fits.get(name)) for name in FITS)]
-    cells = [[number(value) for value in column] for column in columns]
-    errors = [number(value, 2) for value in _errors(message, exact)]
-    rows = zip(_names(message), *cells, errors, _notes(message, exact), strict=True)
-    return Grid(["term", "truth" if truth else "served", *FITS, "std error", ""], _grouped(message, rows))
+    values = {"truth": [truth.get(name) for name in _names(message)]} if truth else {}
+    values |= {"served": _values(message, message)}
+    values |= {name: _values(message, message.fits.get(name)) for name in FITS}
+    columns = {name: [number(value) for value in column] for name, column in values.items()}
+    if not truth:
+        columns["std error"] = [number(value, 2) for value in _errors(message, exact)]
+    rows = zip(_names(message), *columns.values(), _notes(message, exact), strict=True)
+    return Grid(["term", *columns, ""], _grouped(message, rows))
 
 
 def batch_grid(message: Message) -> Grid:
@@ -135,12 +165,13 @@ def models_grid(messages: Sequence[Message], most: int) -> Grid:
                 printable(message.name if message.key is None else message.key),
                 f"{message.samples:,}",
                 _rmse(message.cost),
+                f"{cost_age(message):,}",
                 number(exact.r2 if exact else None, 3),
                 f"{drift.changes:,}" if drift else "–",
                 f"{drift.verdict} {listing(drift.terms, 2)}".strip() if drift else "",
             ]
         )
-    return Grid(["key", "rows", "RMSE", "R²", "changes", "verdict"], rows)
+    return Grid(["key", "rows", "RMSE", "at age", "R²", "changes", "verdict"], rows)
 
 
 def _grouped(message: Message, rows: Iterable[Sequence[str]]) -> list[list[str]]:

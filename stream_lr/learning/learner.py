@@ -37,6 +37,7 @@ class Learner:
         self.key = key
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
+        self.arrivals: list[int] = []  # The pace of its rows, which the pipeline keeps here to be saved.
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
@@ -142,12 +143,13 @@ class Learner:
             "published": self._published,
             "rejected": self.rejected,
             "skipped": self.skipped,
+            "arrivals": self.arrivals,
         }
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
-        self._published = tuple(state["published"])
+        self._published, self.arrivals = tuple(state["published"]), list(state["arrivals"])
 
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""

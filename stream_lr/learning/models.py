@@ -27,6 +27,8 @@ from stream_lr.settings.model import ModelSettings
 
 BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
 
+Horizon = float | Callable[[Learner], float]  # In rows: of all the models, or of each.
+
 
 @dataclass
 class Outcome:
@@ -185,20 +187,23 @@ class Models:
             Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail)
         )
 
-    def publish(self, *, fresh: bool, first_version: int = 1, horizon: float = 1) -> list[Message]:
+    def publish(self, *, fresh: bool, first_version: int = 1, horizon: Horizon = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
         due = [learner for key in self._maybe_due if (learner := self.learners[key]).is_due(fresh=fresh)]
         messages = [
-            learner.publish(fresh=fresh, first_version=first_version, horizon=horizon) for learner in due
+            learner.publish(fresh=fresh, first_version=first_version, horizon=_rows(horizon, learner))
+            for learner in due
         ]
         self.unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
         return self.seen.mark(messages)
 
-    def messages(self, *, fresh: bool, horizon: float = 1) -> list[Message]:
+    def messages(self, *, fresh: bool, horizon: Horizon = 1) -> list[Message]:
         """Every model that has learned a row, as it stands."""
         learners = [learner for learner in self.learners.values() if learner.regression.samples]
-        return self.seen.mark([learner.message(fresh=fresh, horizon=horizon) for learner in learners])
+        return self.seen.mark(
+            [learner.message(fresh=fresh, horizon=_rows(horizon, learner)) for learner in learners]
+        )
 
     def remove(self, key: str) -> None:
         """Forget a key's model. Its next row, if any, begins a new one."""
@@ -231,6 +236,10 @@ class Models:
         learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]
         self.learners = {learner.key: learner for learner in sorted(learners, key=attrgetter("number"))}
         self._maybe_due = dict.fromkeys(self.learners)
+
+
+def _rows(horizon: Horizon, learner: Learner) -> float:
+    return horizon(learner) if callable(horizon) else horizon
 
 
 def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:

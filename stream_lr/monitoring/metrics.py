@@ -7,6 +7,7 @@ from typing import get_args
 
 from prometheus_client import Metric
 
+from stream_lr.kernels.candidates.table import NAMES as CANDIDATES
 from stream_lr.monitoring.summary import Series, ShardSummary
 from stream_lr.rows.batch import Reason
 from stream_lr.scoring.message import Message, Verdict
@@ -14,16 +15,23 @@ from stream_lr.scoring.message import Message, Verdict
 PREFIX = "stream_lr_"
 MAX_TERMS = 50
 MAX_KEYED_TERMS = 10
-FITS = ("sgd", "minibatch", "exact")
+FITS = ("blend", "sgd", "minibatch", "exact")
 
 CATALOGUE = {
     # A shard's models together.
-    "cost": ("gauge", "Half the mean squared error on recent rows, predicted before they were learned."),
+    "cost": (
+        "gauge",
+        "Half the mean squared error on recent rows: served at the horizon, fits on the next row.",
+    ),
+    "cost_by_age": ("gauge", "The cost of served coefficients that are so many rows old."),
+    "horizon_rows": ("gauge", "The age, in rows, that the served coefficients are chosen and judged for."),
+    "blend_share": ("gauge", "A candidate fit's share of the blend."),
     "reference_cost": ("gauge", "The cost of the running mean, the last target and the last published fit."),
     "excess_cost": ("gauge", "A gradient fit's cost above the exact fit's."),
     "r_squared": ("gauge", "The share of the target's variance that the exact fit explains in its window."),
     "serving_models": ("gauge", "Models that serve this fit."),
     "worse_than_mean_models": ("gauge", "Models whose served cost is over 10% above the running mean's."),
+    "stale_models": ("gauge", "Models whose published coefficients cost over 50% more than the served cost."),
     "drift_verdict": ("gauge", "Models with this verdict."),
     "drift_changes": ("counter", "Times that a model's relationship changed."),
     "cost_rises": ("counter", "Times that a model's cost rose, since this instance took the shard."),
@@ -57,16 +65,8 @@ CATALOGUE = {
 _ALWAYS: list[Series] = [
     *(("drift_verdict", "verdict", verdict) for verdict in get_args(Verdict)),
     *(("serving_models", "fit", fit) for fit in FITS),
-    *zip(
-        (
-            "worse_than_mean_models",
-            "drift_changes",
-            "rollbacks",
-            "outliers",
-            "filled_cells",
-            "overflowed_cells",
-        )
-    ),
+    *zip(("worse_than_mean_models", "stale_models", "drift_changes", "rollbacks")),
+    *zip(("outliers", "filled_cells", "overflowed_cells")),
 ]
 
 
@@ -108,6 +108,10 @@ def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
     means = {series: sum(values) / len(values) for series, values in known.items()}
     for (name, *label), value in {**means, **counts}.items():
         scrape.add(name, value, shard=shard, **({label[0]: label[1]} if label else {}))
+    if blends := [model.shares for model in summary.models.values() if model.shares]:
+        for name in CANDIDATES:
+            share = sum(shares.get(name, 0) for shares in blends) / len(blends)
+            scrape.add("blend_share", share, shard=shard, candidate=name)
 
 
 def add_model(scrape: Scrape, shard: str, message: Message) -> None:

@@ -10,6 +10,7 @@ from stream_lr.scoring.message import Message
 
 # Costs on recent rows are noisy, so a model is worse than the mean only by a clear margin.
 WORSE_THAN_MEAN = 1.1
+STALE, NEGLIGIBLE = 1.5, 1e-3  # Times the served cost, and the mean's.
 
 Series = tuple[str, ...]  # A metric's name, and then its label and that label's value, if it has one.
 
@@ -18,6 +19,7 @@ class ModelSummary(NamedTuple):
     means: Mapping[Series, float | None]  # A shard's series is the mean over the models that know it.
     # These are summed. Alerts rest on them: unlike a mean, a count moves when one model in thousands fails.
     counts: Mapping[Series, int]
+    shares: Mapping[str, float]  # In its blend.
     rise_noticed_at: int  # The model's sample count when its latest rise in cost was first reported.
 
 
@@ -40,7 +42,8 @@ def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
         if rise and rise.samples > noticed_at:
             noticed_at = message.samples
             cost_rises += before is not None  # A restored model's rise is old news.
-        models[message.key] = ModelSummary(_means(message), _counts(message), noticed_at)
+        shares = blend.shares if (blend := message.fits.get("blend")) else None
+        models[message.key] = ModelSummary(_means(message), _counts(message), shares or {}, noticed_at)
     times = [before.published_at if before else None, *(message.timestamp for message in report.messages)]
     published_at = max(filter(None, times), default=None)
     return ShardSummary(report._replace(messages=()), models, cost_rises, published_at)
@@ -53,16 +56,20 @@ def _means(message: Message) -> dict[Series, float | None]:
             means["cost", "fit", name], means["excess_cost", "fit", name] = fit.cost, fit.excess_cost
     for name, cost in asdict(message.references).items() if message.references else ():
         means["reference_cost", "reference", name] = cost
+    means |= {("cost_by_age", "age", age): cost for age, cost in (message.cost_by_age or {}).items()}
+    means["horizon_rows",] = message.horizon
     return means | {("r_squared",): exact.r2 if (exact := message.fits.get("exact")) else None}
 
 
 def _counts(message: Message) -> dict[Series, int]:
     verdict = message.drift.verdict if message.drift else "warming_up"
     mean = message.references.mean if message.references and verdict != "warming_up" else None
+    cost, published = message.cost or 0, (message.references and message.references.published) or 0
     return {
         ("drift_verdict", "verdict", verdict): 1,
         ("serving_models", "fit", message.served): 1,
-        ("worse_than_mean_models",): mean is not None and (message.cost or 0) > WORSE_THAN_MEAN * mean,
+        ("worse_than_mean_models",): mean is not None and cost > WORSE_THAN_MEAN * mean,
+        ("stale_models",): mean is not None and published > STALE * cost + NEGLIGIBLE * mean,
         ("drift_changes",): message.drift.changes if message.drift else 0,
         ("rollbacks",): sum(fit.rollbacks or 0 for fit in message.fits.values() if fit),
         ("outliers",): message.outliers or 0,

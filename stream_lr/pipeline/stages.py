@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models, Outcome
+from stream_lr.pipeline.pace import Pace
 from stream_lr.rows.batch import Batch, Reason
 from stream_lr.scoring.message import Message
 
@@ -21,14 +23,18 @@ class Report(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, models: Models, survey: Survey | None = None) -> None:
+    def __init__(self, models: Models, horizon: float | Pace = 1, survey: Survey | None = None) -> None:
+        """`horizon` is for messages, unless the settings give one in rows."""
         self.models = models
         self.survey = survey or Survey(models.settings)
+        self._horizon = horizon
         self._surveying = True
 
-    def learn(self, batch: Batch) -> Outcome:
-        """The stages, in order."""
+    def learn(self, batch: Batch, times: Ints | None = None) -> Outcome:
+        """The stages, in order. `times` has each origin's timestamp, if the rows came in records."""
         outcome = self.models.learn(batch)
+        if times is not None and isinstance(self._horizon, Pace):
+            self._horizon.count(self.models, batch.rows, outcome.learned, times[batch.origins])
         if self._surveying or outcome.rejections:
             self.survey.add(batch, outcome.rejections)
         return outcome
@@ -42,11 +48,12 @@ class Pipeline:
 
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""
-        return _stamped(self.models.publish(fresh=fresh, first_version=first_version), now)
+        messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self._horizon)
+        return _stamped(messages, now)
 
     def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:
         """Every model as it stands."""
-        return _stamped(self.models.messages(fresh=fresh), now)
+        return _stamped(self.models.messages(fresh=fresh, horizon=self._horizon), now)
 
     def report(self, messages: Sequence[Message]) -> Report:
         models = self.models

@@ -8,6 +8,7 @@ import msgspec
 
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
+from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Step
 from stream_lr.pipeline.rejected import FULL_BYTES, Rejected
 from stream_lr.pipeline.stages import Pipeline, Report
@@ -64,7 +65,8 @@ class Trainer:
         """`proven` tells whether another shard has learned a row with these settings."""
         self._store = Store(saved, model, service.name)
         self.models, self.offsets = self._store.models, saved.head.offsets
-        self._decoder, self._pipeline = Decoder(model), Pipeline(self.models)
+        self._decoder = Decoder(model)
+        self._pipeline = Pipeline(self.models, Pace(model.horizon_seconds or service.publish_interval))
         self._rejected = Rejected(service.topic)
         self._head = msgspec.structs.replace(saved.head, topic=service.topic)
         self._name, self._shard, self._proven = service.name, shard, proven
@@ -102,7 +104,7 @@ class Trainer:
                 _TOO_LARGE.at(each.origin) if values[each.origin] is OVERSIZED else each
                 for each in batch.rejections
             ]
-            if rejections := self._pipeline.learn(batch).rejections:
+            if rejections := self._pipeline.learn(batch, step.records.timestamps[first:]).rejections:
                 self._rejected.add(step, first, rejections)
                 self._log_new_reasons(step, first, rejections)
             if self._pipeline.survey.rows >= TRIAL_RECORDS:

@@ -80,7 +80,9 @@ class LearnSettings:
 
     json: bool = option(False, help="Print the final message, a line for each model.")
     predictions: Path | None = option(
-        None, help="Write each learned row's prediction, made before learning it.", metavar="OUT.csv"
+        None,
+        help="Write each learned row's prediction: just before it, or --horizon rows before.",
+        metavar="OUT.csv",
     )
     history: Path | None = option(None, help="Write the message at every solve.", metavar="OUT.jsonl")
     state: Path | None = option(

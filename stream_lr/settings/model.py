@@ -1,6 +1,7 @@
 """What to learn and how: the settings shared by `run`, `learn`, `fit` and the river estimator."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
@@ -13,6 +14,10 @@ Scaling = Literal["standard", "range", "none"]
 
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_DURATION = re.compile(r"(\d*\.?\d+) ?(m|(?i:ms|s|min|h|d))", re.ASCII)  # 10M might mean millions, or months.
+_LONGEST_HORIZON = 10**9  # Rows or seconds.
 
 
 class Ordinal(NamedTuple):
@@ -47,7 +52,10 @@ class ModelSettings:
     )
     serve: Serve = option("auto", help="The fit to publish on top; auto blends those that predict best.")
     horizon: int | str = option(
-        "auto", help="How old the coefficients are when they are used.", metavar="auto|ROWS|DURATION"
+        "auto",
+        help="How old the coefficients are when they are used: rows or, for run, a time such as 90s, 10m, "
+        "24h or 7d. auto is a publish interval for run, and for learn the longest that its rows can judge.",
+        metavar="auto|ROWS|DURATION",
     )
     learning_rate: float | Literal["auto"] = option(
         "auto", help="A number takes the textbook step at that rate.", metavar="auto|NUMBER"
@@ -76,7 +84,18 @@ class ModelSettings:
 
     @property
     def horizon_rows(self) -> int | None:
-        return self.horizon if isinstance(self.horizon, int) else None
+        return int(text) if (text := str(self.horizon).strip()).isdecimal() else None
+
+    @property
+    def horizon_seconds(self) -> float | None:
+        found = _DURATION.fullmatch(str(self.horizon).strip())
+        return float(found[1]) * _SECONDS[found[2].lower()] if found else None
+
+    def check_untimed(self, source: str) -> None:
+        if self.horizon_seconds:
+            raise SettingsError(
+                f"--horizon {self.horizon} needs times, and the rows of {source} have none; give it in rows."
+            )
 
     @property
     def window_rows(self) -> int:
@@ -92,6 +111,12 @@ class ModelSettings:
             value = getattr(self, name)
             if value is not None and not floor <= value < math.inf:
                 raise SettingsError(f"--{name.replace('_', '-')} must be at least {floor}, not {value}.")
+        horizon = self.horizon_rows or self.horizon_seconds or 0
+        if str(self.horizon).strip().lower() != "auto" and not 0 < horizon <= _LONGEST_HORIZON:
+            raise SettingsError(
+                f"--horizon must be auto, 1 to {_LONGEST_HORIZON:,} rows, or a time such as 500ms, 90s, 10m, "
+                f"24h or 7d, not {self.horizon}."
+            )
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")

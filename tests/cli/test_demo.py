@@ -23,8 +23,8 @@ def test_piped_it_prints_plain_lines_and_catches_the_change(cli):
     assert {verdict for _, verdict in changed} == {"changed (area)"}
     assert 10_000 < changed[0][0] < 13_200
     assert verdicts[-1] == ("20,000", "steady")
-    truth, *fits = map(float, re.search(r"^area +(.*)$", out, re.MULTILINE)[1].split()[:4])
-    assert (truth, fits) == (3.6, pytest.approx([3.6] * 3, abs=0.15))
+    truth, *fits = map(float, re.search(r"^area +(.*)$", out, re.MULTILINE)[1].split()[:5])
+    assert (truth, fits) == (3.6, pytest.approx([3.6] * 4, abs=0.15))
     assert "stream-lr run" in out.splitlines()[-1]
 
 

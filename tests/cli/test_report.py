@@ -28,7 +28,7 @@ def test_the_page_of_a_stream_that_changes(cli):
     cli("demo", "--save", "sales.csv")
     message = cli("learn", "sales.csv", "--target", "price", "--report", "r.html", "--json").message
     page = Page("r.html")
-    assert page.texts["h3"] == ["Cost", "Coefficient paths", "Predictions", "Coefficients"]
+    assert page.texts["h3"] == ["Cost", "Cost by age", "Coefficient paths", "Predictions", "Coefficients"]
     assert {"change caught", "its 95% interval", "area", "Residuals"} <= set(page.texts["text"])
     assert f"row {message['drift']['last_change']['samples']:,} (area)" in " ".join(page.texts["p"])
     cells = page.texts["td"]
@@ -59,7 +59,7 @@ def test_keyed_models_are_all_listed(cli, write_csv):
     write_csv("in.csv", {"shop": rows % 5, "y": np.ones(60)})
     assert cli("learn", "in.csv", "--model-per", "shop", "--report", "r.html").status == 0
     page = Page("r.html")
-    assert page.texts["td"][:30:6] == list("01234")
+    assert page.texts["td"][:35:7] == list("01234")
     assert page.texts["h2"] == [f"model/{key}" for key in range(4)]
 
 

@@ -94,7 +94,7 @@ def stack(broker, tmp_path_factory):
 
         start("prometheus", prometheus.command)
         services = {kind: start(kind, container_command("stream-lr"), environments[kind]) for kind in names}
-        backlog = [*container_command("producer"), "--samples", "12000", "--rate", "20000"]
+        backlog = ["stream-lr", "produce", "--demo", "--samples", "12000", "--rate", "20000"]
         subprocess.run(backlog, env=producing, check=True)
         producer = start("producer", container_command("producer"), producing)
 

@@ -124,7 +124,7 @@ def cases(broker, tmp_path_factory):
     folder, made, cuts = tmp_path_factory.mktemp("models"), {}, []
 
     def add(name, topics, prepare, partitions=1, **options):
-        model = Deployment(broker.bootstrap_servers, folder, partitions, **options)
+        model = Deployment(broker.bootstrap_servers, folder, partitions, horizon=1, **options)
         model.send(FIRST)
         model.catch_up()
         prepare(model)
@@ -187,7 +187,7 @@ def write_as_a_stranger(model):
 
 @pytest.fixture(scope="module")
 def uninterrupted(broker, cases, tmp_path_factory):
-    model = Deployment(broker.bootstrap_servers, tmp_path_factory.mktemp("model"))
+    model = Deployment(broker.bootstrap_servers, tmp_path_factory.mktemp("model"), horizon=1)
     model.send(ROWS)
     return fitted(model.catch_up())
 

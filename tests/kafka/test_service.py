@@ -50,11 +50,13 @@ async def test_learns_three_partitions_and_sets_garbage_aside(deploy):
 
 def test_a_real_data_set_gives_the_same_model_as_the_file(deploy, tmp_path):
     rows = [features | {"approval": target} for features, target in datasets.TrumpApproval()]
-    model = deploy(target="approval")
+    model = deploy(target="approval", horizon=20)
     model.send(rows)
     message = model.catch_up()
     assert message["samples"] == 1001
-    assert fitted(message) == fitted(learn_file(tmp_path / "rows.jsonl", rows, "--target", "approval"))
+    assert fitted(message) == fitted(
+        learn_file(tmp_path / "rows.jsonl", rows, "--target", "approval", "--horizon", "20")
+    )
 
 
 def test_sigterm_publishes_what_was_only_committed(deploy):

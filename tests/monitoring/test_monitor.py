@@ -17,6 +17,7 @@ from stream_lr.pipeline.stages import Report
 from stream_lr.rows.batch import Reason, batch_from_columns
 from stream_lr.scoring.message import Change, CostRise, Drift, Fit, References
 from stream_lr.settings.model import ModelSettings
+from tests.support.driver import Driver
 from tests.support.programs import require
 from tests.support.published import message
 
@@ -76,7 +77,10 @@ def test_a_model_is_exported_as_its_message_says(monitor):
         "lagging": 0,
         "changed": 1,
     }
-    assert by("fit", series(monitor, "serving_models")) == {"sgd": 1, "minibatch": 0, "exact": 0}
+    assert by("fit", series(monitor, "serving_models")) == {"blend": 0, "sgd": 1, "minibatch": 0, "exact": 0}
+    assert by("age", series(monitor, "cost_by_age")) == {"1": 0.3, "10": 0.5}
+    shares = by("candidate", series(monitor, "blend_share"))
+    assert (shares["sgd"], shares["exact"], shares["minibatch"], sum(shares.values())) == (0.25, 0.75, 0, 1)
     assert by("term", series(monitor, "term_changed")) == {"a": 0, "b": 1}
     assert by("reason", series(monitor, "rejected_total")) == dict.fromkeys(Reason, 0) | {"no_target": 9}
     assert by("partition", series(monitor, "consumer_lag_records")) == {"0": 11, "1": 0}
@@ -88,6 +92,7 @@ def test_a_model_is_exported_as_its_message_says(monitor):
     single = {
         "samples_total": 120,
         "skipped_total": 8,
+        "horizon_rows": 10,
         "r_squared": 0.9,
         "drift_changes_total": 3,
         "rollbacks_total": 2,
@@ -160,11 +165,12 @@ def test_real_trouble_moves_what_its_alert_reads(monitor, options, slope, noise,
         "risen": value(monitor, "cost_rises_total"),
         "diverging": value(monitor, "rollbacks_total"),
         "lagging": value(monitor, "drift_verdict", verdict="lagging"),
+        "stale": value(monitor, "stale_models"),
         "worse": value(monitor, "worse_than_mean_models"),
     }
     alarms = {name for name, count in read.items() if count}
     assert series(monitor, key="11") == []
-    assert moved <= alarms <= moved | ({"risen"} if moved == {"changed"} else set())
+    assert moved <= alarms <= moved | ({"risen", "stale"} if moved == {"changed"} else set())
 
 
 def test_the_terms_of_a_wide_model_are_capped(monitor):
@@ -179,6 +185,16 @@ def test_the_terms_of_a_wide_model_are_capped(monitor):
 def test_worse_than_the_mean_needs_a_margin_and_a_warm_model(monitor, verdict, cost, worse):
     report(monitor, message(verdict=verdict, cost=cost))
     assert value(monitor, "worse_than_mean_models") == worse
+
+
+@pytest.mark.parametrize(("times", "stale"), [(np.arange(3000) / 100, 0), (np.arange(3000), 1)])
+def test_coefficients_are_stale_when_published_more_rarely_than_the_horizon_says(monitor, times, stale):
+    """Each message stands for 100 rows. The timestamps say either so, or that it stands for one."""
+    model, walk = Driver(window=256), np.random.default_rng(0).normal(size=3000).cumsum()
+    for start in range(0, 3000, 100):
+        model.send([{"y": y} for y in walk[start : start + 100]], times=times[start : start + 100]).advance(1)
+    monitor.update_shard(0, model.trainer.report())
+    assert value(monitor, "stale_models") == stale
 
 
 def test_a_rise_in_cost_counts_once_though_its_position_moves(monitor):

@@ -13,6 +13,8 @@ from tests.support.streams import encode, fitted, make_rows
 
 BAD_EVERY = 97
 
+HORIZON = "20"  # A file has no timestamps to take one from.
+
 
 def endless_values(keys=0, bad=True):
     """Rows with late levels, gaps and changes of slope; among them, garbage and tombstones."""
@@ -105,12 +107,12 @@ def kill_repeatedly(model, folder, kills, seed, rate=2000, on_kill=lambda number
     chance = random.Random(seed)
     with Flow(model, endless_values(), rate) as flow:
         for number in range(1, kills + 1):
-            instance = model.start(publish_interval=0.01, session_timeout=1)
+            instance = model.start(publish_interval=0.01, session_timeout=1, horizon=HORIZON)
             instance.wait_for_log("Joining the consumer group" if number % 5 == 3 else "Learning shard")
             time.sleep(chance.uniform(0, 0.6))  # The random moment.
             instance.kill()
             on_kill(number)
-    last = model.start(exit_when_caught_up=True)
+    last = model.start(exit_when_caught_up=True, horizon=HORIZON)
     assert last.wait() == 0, last.log
 
     messages = model.published()
@@ -121,7 +123,7 @@ def kill_repeatedly(model, folder, kills, seed, rate=2000, on_kill=lambda number
         garbage=len(flow.garbage),
         versions=len(messages),
         aborted=len(model.read("state", isolation="read_uncommitted")) - len(model.read("state")),
-        identical=fitted(final) == fitted(learn_file(folder / "rows.jsonl", flow.rows)),
+        identical=fitted(final) == fitted(learn_file(folder / "rows.jsonl", flow.rows, "--horizon", HORIZON)),
         counts_add_up=(final["samples"], final["rejected"], final["skipped"]) == counts,
         rejected_once=sorted(record.value() for record in model.read("rejected")) == flow.garbage,
         versions_grow=versions_only_grow(messages),

@@ -99,14 +99,12 @@ def _show_lines(screen: Console, frames: Iterable[Message], sales: Sales, rows: 
             changed = True
         verdict = message.drift.verdict if message.drift else ""
         if told != (told := (message.samples * 10 // rows, verdict)):
-            costs = "  ".join(
-                f"{name} {number(fit.cost if fit else None, 3):>6}" for name, fit in message.fits.items()
-            )
+            costs = "  ".join(f"{name} {number(cost, 3):>5}" for name, cost in summary.costs(message).items())
             moved = f" ({listing(message.drift.terms)})" if message.drift and message.drift.terms else ""
             screen.print(f"row {message.samples:>7,}  cost: {costs}  {verdict}{moved}")
     screen.line()
     screen.print(table(summary.stream_grid(message, sales.truth(rows - 1)), screen.width))
-    screen.print(f"\n{_story(message, sales, rows)}")
+    screen.print(f"\nServed {summary.served_error(message)}.\n{_story(message, sales, rows)}")
 
 
 def _story(message: Message, sales: Sales, rows: int) -> str:
@@ -122,7 +120,7 @@ def _story(message: Message, sales: Sales, rows: int) -> str:
     if message.samples > sales.era_rows:
         return _change(sales)
     if message.samples <= rows // 10:
-        return "Three fits learn the price of flats, a sale at a time, from nothing."
+        return "The fits learn the price of flats, a sale at a time; a blend of them is served."
     if message.samples <= sales.era_rows * 0.7:
         return f"The noise alone costs {number(NOISE**2 / 2, 3)}: in the long run, no fit can do better."
     return f"At row {sales.era_rows:,} the market will change, and nobody will tell the model."

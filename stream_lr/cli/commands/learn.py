@@ -12,6 +12,7 @@ from stream_lr.cli.warming import announcing_compiles
 from stream_lr.errors import StreamLRError
 from stream_lr.learning.footprint import check_memory
 from stream_lr.learning.models import Models, Outcome, warm_up
+from stream_lr.learning.serving.reading import FROZEN
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch
 from stream_lr.scoring.message import Message
@@ -23,16 +24,17 @@ from stream_lr.state.file import load_models, save_models
 def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSettings) -> None:
     outputs = {f"--{name}": getattr(settings, name) for name in ("predictions", "history", "state", "report")}
     check_outputs({"the input": path}, outputs)
+    model.check_untimed("a file")
     check_memory(model)
     with announcing_compiles():
         reading = Reading(path, model, file)
         warm_up(keyed=bool(model.model_per))
     with ExitStack() as files:
-        recorder = _Recorder(settings, files)
+        recorder = _Recorder(model, settings, files)
         models = _open_models(model, settings, recorder)
-        pipeline = Pipeline(models, survey := reading.survey)
+        pipeline = Pipeline(models, FROZEN, survey := reading.survey)
         for batch in reading.batches():
-            recorder.add_outcome(batch, pipeline.learn(batch))
+            recorder.add_outcome(batch, pipeline.learn(batch), models)
         # A file of deletes alone has done its job.
         if not models.samples or (not survey.used and (survey.rejected.counts or not survey.skipped)):
             raise StreamLRError(survey.nothing_learned())
@@ -48,12 +50,12 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
 class _Recorder:
     """Writes --predictions, --history and --report."""
 
-    def __init__(self, settings: LearnSettings, files: ExitStack) -> None:
+    def __init__(self, model: ModelSettings, settings: LearnSettings, files: ExitStack) -> None:
         self._predictions, self._history, self._report = (
             files.enter_context(replacing(path)) if path else None
             for path in (settings.predictions, settings.history, settings.report)
         )
-        self._trace = Trace()
+        self._trace = Trace(model)
         if self._predictions:
             self._predictions.write(b"row,actual,prediction\n")
 
@@ -63,13 +65,13 @@ class _Recorder:
         if self._report:
             self._trace.add(message)
 
-    def add_outcome(self, batch: Batch, outcome: Outcome) -> None:
+    def add_outcome(self, batch: Batch, outcome: Outcome, models: Models) -> None:
         if self._predictions:
             columns = (batch.origins[outcome.learned], outcome.targets, outcome.predictions)
             lines = map("{},{!r},{!r}\n".format, *(column.tolist() for column in columns))
             self._predictions.write("".join(lines).encode())
         if self._report:
-            self._trace.pairs.add(outcome.predictions, outcome.targets)
+            self._trace.add_rows(batch.rows, outcome, models)
 
     def write_report(self, source: str, messages: list[Message], warnings: list[str]) -> None:
         if self._report:

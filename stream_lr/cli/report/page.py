@@ -8,7 +8,7 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.cli import summary
 from stream_lr.cli.report import plots
-from stream_lr.cli.report.trace import Pairs, Path, Trace
+from stream_lr.cli.report.trace import MAX_PAIRS, Pairs, Path, Trace
 from stream_lr.cli.text import count, listing, printable
 from stream_lr.scoring.message import Message
 
@@ -36,7 +36,7 @@ tr > :first-child { padding-left: 0; white-space: normal; min-width: 8rem }
 
 def learn_report(source: str, messages: Sequence[Message], trace: Trace, warnings: Sequence[str]) -> bytes:
     with plots.style():
-        scatter = _scatter(trace.pairs, messages[0].target, "Each row was predicted before it was learned.")
+        scatter = _scatter(trace.pairs, messages[0].target, _how_predicted(messages, trace))
         if len(messages) == 1:
             course = _course(messages[0], trace.paths[messages[0].key])
             parts = [*course[:-1], scatter, course[-1]]
@@ -67,6 +67,19 @@ def fit_report(source: str, message: Message, pairs: Pairs, costs: Floats, warni
     return _page(source, [message], warnings, parts)
 
 
+def _how_predicted(messages: Sequence[Message], trace: Trace) -> str:
+    if rows := trace.settings.horizon_rows:
+        how = f"Each row was predicted with coefficients at least {count(rows, 'row')} old."
+    elif len(messages) == 1:
+        how = (
+            "Each row was predicted as a saved model would: with coefficients at least "
+            f"{count(messages[0].horizon or 1, 'row')} old by the end, and younger before."
+        )
+    else:
+        how = "Each row of the models below was predicted with coefficients at least its model's horizon old."
+    return f"{how} The RMSE is of the last rows only."
+
+
 def _models(messages: Sequence[Message], detailed: int) -> str:
     grid = summary.models_grid(messages, _MAX_TABLE_MODELS)
     which = "All" if len(grid.rows) == len(messages) else f"The {len(grid.rows)} largest"
@@ -75,7 +88,10 @@ def _models(messages: Sequence[Message], detailed: int) -> str:
 
 
 def _course(message: Message, path: Path) -> list[str]:
-    cost = "Half the mean squared error on recent rows, each predicted before it was learned."
+    cost = (
+        "Half the mean squared error on recent rows. The fits are judged on the very next row, and what is "
+        f"served as a reader finds it: {count(message.horizon or 1, 'row')} later, by the end."
+    )
     changes = [f"row {row:,} ({listing(terms, 3)})" for row, terms in path.changes.items()]
     if changes:
         cost += f" Changes caught: {listing(changes, _MAX_LISTED_CHANGES)}."
@@ -86,16 +102,23 @@ def _course(message: Message, path: Path) -> list[str]:
     return [
         _facts(message),
         _section("Cost", cost, plots.cost_curve(path)),
+        *_by_age(message),
         _section("Coefficient paths", terms, plots.coefficient_paths(path, message)),
         _section("Coefficients", last, _table(summary.stream_grid(message))),
     ]
 
 
+def _by_age(message: Message) -> list[str]:
+    note = "What a reader paid on recent rows, by the age of the coefficients that were served for that age."
+    enough = len(message.cost_by_age or ()) > 1
+    return [_section("Cost by age", note, plots.cost_by_age(message))] if enough else []
+
+
 def _scatter(pairs: Pairs, target: str, note: str) -> str:
-    if not pairs.total:
+    if not (shown := len(pairs.columns()[0])):
         return ""
-    if (shown := len(pairs.columns()[0])) < pairs.total:
-        note += f" Shown are {shown:,} of {pairs.total:,}, picked at random."
+    if shown < pairs.total:
+        note += f" Shown are {shown:,} of {pairs.total:,}{', picked at random' * (shown == MAX_PAIRS)}."
     note += " The wildest few may lie off the axes."
     return _section("Predictions", note, plots.predictions_and_residuals(pairs, target))
 

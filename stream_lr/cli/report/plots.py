@@ -10,7 +10,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from stream_lr.arrays import Floats
 from stream_lr.cli.report.trace import Pairs, Path
@@ -21,6 +21,7 @@ from stream_lr.scoring.message import Message
 MAX_PLOTTED_TERMS = 12
 
 _BLUE, _PURPLE, _GREEN, _ORANGE, _GREY = "#0072b2", "#b5599b", "#009e73", "#d55e00", "#8a919c"
+_INK = "#1c2330"
 _WIDTH = 10.0
 _Z95 = 1.96
 _COMMAS = FuncFormatter(lambda value, _: f"{value:,.10g}")
@@ -48,11 +49,29 @@ def cost_curve(path: Path) -> str:
     rows = np.array([snapshot.samples for snapshot in path.snapshots])
     costs = np.array([snapshot.costs for snapshot in path.snapshots])
     axes.plot(rows, costs[:, -1], color=_GREY, linestyle=":", label="predicting the mean")
-    for column, (name, colour) in enumerate(zip(FITS, (_BLUE, _PURPLE, _GREEN), strict=True)):
+    for column, (name, colour) in enumerate(zip(FITS, (_BLUE, _PURPLE, _GREEN), strict=True), 1):
         axes.plot(rows, costs[:, column], color=colour, label=name)
+    axes.plot(rows, costs[:, 0], color=_INK, linewidth=1.6, label="served")
     _cost_axis(axes, costs, "rows learned")
     _mark_changes(axes, path, labelled=True)
-    figure.legend(loc="outside upper right", ncols=5)
+    figure.legend(loc="outside upper right", ncols=6)
+    return _svg(figure)
+
+
+def cost_by_age(message: Message) -> str:
+    figure = Figure((_WIDTH, 2.0), layout="constrained")
+    axes = figure.subplots()
+    ages, costs = np.array([(int(age), cost) for age, cost in (message.cost_by_age or {}).items()]).T
+    axes.plot(ages, costs, "o-", color=_INK, markersize=4, label="served")
+    for age, cost in zip(ages, costs, strict=True):
+        axes.annotate(number(cost, 3), (age, cost), (0, 6), textcoords="offset points", ha="center")
+    axes.axvline(message.horizon or 1, color=_ORANGE, linewidth=0.8, label="horizon")
+    axes.set(xscale="log", xlabel="age in rows, log scale", ylabel="cost", ylim=(0, 1.25 * costs.max() or 1))
+    axes.xaxis.set(
+        major_locator=FixedLocator(ages.tolist()), major_formatter=_COMMAS, minor_locator=NullLocator()
+    )
+    axes.yaxis.set_major_formatter(_COMMAS)
+    figure.legend(loc="outside upper right", ncols=2)
     return _svg(figure)
 
 
@@ -91,7 +110,7 @@ def _draw_path(axes: Axes, path: Path, term: int) -> None:
     ).T
     exact = np.where(np.isnan(errors), np.nan, exact)
     low, high = exact - _Z95 * errors, exact + _Z95 * errors
-    axes.plot(rows, served, color="#1c2330", linewidth=0.9, label="served", zorder=3)
+    axes.plot(rows, served, color=_INK, linewidth=0.9, label="served", zorder=3)
     axes.plot(rows, exact, color=_GREEN, label="exact fit")
     axes.fill_between(rows, low, high, color=_GREEN, alpha=0.2, linewidth=0, label="its 95% interval")
     _mark_changes(axes, path, labelled=False)

@@ -1,23 +1,33 @@
 """What a report needs from a run, in bounded memory however long the file is."""
 
+from collections import defaultdict
+from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from stream_lr.arrays import Floats
-from stream_lr.cli.summary import FITS
+from stream_lr.arrays import Floats, Ints
+from stream_lr.cli.summary import costs
+from stream_lr.learning.models import Models, Outcome
+from stream_lr.rows.columns import Rows, take_rows
+from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
+from stream_lr.scoring.model import Model
+from stream_lr.settings.model import ModelSettings
 
 MAX_TRACED_MODELS = 4
 _MAX_SNAPSHOTS = 400
-_MAX_PAIRS = 2000
+MAX_PAIRS = 2000
+_HELD_IN_A_HORIZON = 16
+_HORIZON_GROWTH = 10  # The most that a file's horizon grows by at a time.
 
 
 class Snapshot(NamedTuple):
     """Coefficients are in the order of the terms, after the intercept. What is unknown is NaN."""
 
     samples: int
-    costs: Floats  # Of FITS, and then of predicting the mean.
+    costs: Floats  # Of what was served, of the three fits, and of predicting the mean.
     served: Floats
     exact: Floats
     errors: Floats
@@ -56,7 +66,8 @@ class Pairs:
         pool = np.vstack(
             [self._kept, np.column_stack([self._random.random(size), rows, predictions, targets])]
         )
-        self._kept = pool[np.argsort(pool[:, 0])[:_MAX_PAIRS]]
+        pool = pool[np.isfinite(pool[:, 2])]
+        self._kept = pool[np.argsort(pool[:, 0])[:MAX_PAIRS]]
         self.total += size
 
     def columns(self) -> tuple[Floats, Floats, Floats]:
@@ -64,23 +75,69 @@ class Pairs:
         return self._kept[:, 1], self._kept[:, 2], self._kept[:, 3]
 
 
-class Trace:
+class Reader:
+    """Scores rows as the printed RMSE does: with messages that are at least the present horizon old."""
+
     def __init__(self) -> None:
+        self._messages: list[Message] = []
+        self._horizons: list[tuple[int, int]] = [(0, 1)]  # From each count of rows on.
+
+    def add(self, message: Message) -> None:
+        horizon = message.horizon or 1
+        if horizon != self._horizons[-1][1]:
+            self._horizons.append((message.samples, horizon))
+        if (
+            not self._messages
+            or message.samples >= self._messages[-1].samples + horizon // _HELD_IN_A_HORIZON
+        ):
+            self._messages.append(msgspec.structs.replace(message, fits={}))
+
+    def score(self, rows: Rows, index: Ints, samples: int) -> Floats:
+        """For the rows that took the model to `samples`. NaN where no message was old enough."""
+        numbers, (starts, horizons) = np.arange(samples - len(index), samples) + 1, np.array(self._horizons).T
+        newest = numbers - horizons[starts.searchsorted(numbers, "right") - 1]
+        held = np.array([message.samples for message in self._messages])
+        chosen, predictions = held.searchsorted(newest, "right") - 1, np.full(len(index), np.nan)
+        edges = np.flatnonzero(np.r_[True, chosen[1:] != chosen[:-1], True])
+        for first, end in pairwise(edges.tolist()):
+            if chosen[first] >= 0:
+                model = Model(self._messages[chosen[first]])
+                predictions[first:end] = model.score(take_rows(rows, index[first:end]))
+        del self._messages[: max(0, held.searchsorted(samples - _HORIZON_GROWTH * horizons[-1]) - 1)]
+        return predictions
+
+
+class Trace:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
         self.paths: dict[str | None, Path] = {}
         self.pairs = Pairs()
+        self._readers: defaultdict[str | None, Reader] = defaultdict(Reader)
 
     def add(self, message: Message, *, final: bool = False) -> None:
         if message.key in self.paths or len(self.paths) < MAX_TRACED_MODELS:
             self.paths.setdefault(message.key, Path()).add(message, final=final)
+            if not self.settings.horizon_rows:
+                self._readers[message.key].add(message)
+
+    def add_rows(self, rows: Rows, outcome: Outcome, models: Models) -> None:
+        """With --horizon, the learner's own predictions are the reader's."""
+        predictions = outcome.predictions
+        if not self.settings.horizon_rows:
+            predictions, learned = np.full(len(predictions), np.nan), take_rows(rows, outcome.learned)
+            for key, index in split_by_key(learned, self.settings.model_per)[0].items():
+                if key in self._readers and len(index):
+                    samples = models.learners[key].regression.samples
+                    predictions[index] = self._readers[key].score(learned, index, samples)
+        self.pairs.add(predictions, outcome.targets)
 
 
 def _snapshot(message: Message) -> Snapshot:
     names, exact = list(message.coefficients), message.fits.get("exact")
-    costs = [fit.cost if (fit := message.fits.get(name)) else None for name in FITS]
-    costs.append(message.references.mean if message.references else None)
+    recent = [*costs(message).values(), message.references.mean if message.references else None]
     served = np.array([message.intercept, *message.coefficients.values()])
     values = errors = np.full(len(served), np.nan)
     if exact:
         values = np.array([exact.intercept, *map(exact.coefficients.get, names)], float)
         errors = np.array([exact.intercept_std_error, *map((exact.std_errors or {}).get, names)], float)
-    return Snapshot(message.samples, np.array(costs, float), served, values, errors)
+    return Snapshot(message.samples, np.array(recent, float), served, values, errors)

@@ -22,7 +22,7 @@ _KEPT_POINTS = 600
 class Dashboard:
     def __init__(self) -> None:
         self._costs: dict[str, deque[tuple[int, float]]] = {
-            name: deque(maxlen=_KEPT_POINTS) for name in summary.FITS
+            name: deque(maxlen=_KEPT_POINTS) for name in FIT_COLOURS
         }
         self._changes: set[int] = set()
         self._samples = 0
@@ -34,8 +34,8 @@ class Dashboard:
                 points.clear()
         self._samples = message.samples
         for name, points in self._costs.items():
-            if (fit := message.fits.get(name)) and fit.cost is not None:
-                points.append((message.samples, fit.cost))
+            if (cost := summary.costs(message)[name]) is not None:
+                points.append((message.samples, cost))
         if message.drift and message.drift.last_change:
             self._changes.add(message.drift.last_change.samples)
 
@@ -44,18 +44,18 @@ class Dashboard:
     ) -> Group:
         """At most `size.height` lines, if that leaves room for a small chart."""
         grid = summary.stream_grid(message, truth)
-        fixed = 4  # The legend, the table's header, a gap and the verdict.
+        fixed = 4  # The legend, the table's header, the error and the verdict.
         room = max(2, size.height - fixed - _CHART_LINES[0])
         shown, rest = len(grid.rows), ""
         if shown > room:
             grid.rows.sort(key=lambda row: row[-1] != "moved")
-            shown, rest = room, f"and {shown - room:,} more terms"
+            shown, rest = room, f"and {shown - room:,} more terms. "
         lines = min(max(size.height - fixed - shown, _CHART_LINES[0]), _CHART_LINES[-1])
         return Group(
             _legend(message),
             self._chart(size.width, lines),
             table(grid._replace(rows=grid.rows[:shown]), size.width, live=True),
-            Text(rest, "dim"),
+            Text(f"{rest}Served {summary.served_error(message)}", "dim", no_wrap=True, overflow="ellipsis"),
             verdict_line(message),
         )
 
@@ -112,10 +112,9 @@ def _round_numbers(least: float, most: float) -> list[float]:
 
 
 def _legend(message: Message) -> Text:
-    legend = Text.assemble(("cost", "bold"), (" by row, log scale", "dim"), no_wrap=True)
-    for name, colour in FIT_COLOURS.items():
-        fit = message.fits.get(name)
-        legend.append(f"   ● {name} ", colour).append(f"{number(fit.cost if fit else None, 3):<5}")
+    legend = Text.assemble(("cost", "bold"), (", log", "dim"), no_wrap=True)
+    for name, cost in summary.costs(message).items():
+        legend.append(f"  ● {name} ", FIT_COLOURS[name]).append(f"{number(cost, 3):<5}")
     return legend
 
 

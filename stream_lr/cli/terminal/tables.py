@@ -10,7 +10,7 @@ from stream_lr.cli.terminal.screen import console
 from stream_lr.cli.text import count, printable
 from stream_lr.scoring.message import Message
 
-FIT_COLOURS = {"sgd": "cyan", "minibatch": "magenta", "exact": "green"}
+FIT_COLOURS = {"served": "blue", "sgd": "cyan", "minibatch": "magenta", "exact": "green"}
 MAX_LISTED_MODELS = 30
 
 _LIVE_WIDTH = 10
