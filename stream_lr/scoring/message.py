@@ -38,6 +38,8 @@ class Fit(Linear, kw_only=True, omit_defaults=True):
     r2: float | None = None
     std_errors: dict[str, float] | None = None  # Only of the terms that the rows identify.
     intercept_std_error: float | None = None
+    robust_std_errors: dict[str, float] | None = None  # Only from `fit`, whose std_errors are the textbook's.
+    robust_intercept_std_error: float | None = None
     redundant: list[str] | None = None
     constant: list[str] | None = None
 

@@ -15,6 +15,7 @@ def test_the_table_agrees_with_statsmodels(cli, write_csv, shops):
     assert shown[0] == pytest.approx(expected.params, rel=1e-5)
     assert shown[1] == pytest.approx(expected.bse, rel=1e-3)
     assert shown[2] == pytest.approx(expected.tvalues, rel=1e-2)
+    assert shown[3] == pytest.approx(expected.HC3_se, rel=0.3)
     assert f"R² {expected.rsquared:.5f}, rank 4" in out
     assert "against zone=north" in out
 

@@ -56,11 +56,11 @@ def fit_report(source: str, message: Message, pairs: Pairs, costs: Floats, warni
         if len(costs) > 1:
             note = "Half the mean squared error on the training rows."
             parts.append(_section("Cost", note, plots.descent_curve(costs)))
-        if fit and fit.std_errors and any(fit.std_errors.values()):
-            names = list(fit.std_errors)
+        if fit and (errors := fit.robust_std_errors) and any(errors.values()):
+            names = list(errors)
             values = np.array([fit.coefficients[name] for name in names])
-            figure = plots.coefficient_intervals(names, values, np.array(list(fit.std_errors.values())))
-            note = "95% intervals, the surest first. One that crosses 0 may have no effect."
+            figure = plots.coefficient_intervals(names, values, np.array(list(errors.values())))
+            note = "Robust 95% intervals, the surest first. One that crosses 0 may have no effect."
             parts.append(_section("Intervals", note, figure))
         parts.append(_scatter(pairs, message.target, "These are the training rows."))
     parts.append(_section("Coefficients", "In the file's own units.", _table(summary.batch_grid(message))))

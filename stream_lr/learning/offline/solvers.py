@@ -11,8 +11,11 @@ from stream_lr.learning.offline.design import Design
 from stream_lr.learning.serving.describing import describe, raw_linear
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import Solution, r_squared, solve
+from stream_lr.learning.window.window import Runs, in_runs
 from stream_lr.scoring.message import Fit
 from stream_lr.settings.model import ModelSettings
+
+ERROR_CELLS = 2**23  # The robust errors need a few copies of the rows that they read.
 
 
 class Solved(NamedTuple):
@@ -25,7 +28,8 @@ class Solved(NamedTuple):
 
 def by_normal_equation(design: Design, encoder: Encoder, settings: ModelSettings, intercept: bool) -> Solved:
     solution = solve(Factor.of(*design), len(design.y), settings.l2, intercept=intercept)
-    fit = describe(solution, encoder, solution.residual**2 / 2)
+    rows = Runs(*design, in_runs(0, len(design.y), ERROR_CELLS // (1 + len(encoder.terms))))
+    fit = describe(solution, encoder, solution.residual**2 / 2, rows, textbook=True)
     return Solved(solution.intercept, solution.coefficients, fit, np.empty(0))
 
 

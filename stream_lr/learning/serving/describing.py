@@ -7,21 +7,21 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Encoder
 from stream_lr.kernels.window.qr import CONSTANT, IDENTIFIED, REDUNDANT
+from stream_lr.learning.serving.errors import robust_errors
 from stream_lr.learning.window.solution import Solution
+from stream_lr.learning.window.window import Runs
 from stream_lr.scoring.message import Fit, Linear
 
 
-def describe(solution: Solution, encoder: Encoder, cost: float | None) -> Fit:
-    """Terms that were admitted after the solve have the coefficient 0, and no standard error."""
+def describe(
+    solution: Solution, encoder: Encoder, cost: float | None, rows: Runs, *, textbook: bool = False
+) -> Fit:
+    """With `textbook`, the standard errors are the textbook's, and the robust ones stand beside them."""
     intercept, coefficients = raw_linear(solution.intercept, solution.coefficients, encoder)
-    intercept_error, errors = _raw_errors(solution, encoder)
     by_kind: tuple[list[str], ...] = ([], [], [])
-    std_errors = {}
-    for name, kind, error in zip(encoder.names, solution.kinds.tolist(), errors, strict=False):
+    for name, kind in zip(encoder.names, solution.kinds.tolist(), strict=False):
         by_kind[kind].append(name)
-        if kind == IDENTIFIED and error < math.inf:
-            std_errors[name] = error
-    return Fit(
+    fit = Fit(
         intercept=intercept if solution.has_intercept else 0.0,
         coefficients=coefficients,
         cost=cost,
@@ -29,13 +29,17 @@ def describe(solution: Solution, encoder: Encoder, cost: float | None) -> Fit:
         rows=solution.rows,
         rank=solution.rank,
         r2=solution.r2,
-        std_errors=std_errors,
-        intercept_std_error=intercept_error
-        if solution.has_intercept and intercept_error < math.inf
-        else None,
+        std_errors={},
         redundant=by_kind[REDUNDANT],
         constant=by_kind[CONSTANT],
     )
+    if solution.rows > solution.rank:  # Otherwise no row is left over to show the noise.
+        robust = _named(robust_errors(solution, rows, encoder.to_raw()), solution, encoder)
+        if textbook:
+            fit.robust_intercept_std_error, fit.robust_std_errors = robust
+        shown = _named(_textbook_errors(solution, encoder), solution, encoder) if textbook else robust
+        fit.intercept_std_error, fit.std_errors = shown
+    return fit
 
 
 def raw_linear(intercept: float, coefficients: Floats, encoder: Encoder) -> tuple[float, dict[str, float]]:
@@ -59,13 +63,18 @@ def about_origin(encoder: Encoder, inner: Floats) -> Linear:
     return Linear(intercept=intercept, coefficients=dict(zip(encoder.names, values, strict=True)))
 
 
-def _raw_errors(solution: Solution, encoder: Encoder) -> tuple[float, list[float]]:
-    if solution.rows <= solution.rank:  # No row is left over to show the noise.
-        return math.inf, [math.inf] * len(solution.kinds)
+def _named(errors: list[float], solution: Solution, encoder: Encoder) -> tuple[float | None, dict[str, float]]:
+    """The intercept's error, and those of the identified terms."""
+    terms = zip(encoder.names, solution.kinds.tolist(), errors[1:], strict=False)
+    named = {name: error for name, kind, error in terms if kind == IDENTIFIED and error < math.inf}
+    return errors[0] if solution.has_intercept and errors[0] < math.inf else None, named
+
+
+def _textbook_errors(solution: Solution, encoder: Encoder) -> list[float]:
     to_raw = encoder.to_raw()
     if to_raw is None:
         intercept_error, slope_errors = solution.std_errors()
-        return intercept_error, slope_errors.tolist()
+        return [intercept_error, *slope_errors.tolist()]
     root = solution.covariance_root()
-    intercept_error, *errors = np.hypot.reduce(to_raw[:, : len(root)] @ root, axis=1, initial=0.0).tolist()
-    return intercept_error, errors
+    errors: list[float] = np.hypot.reduce(to_raw[:, : len(root)] @ root, axis=1, initial=0.0).tolist()
+    return errors

@@ -36,6 +36,7 @@ class Solution:
     def __init__(self, factor: Factor, samples: int, *, intercept: bool = True) -> None:
         self.samples = samples
         self.rows = factor.rows
+        self.root_weight = abs(factor.matrix.item(0))  # Of all the rows together.
         self.has_intercept = intercept
         self.table, self.kinds, self.inverse, identified, self.intercept = solve_factor(
             factor.matrix, factor.rows - intercept
@@ -44,6 +45,10 @@ class Solution:
         self.freedom: float = self.rows - self.rank
         self.coefficients: Floats = self.table[VALUE, :-1]
         self.residual = float(self.table[VALUE, -1])  # The root of the weighted mean squared residual.
+
+    @property
+    def unpenalized(self) -> "Solution":
+        return self
 
     @property
     def identified(self) -> Flags:
@@ -84,15 +89,18 @@ class Solution:
         """The deviation of the noise in a row of mean weight; 0 if the fit has used up every row."""
         return self.residual * math.sqrt(self.rows / self.freedom) if self.freedom > 0 else 0.0
 
-    def covariance_root(self) -> Floats:
-        """L such that LLᵀ is the covariance of [intercept, coefficients]. It is in their own units."""
+    def response(self) -> Floats:
+        """How [intercept, coefficients] move with the target along each orthonormal direction of the rows."""
         slopes = self.slope_root()
         root = np.zeros((len(slopes) + 1, slopes.shape[1] + 1))
         root[0, 0] = self.has_intercept
-        root[0, 1:] = -self.means @ slopes
+        root[0, 1:] -= self.means.dot(slopes)
         root[1:, 1:] = slopes
-        root *= self.noise / math.sqrt(self.rows)
         return root
+
+    def covariance_root(self) -> Floats:
+        """L such that LLᵀ is the covariance of [intercept, coefficients]. It is in their own units."""
+        return self.response() * (self.noise / math.sqrt(self.rows))
 
     def covariance(self) -> Floats:
         root = self.covariance_root()
@@ -117,8 +125,9 @@ class Solution:
 class RidgeSolution(Solution):
     """Minimizes the cost plus l2 · ‖w‖² / 2 on standardized terms. Redundant terms share their effect."""
 
-    def __init__(self, factor: Factor, samples: int, l2: float, *, intercept: bool = True) -> None:
-        super().__init__(factor, samples, intercept=intercept)
+    def __init__(self, factor: Factor, unpenalized: Solution, l2: float) -> None:
+        vars(self).update(vars(unpenalized))
+        self.l2, self._unpenalized = l2, unpenalized
         table, kinds, inverse, _, self.intercept = solve_ridge(factor.matrix, self.table, self.kinds, l2)
         self.coefficients = table[VALUE, :-1]
         self._fitted = kept = np.equal(kinds, IDENTIFIED)
@@ -126,17 +135,22 @@ class RidgeSolution(Solution):
         self.residual = math.hypot(*(centred[:, :-1] @ self.coefficients - centred[:, -1]).tolist())
         # With G the covariance of x and P its penalized form, the slopes vary as P⁻¹ G P⁻¹.
         root = inverse[:, kept] / np.where(kept, table[SPREAD, :-1], 1.0)[:, None]
+        self.penalized_root: Floats = root
         shrunk = centred[:, :-1] @ root
-        self._root: Floats = root @ shrunk.T
+        self._root: Floats = root @ (shrunk.T @ (centred[:, :-1] @ self._unpenalized.slope_root()))
         hat = shrunk.T @ shrunk
-        self.freedom = self.rows - intercept - float(2 * np.trace(hat) - np.sum(hat**2))
+        self.freedom = self.rows - self.has_intercept - float(2 * np.trace(hat) - np.sum(hat**2))
+
+    @property
+    def unpenalized(self) -> Solution:
+        return self._unpenalized
 
     @property
     def identified(self) -> Flags:
         return self._fitted
 
     def _unit_errors(self) -> tuple[float, Floats]:
-        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(self._root, axis=1)
+        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(self._root, axis=1, initial=0.0)
 
     def slope_root(self) -> Floats:
         return self._root
@@ -145,6 +159,5 @@ class RidgeSolution(Solution):
 def solve(factor: Factor, samples: int, l2: float = 0.0, *, intercept: bool = True) -> Solution:
     if not intercept:
         factor = factor.through_origin()
-    if l2:
-        return RidgeSolution(factor, samples, l2, intercept=intercept)
-    return Solution(factor, samples, intercept=intercept)
+    solution = Solution(factor, samples, intercept=intercept)
+    return RidgeSolution(factor, solution, l2) if l2 else solution

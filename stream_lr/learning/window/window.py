@@ -1,10 +1,11 @@
 """The window of recent rows and its exact fit."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from stream_lr.arrays import Flags, Floats
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.window.blocks import Blocks, blank_blocks, factor_range
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.saving import State
@@ -18,6 +19,17 @@ MOST_BLOCKS = 256
 LEAST_ROWS = 192  # The long memory takes its rows from the window, a block at a time.
 EXCERPT_ROWS = 16_384  # Enough to see any change that matters, so a drift test's cost has a ceiling.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
+RUN_ROWS = 2048
+ERROR_WORK, LEAST_ERROR_ROWS = 2**28, 512  # Standard errors take rows × terms² of work.
+
+
+class Runs(NamedTuple):
+    """Rows in their order, where they lie: `places` are their places in the arrays."""
+
+    x: Floats
+    y: Floats
+    weight: Floats
+    places: Ints
 
 
 def drift_stride(settings: ModelSettings) -> int:
@@ -43,6 +55,16 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     blocks = size // _block_rows(size, settings.solve_rows, terms)
     passing = (3 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
     return models * (rows * row + (4 * blocks + 1) * factor) + passing
+
+
+def in_runs(start: int, end: int, most: int) -> Ints:
+    """These rows, or about `most` of them in runs that are spread evenly and long enough to show streaks."""
+    if end - start <= most:
+        return np.arange(start, end)
+    runs = max(2, most // RUN_ROWS)
+    length = most // runs
+    starts = start + np.arange(runs) * (end - start - length) // (runs - 1)
+    return (starts[:, None] + np.arange(length)).ravel()
 
 
 def _block_rows(size: int, solve_rows: int, terms: int) -> int:
@@ -109,6 +131,12 @@ class Window:
         # A fixed step could fall in with a cycle in the data, and see only one hour of each day.
         jitter = np.arange(EXCERPT_ROWS) ** 2 * GOLDEN_RATIO % 1
         return self._ring.read(bounds[:-1] + (jitter * np.diff(bounds)).astype(np.int64))
+
+    def runs(self, solution: Solution) -> Runs:
+        """A solution's rows, or as many as a message can afford."""
+        most = min(EXCERPT_ROWS, max(LEAST_ERROR_ROWS, ERROR_WORK // (1 + len(solution.kinds)) ** 2))
+        x, y, weight, _ = self._ring.arrays
+        return Runs(x, y, weight, in_runs(solution.samples - solution.rows, solution.samples, most) % len(y))
 
     def solve_all(self, end: int) -> Solution | None:
         """The fit of every row, outliers too, of the window that ends there."""
