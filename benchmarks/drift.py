@@ -1,4 +1,4 @@
-"""False alarms, delays and names of the drift verdict, and the exact fit's correct digits.
+"""False alarms, delays and names of the drift verdict, and the exact fit's intervals and digits.
 
 Run `python -m benchmarks.drift`. It prints Markdown tables.
 """
@@ -13,6 +13,7 @@ from benchmarks.accuracy_streams import public_streams
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
+from tests.support.coverage import SHAPES, coverage
 from tests.support.drifting import NOISES, as_batch, autocorrelated, final_drift, stationary, verdicts
 from tests.support.nist import DEGREES, correct_digits, read_nist
 
@@ -81,6 +82,16 @@ def real_streams(folder):
         yield stream.name, len(stream.frame), *tally, len(changes(found)), ", ".join(sorted(named))
 
 
+def interval_coverage():
+    cases = [{"shape": shape} for shape in SHAPES] + [{"memory": memory} for memory in (-0.5, 0.5, 0.9, 0.98)]
+    cases += [{"memory": 0.9, **more} for more in ({"weighted": True}, {"l2": 0.1}, {"degree": 2})]
+    cases += [{"memory": 0.98, "white": 1}, {"rare": True}, {"rare": True, "memory": 0.9}]
+    cases += [{"memory": memory, "shape": "growing with x"} for memory in (0.9, 0.98)]
+    for case in cases:
+        covered = [coverage(1000, rows, offline=True, **case) for rows in (10, 30, 256, WINDOW)]
+        yield case, *(f"{shares.min():.0f} to {shares.max():.0f}" for shares in covered)
+
+
 def digits(folder):
     for name, degree in DEGREES.items():
         certified, intercept = read_nist(folder, name), not name.startswith("NoInt")
@@ -99,6 +110,7 @@ def main():
     header = ["case", f"caught, of {RUNS}", "delay in windows", "named alone", "counted once"]
     table(header, ((case, *detection(**case)) for case in cases))
     table(["mean of the creeping slope's feature", "changes", "that name it", "first at row"], creep())
+    table(["noise", "% covered with 10 rows", "30", "256", "2,000"], interval_coverage())
     if folder := os.environ.get("STREAM_LR_REFERENCE_DATA"):
         table(
             ["stream", "rows", "steady", "lagging", "changed", "changes", "fields named"],

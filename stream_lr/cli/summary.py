@@ -153,7 +153,9 @@ def batch_grid(message: Message) -> Grid:
         columns += [[number(error) for error in errors], [number(ratio, 3) for ratio in ratios]]
     if fit and (robust := fit.robust_std_errors) is not None:
         header.append("robust error")
-        columns.append(list(map(number, [fit.robust_intercept_std_error, *map(robust.get, message.coefficients)])))
+        columns.append(
+            list(map(number, [fit.robust_intercept_std_error, *map(robust.get, message.coefficients)]))
+        )
     rows = zip(_names(message), *columns, _notes(message, fit), strict=True)
     return Grid([*header, ""], _grouped(message, rows))
 

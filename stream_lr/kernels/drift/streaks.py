@@ -85,12 +85,16 @@ def weigh_shocks(weights: Floats, shocks: Floats, leverage: Floats, usual: float
 
     `sums` gets the squared weights that fall on what the fit has used up, and the influences' fourth powers.
     """
+    for i in range(len(shocks)):
+        # A row far from the others draws the fit, and so hides most of its noise; one all alone shows none.
+        far = (leverage[i] - usual) / (1 - usual)
+        if far > 0:
+            shocks[i] *= (1 + 2 * far) * (1 - far * far * far * far)
     for k in range(weights.shape[0]):
         hidden = fourths = 0.0
         for i in range(weights.shape[1]):
             weight = weights[k, i]
-            # A row far from the others pulls the fit to itself, and so hides most of its own noise.
-            weights[k, i] = influence = weight * shocks[i] * (1 + 2 * max(leverage[i] - usual, 0.0))
+            weights[k, i] = influence = weight * shocks[i]
             hidden += weight * weight * leverage[i]
             fourths += (influence * influence) * (influence * influence)
         sums[0, k], sums[1, k] = hidden, fourths

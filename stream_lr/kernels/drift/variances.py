@@ -9,10 +9,10 @@ CLUSTERS = 20
 
 
 @kernel()
-def sum_variances(series: Floats, variances: Floats) -> None:
+def sum_variances(series: Floats, variances: Floats, clusters: int) -> None:
     """The variance of each series' sum: as an AR(1) process's, or from its clusters if that is more."""
     length = series.shape[1]
-    clusters = min(CLUSTERS, length)
+    clusters = min(clusters, length)
     for row in range(len(series)):
         squares = lagged = clustered = previous = 0.0
         for cluster in range(clusters):

@@ -13,7 +13,7 @@ from stream_lr.kernels.drift.comparing import (
     lone_shifts,
     plain_estimate,
 )
-from stream_lr.kernels.drift.variances import sum_variances
+from stream_lr.kernels.drift.variances import CLUSTERS, sum_variances
 from stream_lr.kernels.window.qr import ERROR, VALUE
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.window.factors import Factor
@@ -93,7 +93,7 @@ def _widened(plain: Evidence, whitened: Floats, pulls: Floats) -> Evidence:
     influences[-1] = 1.0
     influences *= pulls
     variances = np.empty(len(influences))
-    sum_variances(influences, variances)
+    sum_variances(influences, variances, CLUSTERS)
     errors = np.sqrt(variances) * estimate[VALUE, -1]
     errors[:-1] /= solution.spreads[kept]
     places = np.append(kept, -1)

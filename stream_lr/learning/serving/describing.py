@@ -63,7 +63,9 @@ def about_origin(encoder: Encoder, inner: Floats) -> Linear:
     return Linear(intercept=intercept, coefficients=dict(zip(encoder.names, values, strict=True)))
 
 
-def _named(errors: list[float], solution: Solution, encoder: Encoder) -> tuple[float | None, dict[str, float]]:
+def _named(
+    errors: list[float], solution: Solution, encoder: Encoder
+) -> tuple[float | None, dict[str, float]]:
     """The intercept's error, and those of the identified terms."""
     terms = zip(encoder.names, solution.kinds.tolist(), errors[1:], strict=False)
     named = {name: error for name, kind, error in terms if kind == IDENTIFIED and error < math.inf}

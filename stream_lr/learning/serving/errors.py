@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.drift.streaks import centre_rows, fit_streaks, trace_to_shocks, weigh_shocks
-from stream_lr.kernels.drift.variances import sum_variances
+from stream_lr.kernels.drift.variances import CLUSTERS, sum_variances
 from stream_lr.learning.window.solution import RidgeSolution, Solution
 from stream_lr.learning.window.window import Runs
 
@@ -57,7 +57,7 @@ def _variance_ratios(plain: Solution, response: Floats, basis: Floats, shocks: F
     scale = max(scale, scale**0.7)
     influences = response @ basis
     weigh_shocks(influences, shocks, leverage, usual, sums)
-    sum_variances(influences, sums[2])
+    sum_variances(influences, sums[2], _clusters(count))
     ratios = []
     for hidden, fourths, shown in sums.T.tolist():
         # The noise that the fit has used up is taken as of the usual size.
@@ -66,6 +66,11 @@ def _variance_ratios(plain: Solution, response: Floats, basis: Floats, shocks: F
         doubt = fourths * (1 - usual) ** 2 / (variance**2 or 1.0)
         ratios.append(scale * variance * (1 + doubt / 2) ** 2)
     return ratios
+
+
+def _clusters(rows: int) -> int:
+    """With more rows, both more clusters and longer ones."""
+    return max(CLUSTERS, math.isqrt(rows // 5))
 
 
 def _safe_memory(plain: Solution, decay: float, echo: float, error: float) -> float:
@@ -86,6 +91,6 @@ def _shrinkage_errors(ridge: RidgeSolution, rows: Runs, to_raw: Floats | None) -
     if to_raw is not None:
         influences = to_raw[:, : len(influences)] @ influences
     sizes, variances = np.abs(influences).max(axis=1, initial=1e-300), np.empty(len(influences))
-    sum_variances(influences / sizes[:, None], variances)
+    sum_variances(influences / sizes[:, None], variances, _clusters(len(share)))
     errors: Floats = sizes * np.sqrt(variances * ridge.rows / len(share))
     return errors

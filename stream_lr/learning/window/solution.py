@@ -150,7 +150,9 @@ class RidgeSolution(Solution):
         return self._fitted
 
     def _unit_errors(self) -> tuple[float, Floats]:
-        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(self._root, axis=1, initial=0.0)
+        return math.hypot(*(self.means @ self._root).tolist()), np.hypot.reduce(
+            self._root, axis=1, initial=0.0
+        )
 
     def slope_root(self) -> Floats:
         return self._root

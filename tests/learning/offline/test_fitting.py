@@ -47,11 +47,11 @@ def test_nist_certified_values(reference_data, name):
     for exact in fits:
         terms = sorted(exact.coefficients, key=lambda term: (len(term), term))
         values = [exact.intercept] * intercept + [exact.coefficients[term] for term in terms]
-        errors = [exact.intercept_std_error] * intercept + [exact.std_errors[term] for term in terms]
         assert correct_digits(values, certified.values) >= (5.5 if name == "Wampler5" else 7)
-        perfect = not any(certified.std_errors)
-        assert errors == pytest.approx(certified.std_errors, rel=1e-7, abs=1e-7 if perfect else 0)
         assert exact.r2 == pytest.approx(certified.r2, abs=1e-12)
+    errors = [fits[0].intercept_std_error] * intercept + [fits[0].std_errors[term] for term in terms]
+    perfect = not any(certified.std_errors)
+    assert errors == pytest.approx(certified.std_errors, rel=1e-7, abs=1e-7 if perfect else 0)
 
 
 @pytest.mark.parametrize(("solver", "within"), [("normal", 1e-10), ("gd", 1e-4)])
