@@ -76,7 +76,7 @@ def trace_to_shocks(basis: Floats, leverage: Floats, echo: float, memory: float)
         basis[k, 0] = traced = echo * later * math.sqrt(lasting)
         left -= traced * traced
     leverage[0] = 1.0
-    return left
+    return float(left)
 
 
 @kernel()

@@ -28,7 +28,9 @@ class Publisher:
         to_raw = encoder.to_raw()
         raw = (inner if to_raw is None else inner @ to_raw.T).tolist()
         solution = regression.window.solve_all(regression.samples if fresh else regression.solved_at)
-        exact = solution and describe(solution, encoder, cost[EXACT], regression.window.runs(solution))
+        exact = (
+            describe(solution, encoder, cost[EXACT], regression.window.runs(solution)) if solution else None
+        )
         fits: dict[str, Fit | None] = {}
         for number in (SGD, MINIBATCH):
             fit = fits[FITS[number]] = Fit(
