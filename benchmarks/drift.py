@@ -42,9 +42,9 @@ def false_alarms():
                 y -= x[:, 0]
                 x[:, 0] = autocorrelated(np.random.default_rng(seed + 10), len(y), 0.99)
                 y += x[:, 0]
-            for window in (WINDOW, 256):
-                counts[window] += final_drift(as_batch(x, y), window=window).changes
-        yield noise + ", with an AR(1) 0.99 feature" * slow, counts[WINDOW], counts[256]
+            for case, settings in enumerate([{}, {"window": 256}, {"window": 50_000}, {"min_change": 0}]):
+                counts[case] += final_drift(as_batch(x, y), **settings).changes
+        yield noise + ", with an AR(1) 0.99 feature" * slow, *counts.values()
 
 
 def detection(size=0.5, noise="gaussian", mean=0, correlation=0, window=WINDOW):
@@ -103,7 +103,8 @@ def digits(folder):
 
 
 def main():
-    table(["noise", "false alarms in 3 million rows", "with `--window 256`"], false_alarms())
+    others = ["with `--window 256`", "`--window 50000`", "`--min-change 0`"]
+    table(["noise", "false alarms in 3 million rows", *others], false_alarms())
     cases = [{}, {"noise": "student"}, {"noise": "autocorrelated"}, {"mean": 5}, {"mean": 1000}]
     cases += [{"correlation": 0.9}, {"correlation": 0.99}, {"size": 0.3}, {"size": 0.15}]
     cases += [{"window": 256}, {"window": 256, "size": 1}]

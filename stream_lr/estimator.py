@@ -62,6 +62,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         scaling: Scaling = ModelSettings.scaling,
         window: int | None = None,
         solve_every: int | None = None,
+        min_change: float | None = None,
         max_terms: int = ModelSettings.max_terms,
         max_levels: int = ModelSettings.max_levels,
         max_keys: int = ModelSettings.max_keys,
@@ -72,6 +73,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.missing, self.degree, self.l2, self.scaling = missing, degree, l2, scaling
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
+        self.min_change = min_change
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),

@@ -14,6 +14,7 @@ Scaling = Literal["standard", "range", "none"]
 
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
+DEFAULT_MIN_CHANGE = 0.25
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(r"(\d*\.?\d+) ?(m|(?i:ms|s|min|h|d))", re.ASCII)  # 10M might mean millions, or months.
@@ -71,6 +72,12 @@ class ModelSettings:
     solve_every: int | None = option(
         None, help="Rows between exact solves: a quarter of the window.", metavar="ROWS"
     )
+    min_change: float | None = option(
+        None,
+        help="The least drift to report, in deviations of the noise per deviation of a term: "
+        f"{DEFAULT_MIN_CHANGE}, and less with a window of over {DEFAULT_WINDOW} rows.",
+        metavar="NUMBER",
+    )
     max_terms: int = option(2000, help="The most terms in a model.")
     max_levels: int = option(256, help="The most levels of one category.")
     max_keys: int = option(20_000, help="The most models in a shard, with --model-per.")
@@ -105,8 +112,15 @@ class ModelSettings:
     def solve_rows(self) -> int:
         return self.solve_every or max(1, self.window_rows // 4)
 
+    @property
+    def least_change(self) -> float:
+        """By default it shrinks as the window's standard errors do."""
+        if self.min_change is not None:
+            return float(self.min_change)
+        return DEFAULT_MIN_CHANGE * math.sqrt(min(1.0, DEFAULT_WINDOW / self.window_rows))
+
     def _check_numbers(self) -> None:
-        least = {"degree": 1, "batch_size": 1, "window": 2, "solve_every": 1, "l2": 0}
+        least = {"degree": 1, "batch_size": 1, "window": 2, "solve_every": 1, "l2": 0, "min_change": 0}
         for name, floor in (least | {"max_terms": 1, "max_levels": 2, "max_keys": 1}).items():
             value = getattr(self, name)
             if value is not None and not floor <= value < math.inf:

@@ -22,7 +22,6 @@ from stream_lr.kernels.window.blocks import Blocks, factor_range
 from stream_lr.kernels.window.qr import VALUE, solve_factor
 from stream_lr.kernels.window.ring import oldest_held
 
-CHANGE = Threshold(errors=6.0, deviations=0.25)
 # Examining the rows costs several solves, and a restless stream looks suspect at every test. So each
 # examination spends what EXAMINATION tests earn, from a reserve that holds enough for PATIENCE of them.
 PATIENCE, EXAMINATION = 12, 4
@@ -40,6 +39,7 @@ class Watch(NamedTuple):
     size: int
     stride: int
     lag: int
+    change: Threshold
     status: Ints
     anchor: Floats
     estimates: Floats  # Of the windows of recent tests, which the rows can give again.
@@ -76,7 +76,7 @@ def _suspicion(
     anchor, noise = watch.anchor, now[VALUE, -1]
     slope_error, moved = noise / math.sqrt(rows), np.empty(len(kinds) + 1, np.int64)
     found = 0
-    if before.size and count_moved(before, now, kinds, inverse, slope_error, CHANGE, moved):
+    if before.size and count_moved(before, now, kinds, inverse, slope_error, watch.change, moved):
         found |= STEP
     # An anchor that knows fewer terms, or is far noisier, is a poor yardstick.
     if (
@@ -86,8 +86,8 @@ def _suspicion(
     ):
         found |= OUTDONE
     elif (
-        count_moved(anchor, now, kinds, inverse, slope_error, CHANGE, moved)
-        or lone_shifts(before if before.size else anchor, now, table, inverse, rows, CHANGE)[1]
+        count_moved(anchor, now, kinds, inverse, slope_error, watch.change, moved)
+        or lone_shifts(before if before.size else anchor, now, table, inverse, rows, watch.change)[1]
     ):
         found |= SUBTLE
     return found

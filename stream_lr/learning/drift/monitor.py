@@ -5,16 +5,13 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.kernels.drift import screening as s
 from stream_lr.kernels.drift.comparing import ALIAS, INTERCEPT, Threshold, keep_slopes
-from stream_lr.kernels.drift.screening import CHANGE, EXAMINATION, NO_ESTIMATE, PATIENCE, Watch
+from stream_lr.kernels.drift.screening import EXAMINATION, NO_ESTIMATE, PATIENCE, Watch
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.drift.attribution import moved_alone, moved_slopes
 from stream_lr.learning.drift.evidence import Evidence, robust_evidence
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import Window, drift_lag, drift_stride
 from stream_lr.settings.model import ModelSettings
-
-# Once there is a change, less evidence is needed to say that a term takes part in it.
-PART_OF_CHANGE = Threshold(errors=4.5, deviations=0.2)
 
 _SAVED_STATUS = {
     "warm": s.WARM,
@@ -35,6 +32,9 @@ class DriftMonitor:
         self._size = settings.window_rows
         self._stride = drift_stride(settings)
         self._lag = drift_lag(settings)
+        self._change = Threshold(errors=6.0, deviations=settings.least_change)
+        # Once there is a change, less evidence is needed to say that a term takes part in it.
+        self._part_of_change = Threshold(errors=4.5, deviations=0.8 * settings.least_change)
         self._status = np.zeros(s.STATUS_SIZE, np.int64)
         self._status[s.RESERVE] = PATIENCE * EXAMINATION
         self._anchor = NO_ESTIMATE
@@ -60,7 +60,14 @@ class DriftMonitor:
     @property
     def watch(self) -> Watch:
         return Watch(
-            self._size, self._stride, self._lag, self._status, self._anchor, self._estimates, self._ends
+            self._size,
+            self._stride,
+            self._lag,
+            self._change,
+            self._status,
+            self._anchor,
+            self._estimates,
+            self._ends,
         )
 
     def forget_estimates(self, terms: int) -> None:
@@ -99,9 +106,9 @@ class DriftMonitor:
         surely_before = start - self._size // 16
         earlier = window.excerpt(surely_before - self._size // 2, surely_before)
         before, now = robust_evidence(earlier), robust_evidence(later)
-        if before is None or now is None or not now.moved_since(before.estimate, CHANGE):
+        if before is None or now is None or not now.moved_since(before.estimate, self._change):
             return
-        terms = now.moved_since(before.estimate, PART_OF_CHANGE)
+        terms = now.moved_since(before.estimate, self._part_of_change)
         if terms == [INTERCEPT] and end == window.samples:
             return  # More rows may show that a slope has moved the level.
         if self.last_change and self.has_changed_since(start):
@@ -142,13 +149,13 @@ class DriftMonitor:
         self, now: Evidence, rows: Samples, earlier: Samples, latest: Floats, *, step: bool
     ) -> tuple[Floats, list[int]] | None:
         """An earlier estimate that the window surely differs from, and in which terms."""
-        if self._anchor.size and (terms := now.moved_since(self._anchor, CHANGE)):
+        if self._anchor.size and (terms := now.moved_since(self._anchor, self._change)):
             return self._anchor, terms
         before = robust_evidence(earlier) if step else None
-        if before is not None and (terms := now.moved_since(before.estimate, CHANGE)):
+        if before is not None and (terms := now.moved_since(before.estimate, self._change)):
             return before.estimate, terms
-        if latest.size and (terms := now.suspects_since(latest, CHANGE)):
-            return (latest, sorted(terms)) if moved_alone(earlier, rows, terms[0], CHANGE) else None
+        if latest.size and (terms := now.suspects_since(latest, self._change)):
+            return (latest, sorted(terms)) if moved_alone(earlier, rows, terms[0], self._change) else None
         return None
 
     def _record(self, half: Samples, earlier: Samples, reference: Floats, terms: list[int], end: int) -> bool:
@@ -163,8 +170,8 @@ class DriftMonitor:
             self._status[s.SINCE] = end
             self._set_anchor(NO_ESTIMATE, 0)
         else:
-            slopes = moved_slopes(earlier, half, reference, PART_OF_CHANGE)
-            if not slopes and [INTERCEPT] not in (terms, newer.moved_since(reference, PART_OF_CHANGE)):
+            slopes = moved_slopes(earlier, half, reference, self._part_of_change)
+            if not slopes and [INTERCEPT] not in (terms, newer.moved_since(reference, self._part_of_change)):
                 return False
             terms = slopes or [INTERCEPT]
             if not slopes and self._anchor.size:

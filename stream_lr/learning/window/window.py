@@ -17,7 +17,8 @@ from stream_lr.settings.model import ModelSettings
 SMALLEST_BLOCK = 32
 MOST_BLOCKS = 256
 LEAST_ROWS = 192  # The long memory takes its rows from the window, a block at a time.
-EXCERPT_ROWS = 16_384  # Enough to see any change that matters, so a drift test's cost has a ceiling.
+EXCERPT_ROWS, EXCERPT_CELLS = 16_384, 2**22  # The ceiling on a drift test's cost is the larger of these.
+ROWS_TO_SEE_A_DEVIATION = 500  # A change of one deviation is then 16 standard errors.
 GOLDEN_RATIO = (1 + 5**0.5) / 2
 RUN_ROWS = 2048
 ERROR_WORK, LEAST_ERROR_ROWS = 2**28, 512  # Standard errors take rows × terms² of work.
@@ -53,8 +54,13 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     size, row, factor = settings.window_rows, 8 * (terms + 3), 8 * (terms + 3) ** 2 + 300
     rows = rows_kept(settings) * 101 // 100 + 64
     blocks = size // _block_rows(size, settings.solve_rows, terms)
-    passing = (3 * rows + 16 * min(size, EXCERPT_ROWS)) * row + 8 * factor
+    passing = (3 * rows + 16 * min(size, _excerpt_rows(settings.least_change, terms))) * row + 8 * factor
     return models * (rows * row + (4 * blocks + 1) * factor) + passing
+
+
+def _excerpt_rows(least_change: float, terms: int) -> int:
+    needed = ROWS_TO_SEE_A_DEVIATION / min(max(least_change, 1e-6), 1.0) ** 2
+    return max(EXCERPT_ROWS, int(min(needed, EXCERPT_CELLS / (terms + 3))))
 
 
 def in_runs(start: int, end: int, most: int) -> Ints:
@@ -80,6 +86,7 @@ class Window:
         self._size = settings.window_rows
         self._solve_rows = settings.solve_rows
         self._l2 = settings.l2
+        self._least_change = settings.least_change
         self._ring = Ring(rows_kept(settings))
         self.blocks = self._blank_blocks()  # Replaced whenever rows that are already held move or change.
 
@@ -123,13 +130,13 @@ class Window:
         return x[np.arange(self.oldest, self.samples) % len(x), term:]
 
     def excerpt(self, start: int, end: int) -> Samples:
-        """A copy of those of these rows that are held, or of EXCERPT_ROWS spread evenly over them."""
-        start = max(start, self.oldest)
-        if end - start <= EXCERPT_ROWS:
+        """A copy of those of these rows that are held, or of enough spread evenly over them."""
+        start, most = max(start, self.oldest), _excerpt_rows(self._least_change, self._ring.arrays.x.shape[1])
+        if end - start <= most:
             return self._ring.read(np.arange(start, end))
-        bounds = start + np.arange(EXCERPT_ROWS + 1) * (end - start) // EXCERPT_ROWS
+        bounds = start + np.arange(most + 1) * (end - start) // most
         # A fixed step could fall in with a cycle in the data, and see only one hour of each day.
-        jitter = np.arange(EXCERPT_ROWS) ** 2 * GOLDEN_RATIO % 1
+        jitter = np.arange(most) ** 2 * GOLDEN_RATIO % 1
         return self._ring.read(bounds[:-1] + (jitter * np.diff(bounds)).astype(np.int64))
 
     def runs(self, solution: Solution) -> Runs:

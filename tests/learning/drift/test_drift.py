@@ -125,6 +125,22 @@ def test_a_change_is_caught_with_other_settings(settings):
     assert_one_change(x, y, start, ["x1"], **settings)
 
 
+@pytest.mark.parametrize(("window", "step"), [(20_000, 0.134), (200_000, 0.0425)])
+def test_a_large_window_reports_a_step_of_19_standard_errors(window, step):
+    x, y = stationary(16, 6 * window)
+    start = int(2.6 * window)
+    y[start:] += step * x[start:, 1]
+    assert_one_change(x, y, start, ["x1"], window=window)
+    assert final_drift(as_batch(x, y), window=window, min_change=0.25).changes == 0
+
+
+@pytest.mark.parametrize(("min_change", "changes"), [(0, 1), (0.5, 1), (2, 0)])
+def test_min_change_is_in_deviations_of_the_noise_and_of_the_term(min_change, changes):
+    x, y = stationary(17, ROWS)
+    y[5230:] += x[5230:, 1]
+    assert final_drift(as_batch(x / 50, 1000 * y), min_change=min_change).changes == changes
+
+
 def test_one_slope_in_a_hundred_is_named():
     x, y = stationary(8, 11_000, terms=100)
     y[5230:] += 0.5 * x[5230:, 41]

@@ -172,7 +172,7 @@ def test_a_window_of_another_size_takes_over_the_newest_rows(size):
 
 def test_an_excerpt_of_a_long_window_sees_every_phase_of_a_cycle():
     rows = 24 * EXCERPT_ROWS
-    window = Window(ModelSettings(window=rows))
+    window = Window(ModelSettings(window=rows, min_change=0.25))
     append(
         window, np.arange(rows)[:, None] % 24.0, np.arange(float(rows)), np.ones(rows), np.zeros(rows, bool)
     )
