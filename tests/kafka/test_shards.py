@@ -15,7 +15,7 @@ SHARDED = {"model_per": "store", "shards": "partition"}
 
 def test_a_shards_model_equals_one_that_saw_only_its_key(deploy):
     rows = make_rows(1200, keys=4)
-    sharded, alone = deploy(2, horizon=1, **SHARDED), deploy(horizon=1, window=256, ignore=("store",))
+    sharded, alone = deploy(2, horizon=1, **SHARDED), deploy(horizon=1, model_per="store")
     for half in (rows[:500], rows[500:]):
         sharded.send(half)
         sharded.catch_up()
