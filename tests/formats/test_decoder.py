@@ -12,6 +12,7 @@ from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.export import plain_rows
 from stream_lr.formats.json import finder
 from stream_lr.rows.batch import BATCH_CELLS
+from stream_lr.rows.cells import flatten
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import TRUTH, Encoded, as_json, flats
 
@@ -236,6 +237,28 @@ def test_a_negative_decimal():
 def test_fields_named_like_an_envelopes_are_ordinary():
     rows = [{"op": "d", "before": 1, "after": 2, "y": 0}, {"schema": 1, "payload": 2, "y": 0}]
     assert Encoded().records(as_json(rows)).origins == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"op": "d", "source": {"n": 1}},
+        {"op": "u", "after": {"n": 1}},
+        {"database": "a", "table": "t", "type": "delete", "data": {"n": 1}},
+        {"specversion": "v1", "data": {"n": 1}},
+        {"operationType": "sale", "documentKey": "a7"},
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"target": "", "features": ("x", "y")}])
+def test_a_record_that_has_the_target_itself_is_no_envelope(cells, options):
+    record = cells | {"x": 1, "y": 2}
+    [batch] = Decoder(ModelSettings(**options)).decode(as_json([record]))
+    assert plain_rows(batch.rows) == [flatten(record)]
+
+
+def test_a_delete_stays_one_if_its_envelope_has_a_field_named_like_the_target():
+    record = {"database": "a", "table": "t", "type": "delete", "ts": 1, "data": {"ts": 2}}
+    assert Encoded(target="ts").records(as_json([record])).skipped == [0]
 
 
 def test_tombstones_and_deletes_are_skipped():

@@ -97,6 +97,8 @@ def _binlog_event(record: Record) -> Contents | None:
 
 def _change_stream(record: Record) -> Contents | None:
     """MongoDB's own connector's."""
+    if not (isinstance(record["documentKey"], dict) or holds_json(record["documentKey"])):
+        return None
     op, document = _OPS.get(str(record["operationType"])), record.get("fullDocument")
     if op and document is None:
         raise _no_document("change.stream.full.document=updateLookup")
@@ -117,6 +119,8 @@ _ENVELOPES: list[tuple[Opener, list[set[str]]]] = [
     (_binlog_event, [{"database", "table", "type", "data"}]),
     (_change_stream, [{"operationType", "documentKey"}]),
 ]
+
+OWN_CELLS = {_flattened}  # The envelopes whose row's cells are the record's own.
 
 
 def openers(names: Collection[str]) -> list[tuple[Opener, str]]:

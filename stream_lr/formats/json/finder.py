@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from stream_lr.formats.json.envelopes import Opener, Record, openers
+from stream_lr.formats.json.envelopes import OWN_CELLS, Opener, Record, openers
 from stream_lr.formats.json.typed import decode_cell, is_plain, is_unavailable
 from stream_lr.formats.json.values import holds_json, split
 from stream_lr.rows.batch import Reason, Unusable
-from stream_lr.rows.cells import clean
+from stream_lr.rows.cells import clean, is_nested
 from stream_lr.rows.notes import Note, Op
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import named_fields
@@ -62,7 +62,7 @@ class Finder:
             raise Unusable(Reason.OVER_LIMIT, f"its row is inside more than {_MAX_LAYERS} envelopes")
         if isinstance(value, dict):
             for opener in _openers(tuple(value)):
-                if inside := opener(value):
+                if (opener in OWN_CELLS or not self._is_row(value)) and (inside := opener(value)):
                     said = (inside.op or op, inside.before or before, self._beside(inside.outer, outer))
                     return self.rows(inside.value, _Around(layers + 1, path + inside.path, *said))
             prefix = self._prefix(value, path)
@@ -73,6 +73,16 @@ class Finder:
             raise Unusable(Reason.MALFORMED, "it is JSON, but not an object with named fields")
         around = _Around(layers + 1, path, op, before if len(value) == 1 else None, outer)
         return [row for item in value for row in self.rows(item, around)]
+
+    def _is_row(self, record: Record) -> bool:
+        """Whether it has the anchors and nothing in it has, so that it only looks like an envelope."""
+        has_own = any(name in record and not is_nested(record[name]) for name in self.anchors)
+        if not has_own or self._anchored(record) < len(self.anchors):
+            return False
+        inner = (item for cell in record.values() for item in (cell if isinstance(cell, list) else [cell]))
+        return not any(
+            holds_json(cell) or (isinstance(cell, dict) and self._anchored(cell)) for cell in inner
+        )
 
     def _beside(self, record: Record | None, outer: Record | None) -> Record | None:
         if not record:
