@@ -79,6 +79,17 @@ class Candidate(Struct, omit_defaults=True):
         wordy = len(words) > _STRAY_WORDS or self.identifies or self.amounts or any(map(is_hex, words))
         return bool(self.numbers) or not wordy
 
+    @property
+    def _shows_unit(self) -> bool:
+        """One text again and again, such as `3 beds`, may be the first level of a sorted category."""
+        if not (self.amounts and read_amount(self.current)):
+            return False
+        return self._is_sure_unit or min(self.amounts) < max(self.amounts) or MISWRITTEN in self.amounts
+
+    @property
+    def _is_sure_unit(self) -> bool:
+        return self.unit == "%" or is_money(self.unit or "")
+
     def observe(self, row: int, label: str, number: float) -> None:
         """Take in a cell. The rows since the last call all held `current`."""
         label = label[: MAX_TEXT + 1]
@@ -124,7 +135,7 @@ class Candidate(Struct, omit_defaults=True):
 
     def next_look(self) -> int:
         """The row at which to judge again, even if the current run goes on."""
-        if self.numbers or (self.amounts and read_amount(self.current)):
+        if self.numbers or self._shows_unit:
             return 0
         if not self.current or self.starts == [0]:
             return 2**62
@@ -139,7 +150,7 @@ class Candidate(Struct, omit_defaults=True):
             ready = (len(self.numbers) >= SETTLING_VALUES and lasts) or self.counted <= YOUNG_ROWS
             return Verdict.NUMBER if ready or len(self.runs) > _MAX_RUNS else Verdict.WAIT, ""
         distinct, cells = len(self.levels), sum(self.levels.values())
-        if self.amounts and read_amount(self.current) and (verdict := self._judge_amounts()):
+        if self._shows_unit and (verdict := self._judge_amounts()):
             return verdict, _SEPARATED * (verdict is Verdict.LEAVE_OUT)
         odd = _look_encoded(self.levels) or ("" if named else self.odd)
         if odd:
@@ -158,13 +169,12 @@ class Candidate(Struct, omit_defaults=True):
         return Verdict.LEAVE_OUT if hopeless else Verdict.WAIT, cause
 
     def _judge_amounts(self) -> Verdict | None:
-        unit = self.unit or ""
         words = [label for label in self.levels if read_number(label) == TEXT and not read_amount(label)]
         strays = sum(self.levels[word] for word in filterfalse(_PLACEHOLDER.fullmatch, words))
         if len(words) > _MAX_UNREPEATED or strays > _STRAY_WORDS * SETTLING_VALUES:
             self.unit, self.amounts = None, []
             return None
-        if (is_money(unit) or unit == "%") and self.counted <= YOUNG_ROWS:
+        if self._is_sure_unit and self.counted <= YOUNG_ROWS:
             needed = 1
         else:  # 12A may be a seat.
             needed = _LONG_RUN if re.fullmatch(r"\d+[A-Za-z]", self.current) else SETTLING_VALUES

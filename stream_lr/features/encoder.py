@@ -13,6 +13,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.backfill import backfill
+from stream_lr.features.codes import take_code
 from stream_lr.features.faults import refusal
 from stream_lr.features.known import Known
 from stream_lr.features.plan import FIRST_USED_SLOT, Plan
@@ -174,9 +175,12 @@ class Encoder:
             plan.slots[slot, k.ASKED] = 0
             if place := plan.slots.item(slot, k.CODE_AT):
                 plan.slots[slot, k.CODE_AT] = 0
-                found = _take_code(self._extremes[slot], place - 1)
-                if plan.slots[slot, k.LAST] - plan.slots[slot, k.FIRST] < MAX_CODES:
+                found = take_code(plan.fields[slot], self._extremes[slot], place - 1)
+                if found and plan.slots[slot, k.LAST] - plan.slots[slot, k.FIRST] < MAX_CODES:
                     codes[plan.fields[slot]] = found
+        if plan.alarm in slots:
+            slots.remove(plan.alarm)
+            plan.slots[plan.alarm, k.NEXT_LOOK] = schema.make_room(rows, row, learned)
         last = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned, codes)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
@@ -254,14 +258,6 @@ class Encoder:
         if "extremes" in state:
             encoder._extremes[:] = np.frombuffer(state["extremes"]).reshape(-1, 2 * KEPT)
         return encoder
-
-
-def _take_code(kept: Floats, place: int) -> tuple[float, float]:
-    """Remove a code from a field's extremes. Returns it, and a value from among the rest."""
-    code = float(kept[place])
-    for half, padding in ((kept[:KEPT], math.nan), (kept[KEPT:], 0)):
-        half[place:] = [*half[place + 1 :], padding]
-    return code, float(kept[np.count_nonzero(kept[KEPT:]) // 2])
 
 
 def _describe(known: Known) -> tuple[Column, ...]:

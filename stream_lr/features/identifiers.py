@@ -15,30 +15,37 @@ _FOLLOWS = 0.55  # One unrelated target in 200 correlates so well with a count o
 _THING = (
     "(user|customer|cust|client|member|account|order|invoice|ticket|transaction|txn|session|request|event|trace"
     "|store|shop|branch|product|item|article|device|sensor|station|machine|employee|patient|student|movie|row"
-    "|record|serial|sequence|phone|zip|postal|batch|lot|part|case|message|msg|vendor|seller|site|location)"
+    "|record|serial|sequence|phone|zip|postal|batch|part|case|message|msg|vendor|seller|site|location"
+    "|listing|person|subject|game|team|player|house|property|trip|job|post)"
 )
 _IDENTIFIER = re.compile(
-    rf"(.* )?(id|uuid|guid|pk|sku|ean|isbn|lsn|seq|zip|zipcode|postcode"
-    rf"|{_THING} ?(id|no|nr|num|number|code|key))"
-    r"|id .*|customer|invoice|store|shop|index|idx|rownames?|unnamed \d+|(index )?level 0"
+    rf"(.* )?(id|uuid|guid|pk|sku|ssn|ean|isbn|lsn|seq|zip|zipcode|postcode"
+    rf"|({_THING}|lot) ?(id|no|nr|nbr|num|number|code|key))"
+    r"|id (?!(mm|cm|in|inch)$).*|customer|invoice|store|shop|index|idx|rownames?|unnamed \d+|(index )?level 0"
 )
-_TAG = re.compile(rf"(.* )?(no|nr|code|key|ref|hash|serial|sequence|phone)|number|{_THING}")
-_COUNTER = re.compile(r"no|nr|row|line|record|instant|sequence|serial|offset|\d+")
+_TAG = re.compile(rf"(.* )?(no|nr|nbr|code|key|ref|hash|serial|sequence|phone)|{_THING}")
+_COUNTER = re.compile(r"no|nr|number|row|line|record|instant|sequence|serial|offset|\d+")
 _EVENT = (
     "(created|updated|modified|inserted|deleted|listed|built|born|due|expires|expiry|hired|joined|registered"
     "|published|posted|signed)"
 )
 _DATE = re.compile(
-    r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday|day|week|month|period"
+    r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday"
     rf"|{_EVENT}|(.* )?(\w+ed|{_EVENT}|sold|paid|sent|seen|made|taken|starts|ends) (at|on)"
 )
-_STAMP = re.compile(r".*(time ?stamp|date ?time).*")
-_CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event )?time|t")
+_PERIOD = re.compile(r"day|week|month|period")
+_STAMP = re.compile(r".*(time ?stamp|(?<!up)(?<!vali)date ?time).*")
+# A time's name with one of these is a length of time, or an amount.
+_SPAN = re.compile(r".*\b(diff|difference|delta|gap|lag|offset|skew|drift|elapsed|age|valued|priced)\b.*")
+_CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event |update )?time|t")
+_PRICE = re.compile(r".*\b(price|cost|fee|fare|amount|total)\b.*")
 _QUANTITY = re.compile(
     r".*\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
-    r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency)\b.*"
+    r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency"
+    r"|assets|debt|equity|profit|turnover|shares|views|cycles|pop|ram|memory|capacity|usage|meter)\b.*"
 )
 _CALENDAR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
+_YEAR_AND_PART = re.compile(r"(19|20)\d\d[0-5]\d")
 _FIRST_EPOCH, _LAST_EPOCH = 946_684_800, 2_208_988_800  # The years 2000 to 2039.
 
 
@@ -55,7 +62,15 @@ def _says(pattern: re.Pattern[str], name: str) -> bool:
 
 def names_a_label(name: str) -> bool:
     """Whether the name alone says that the field measures nothing."""
-    return _says(_IDENTIFIER, name) or _says(_STAMP, name)
+    return _says(_IDENTIFIER, name) or _is_stamp(name)
+
+
+def names_a_price(name: str) -> bool:
+    return _says(_PRICE, name)
+
+
+def _is_stamp(name: str) -> bool:
+    return _says(_STAMP, name) and not _says(_SPAN, name)
 
 
 def is_identifier(name: str, first: float) -> bool:
@@ -64,9 +79,11 @@ def is_identifier(name: str, first: float) -> bool:
 
 def is_time(name: str, value: float) -> bool:
     """By its name, and one value that is no year, no day of the month and no round of training."""
-    if abs(value) < _ABOVE_YEARS:
-        return _says(_STAMP, name)
-    return _says(_STAMP, name) or _says(_DATE, name) or (_says(_CLOCK, name) and bool(_shape(value)))
+    if abs(value) < _ABOVE_YEARS or _is_stamp(name):
+        return _is_stamp(name)
+    if _says(_PERIOD, name):  # Else a planet's period, or the 4,000th day of a series.
+        return bool(_shape(value) or _YEAR_AND_PART.fullmatch(f"{value:g}"))
+    return (_says(_DATE, name) and not _says(_SPAN, name)) or (_says(_CLOCK, name) and bool(_shape(value)))
 
 
 def _shape(value: float) -> str:
@@ -82,7 +99,7 @@ def _shape(value: float) -> str:
 
 def is_doubtful(name: str, values: Sequence[float]) -> bool:
     """Whether more values could show the field to be no measurement."""
-    if len(values) < SHAPED_VALUES and (_says(_DATE, name) or _says(_CLOCK, name)):
+    if len(values) < SHAPED_VALUES and any(_says(pattern, name) for pattern in (_DATE, _PERIOD, _CLOCK)):
         return True
     if _says(_QUANTITY, name):
         return False

@@ -11,7 +11,7 @@ from stream_lr.features.known import Used
 from stream_lr.features.powers import is_product
 from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
-from stream_lr.rows.columns import LABELS, UNITS, Rows
+from stream_lr.rows.columns import BLANK, LABELS, UNITS, Rows
 from stream_lr.settings.roles import is_named
 
 _KINDS = {"number": k.NUMBER, "ordinal": k.ORDINAL, "category": k.CATEGORY}
@@ -34,6 +34,7 @@ class Plan:
         self._codes: list[float] = []
         self._texts: set[tuple[int, int]] = set()  # Each plane of `Rows.hashes` that a slot reads.
         self._sources: list[int] = []
+        self.alarm = -1  # While new fields are turned away, the slot that stops the kernel at its NEXT_LOOK.
         self._lay_out(rows)
         self.slots = np.array(self._slots, np.int64)
         self.fills, self.codes = np.array(self._fills), np.array(self._codes, np.float64)
@@ -101,7 +102,7 @@ class Plan:
             slot[k.INDICATOR] = place.get(("missing", name, None), -1)
             slot[k.ALERTS] = self._alerts(used)
         # A candidate that is absent, and was so in the last row, has nothing to tell.
-        present = {name for name, candidate in known.candidates.items() if candidate.runs[-1]}
+        present = {name for name, candidate in known.candidates.items() if candidate.current}
         for name in sorted((rows.position.keys() | present) - known.used.keys()):
             if candidate := known.candidates.get(name):
                 _watch(self._add(name, k.CANDIDATE), candidate)
@@ -110,6 +111,10 @@ class Plan:
         for at, (name, slot) in enumerate(zip(self.fields, self._slots, strict=True)):
             labels, units = self._reads(name, slot)
             self._texts.update([(LABELS, at)] * labels + [(UNITS, at)] * units)
+        if schema.room > 0 and not schema.takes_candidates:
+            self.alarm = len(self._slots)  # A candidate that is in every row, and never changes.
+            self._add(settings.target, k.CANDIDATE)[k.ALERTS] = k.ON_VALUE
+            self._texts.add((BLANK, self.alarm))
 
     def _add_used(self, name: str, kind: int, used: Used) -> list[int]:
         slot = self._add(name, kind, used.fill)

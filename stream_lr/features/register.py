@@ -1,5 +1,6 @@
 """Keeps a model's terms and unused fields within the caps, and logs what becomes of them."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from stream_lr.features.classifier import UNREPEATED, Candidate
@@ -85,6 +86,20 @@ class Register:
             cure = " If it is a category with that many levels, raise --max-levels." * (cause == UNREPEATED)
             cure += " If it is a measurement, name it in --features." * holds_numbers
             self.warn(f"Field {name!r} is left out: {cause}.{cure}", name)
+
+    def forget_one(self, present: Container[str], before: int) -> bool:
+        """Drop an unused field that is not `present`, and if undecided has had no cell since row `before`."""
+        candidates = self.known.candidates
+        for name, candidate in candidates.items():
+            if candidate.counted <= before and not candidate.current and name not in present:
+                del candidates[name]
+                return True
+        for name in self.known.left_out:
+            if name not in present:
+                self.known.left_out.remove(name)
+                self._left_out.remove(name)
+                return True
+        return False
 
     def note_crowding(self, *, is_number: bool) -> None:
         if self._unused in (MAX_UNUSED_FIELDS, MAX_UNUSED_FIELDS + self.settings.max_terms):

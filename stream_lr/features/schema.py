@@ -20,6 +20,7 @@ from stream_lr.settings.roles import is_named
 
 _SUSPECT_AFTER = 32  # Unrepeated values after which the log says that a field is not being used.
 _CROWDED_TERMS = 128
+_SWAP_EVERY, _SWAPS = 256, 16  # Rows, and fields. Each new field is slow, so a flood of names gets few.
 _YES = re.compile(r"yes|y|x|on|t|checked|[✓✔]", re.IGNORECASE)
 
 
@@ -78,6 +79,25 @@ class Schema(Register):
         last.added.sort(key=lambda term: term.name)
         self.known.terms += last.added
         return last
+
+    def make_room(self, rows: Rows, row: int, learned: int) -> int:
+        """Now and then, let a row's new fields replace some that no longer come. Returns when next."""
+        if not learned % _SWAP_EVERY:
+            known, values = self.known, zip(rows.names, rows.numbers[row].tolist(), strict=True)
+            cells = {name: number for name, number in values if not math.isnan(number)}
+            new = sorted(filter(self.is_wanted, cells.keys() - known.used.keys() - known.candidates.keys()))
+            away = (name for name in new if not self._has_room_for(name, cells[name]))
+            for name in islice(away, _SWAPS):
+                if not self.forget_one(cells, learned - _SWAP_EVERY):
+                    break
+                identifies = self._identifies(name, cells[name])
+                known.candidates[name] = Candidate(counted=learned, identifies=identifies)
+                self.changes += 1
+        return learned - learned % _SWAP_EVERY + _SWAP_EVERY
+
+    def _has_room_for(self, name: str, number: float) -> bool:
+        has_room = self.takes_numbers if math.isfinite(number) else self.takes_candidates
+        return has_room or is_named(name, self.settings)
 
     def _label(self, rows: Rows, row: int, name: str, number: float) -> str:
         plain = abs(number) <= HEX_OR_HUGE and number != 1  # 1 may be true.
@@ -164,8 +184,7 @@ class Schema(Register):
     def _new_candidate(self, name: str, label: str, number: float) -> Candidate | None:
         if not label:
             return None
-        has_room = self.takes_numbers if math.isfinite(number) else self.takes_candidates
-        if not (has_room or is_named(name, self.settings)):
+        if not self._has_room_for(name, number):
             self.turned_away += 1
             return None
         candidate = self.known.candidates[name] = Candidate(identifies=self._identifies(name, number))

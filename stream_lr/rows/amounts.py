@@ -25,6 +25,8 @@ _NO_UNIT = re.compile(
 )
 HEX_OR_HUGE = 1e20  # Text such as 12e456 that would be a larger number is hex.
 _HEX = re.compile(r"(?=.*[0-9])(?=.*[a-fA-F])(?![0-9][eE][0-9]{1,3}$)(?:[0-9a-f]{4,}|[0-9A-F]{4,})")
+# How either may begin, which spares most other text a closer look.
+AMOUNT_OR_HEX = re.compile(rf"(?![-+0-9.,: ]*$)(?:\(?[-+−]?(?:{_CURRENCY})?\s?[-+−]?\.?[0-9]|[0-9a-fA-F]+$)")
 
 
 class Amount(NamedTuple):

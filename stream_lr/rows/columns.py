@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
 from contextlib import suppress
-from functools import lru_cache, partial
-from itertools import chain
+from functools import cached_property, lru_cache, partial
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
+from stream_lr.rows.amounts import AMOUNT_OR_HEX, HEX_OR_HUGE, is_hex, read_amount
 from stream_lr.rows.cells import MISSING, TEXT, ShapeError, clean, flatten, is_nested, read_label, read_number
 from stream_lr.rows.notes import Instant
 
@@ -19,7 +19,7 @@ from stream_lr.rows.notes import Instant
 _ABSENT_BITS = np.uint64(0x7FF8_0000_0000_0001)
 ABSENT = float(_ABSENT_BITS.view(np.float64))
 
-LABELS, UNITS, AMOUNTS = range(3)  # The planes of `Rows.hashes`.
+LABELS, UNITS, AMOUNTS, BLANK = range(4)  # The planes of `Rows.hashes`; BLANK asks for LABELS of 0.
 
 _CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
 _decode_numbers = msgspec.json.Decoder(list[float | None]).decode
@@ -86,6 +86,8 @@ class Rows:
                 if plane == LABELS:
                     codes, texts = self.labels(column)
                     self._hashes[plane, column] = np.fromiter(map(hash, texts), np.int64, len(texts))[codes]
+                elif plane == BLANK:
+                    self._hashes[LABELS, column] = 0
                 else:
                     self._measure(column)
             self._hashed |= wanted
@@ -98,17 +100,22 @@ class Rows:
             planes[UNITS] == hash(unit), planes[AMOUNTS].view(np.float64), self.numbers[:, column]
         )
 
+    @cached_property
+    def _has_text(self) -> bool:
+        """One pass over all the cells is quicker than a stride through each column."""
+        high, low = (end.reduce(self.numbers, None, initial=0) for end in (np.fmax, np.fmin))
+        return bool(max(high, -low) > HEX_OR_HUGE)
+
     def _measure(self, column: int) -> None:
         self._hashes[UNITS, column] = 0
-        if (np.abs(self.numbers[:, column]) > HEX_OR_HUGE).any():
+        if self._has_text and (np.abs(self.numbers[:, column]) > HEX_OR_HUGE).any():
             codes, texts = self.labels(column)
-            values, units = zip(*map(_amount_or_hex, texts), strict=True)
-            self._hashes[UNITS, column] = np.fromiter(map(hash, units), np.int64, len(units))[codes]
-            self._hashes[AMOUNTS, column] = np.array(values).view(np.int64)[codes]
-
-
-def _amount_or_hex(label: str) -> tuple[float, str]:
-    return read_amount(label) or (TEXT, "(hex)" if is_hex(label) else "")
+            values, units = np.full(len(texts), TEXT), np.zeros(len(texts), np.int64)
+            for at in compress(range(len(texts)), map(AMOUNT_OR_HEX.match, texts)):
+                values[at], unit = read_amount(texts[at]) or (TEXT, "(hex)" * is_hex(texts[at]))
+                units[at] = hash(unit)
+            self._hashes[UNITS, column] = units[codes]
+            self._hashes[AMOUNTS, column] = values.view(np.int64)[codes]
 
 
 @lru_cache(maxsize=16)

@@ -18,6 +18,7 @@ from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.packing import pack, unpack
 from tests.support.encoding import TRUTH, Encoded, as_arrow, as_json, flats
+from tests.support.learning import feed, new_models
 
 SIZES = (Ordinal("size", ("S", "M", "L")),)
 
@@ -219,6 +220,21 @@ def test_caps_bound_the_state(row, options, terms, caplog):
     assert encoded.encoder.overflowed > 4500
     assert len(pack(encoded.encoder.state())) < 50_000
     assert caplog.text.count("counted as overflowed") == 1
+
+
+@pytest.mark.parametrize("junk", [{"f{}": 1.5}, {"f{}": "a"}, {"f{}_ts": 1.8e9}], ids=str)
+def test_a_flood_of_names_does_not_blind_a_model(junk):
+    [(name, cell)] = junk.items()
+    rows = [{"y": 0}] * 40 + [{name.format(n): cell, "y": 0} for n in range(600)]
+    rows += [{"area": n % 7, "city": ["Oslo", "Rome"][n % 2], "y": 0} for n in range(500)]
+    encoded = Encoded(max_terms=50).dicts(rows)
+    assert encoded.column("area")[-200:] == [row["area"] for row in rows[-200:]]
+    assert sum(name.startswith("city=") for name in encoded.names) == 2  # A level, and missing.
+    assert encoded.bits() == Encoded(max_terms=50).dicts(rows, chunk=37).bits()
+    models = new_models(max_terms=50, model_per="k")
+    for start in range(0, len(rows), 100):
+        feed(models, [row | {"k": key} for row in rows[start : start + 100] for key in range(3)])
+    assert [learner.encoder.fields for learner in models.learners.values()] == [encoded.encoder.fields] * 3
 
 
 def test_a_large_model_takes_no_field_that_was_only_in_adjacent_rows():

@@ -36,7 +36,8 @@ LABELS = {
         for name in ("id", "ID", "orderId", "userid", "order.id", "seq", "whatever")
     },
     **{name: lambda n: n for name in ("Unnamed: 0", "index", "__index_level_0__", "...1", "X", "row_number")},
-    "customer_id": drawn(1, 10**6),
+    **dict.fromkeys(("customer_id", "listingid", "store_nbr", "lot_no"), drawn(1, 10**6)),
+    "update_time": drawn(NOW - 10**8, NOW),
     "Invoice No.": lambda n: f"{n // 2:06}",
     "account": drawn(10**9, 10**10),
     "tweet": drawn(10**17, 10**19),
@@ -81,6 +82,9 @@ MEASUREMENTS = {
     "pipe_id": lambda n: 2 + n % 7 / 4,
     "x": lambda n: n,
     "day": lambda n: n,
+    **dict.fromkeys(("update_time", "validateTime", "timestamp_diff", "id_mm"), drawn(1, 99)),
+    **dict.fromkeys(("period", "lot", "number", "date_diff", "valued_at"), drawn(4000, 90_000)),
+    **dict.fromkeys(("assets", "shares_outstanding"), drawn(12 * 10**8, 14 * 10**8)),
 }
 
 

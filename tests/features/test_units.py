@@ -147,3 +147,13 @@ def test_once_a_flag_has_been_false_its_absence_is_missing():
 def test_a_row_may_lack_all_of_a_models_flags():
     message = learned([{"a": True, "y": 3} if n % 2 else {"y": 1} for n in range(200)])
     assert Model(message).predict({"other": 1}) == pytest.approx(1, abs=0.1)
+
+
+def test_a_sorted_category_whose_first_level_looks_like_an_amount_keeps_its_levels():
+    levels = ["3 beds"] * 30 + ["1-2 beds"] * 30 + ["4+ beds"] * 30
+    assert Encoded().dicts([{"x": level, "y": 0} for level in levels]).names == ["x=1-2 beds", "x=4+ beds"]
+
+
+def test_an_amount_that_is_slow_to_change_is_a_number_from_its_first_row():
+    values = [20 + n // 50 for n in range(200)]
+    assert Encoded().dicts([{"x": f"{value} °C", "y": 0} for value in values]).column("x") == values
