@@ -85,9 +85,9 @@ class Reading:
                 *self.survey.absent_fields(),
                 *filter(None, [self.survey.unused_fields(messages)]),
             ]
-        return warn_all(sentences)
+        return self._reader.remarks + warn_all(sentences)
 
     def warn_of_test(self, message: Message) -> list[str]:
         """Log, and return, what of the file could not be scored as it should."""
         absent = absent_fields((field.name for field in message.fields), self._seen, self._path)
-        return warn_all(rejected_rows(self.survey.rejected, self._path) + absent)
+        return self._reader.remarks + warn_all(rejected_rows(self.survey.rejected, self._path) + absent)

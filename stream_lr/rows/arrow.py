@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyarrow import types
 
 from stream_lr.arrays import Floats
@@ -17,6 +18,7 @@ from stream_lr.rows.cells import (
     MAX_TEXT,
     MISSING,
     TEXT,
+    WORDS,
     LimitError,
     clean,
     read_label,
@@ -25,6 +27,10 @@ from stream_lr.rows.cells import (
 from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells
 
 _MAX_LIST_CELLS = 10_000_000
+_IN_NO_NUMBER = "[a-df-zA-DF-Z_:]"
+_WORD_OR_BASE64 = (
+    rf"(?i)=|^[\s\pZ]*[-+]?({'|'.join(word for word in WORDS if word[:1] not in '+-')})[\s\pZ]*$"
+)
 _PLAIN_TYPES = frozenset([pa.float64(), pa.float32(), pa.int64(), pa.int32()])
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
 
@@ -175,16 +181,26 @@ def _dictionary_cells(array: Any) -> Cells:
 
 def _read_numbers(text: Any) -> Floats:
     """Arrow parses the plain numbers, to the same bits as Python; `read_number` reads the rest."""
-    plain = pc.match_substring_regex(text, f"^{DECIMAL}$")
-    is_plain = to_numpy(plain.cast(pa.int8()), np.int8, 0).astype(bool)
-    numbers = np.empty(len(text))
-    parsed = to_numpy(text.filter(plain).cast(pa.float64()), np.float64, MISSING)
+    numbers, is_plain = np.empty(len(text)), matching(text, f"^{DECIMAL}$")
+    parsed = to_numpy(text.filter(as_arrow(is_plain)).cast(pa.float64()), np.float64, MISSING)
     numbers[is_plain] = parsed.clip(-FLOAT_MAX, FLOAT_MAX)
     if not is_plain.all():
-        others = text.take(from_numpy(np.flatnonzero(~is_plain), np.ones(len(text), bool)))
-        codes, cells = distinct(others)
-        numbers[~is_plain] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
+        encoded = pc.dictionary_encode(text.filter(as_arrow(~is_plain)))
+        cells, values = encoded.dictionary, np.append(np.full(len(encoded.dictionary), TEXT), MISSING)
+        doubtful = ~matching(cells, _IN_NO_NUMBER) | matching(cells, _WORD_OR_BASE64)
+        values[:-1][doubtful] = list(map(read_number, cells.filter(as_arrow(doubtful)).to_pylist()))
+        numbers[~is_plain] = values[to_numpy(encoded.indices, np.int32, -1)]
     return numbers
+
+
+def matching(cells: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(to_numpy(pc.match_substring_regex(cells, pattern).cast(pa.int8()), np.int8, 0), bool)
+
+
+def as_arrow(mask: NDArray[np.bool_]) -> Any:
+    return pa.Array.from_buffers(
+        pa.bool_(), len(mask), [None, pa.py_buffer(np.packbits(mask, bitorder="little"))]
+    )
 
 
 def distinct(array: Any) -> tuple[Any, list[Any]]:

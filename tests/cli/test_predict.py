@@ -3,6 +3,7 @@ import io
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from stream_lr import Model
@@ -126,3 +127,13 @@ def test_rows_of_empty_cells_keep_their_place(model, score, content):
     rows, _ = score(content)
     assert [row["a"] for row in rows] == ["", "1", "", "2"]
     assert [bool(row["prediction"]) for row in rows] == [False, True, False, True]
+
+
+def test_a_sheets_fractions_are_not_scored_as_percents(cli):
+    Path("train.csv").write_text("rate,y\n" + "".join(f"{n}.5%,{2 * n + 1}\n" for n in range(5, 40)))
+    Path("model.json").write_text(cli("fit", "train.csv", "--json").out)
+    pd.DataFrame({"rate": [0.125, 0.2]}).to_excel("fractions.xlsx", index=False)
+    assert "save the sheet as CSV" in cli("predict", "model.json", "fractions.xlsx").error(1)
+    pd.DataFrame({"rate": [12.5, 20]}).to_excel("percents.xlsx", index=False)
+    rows = csv.DictReader(io.StringIO(cli("predict", "model.json", "percents.xlsx").out))
+    assert [float(row["prediction"]) for row in rows] == pytest.approx([25, 40])

@@ -84,3 +84,12 @@ def test_a_long_run_is_thinned_evenly():
     rows, predictions, _ = pairs.columns()
     assert (predictions == rows - 1).all()
     assert np.histogram(rows, 4)[0] == pytest.approx([500] * 4, rel=0.15)
+
+
+@pytest.mark.parametrize("command", ["learn", "fit"])
+def test_the_page_names_the_totals_that_were_left_out(cli, command):
+    Path("in.csv").write_text(
+        "shop,x,y\n" + "".join(f"s,{n},{2 * n}\n" for n in range(20)) + "Total,190,380\n"
+    )
+    cli(command, "in.csv", "--report", "r.html")
+    assert "Left out as totals or other summaries of in.csv: line 22." in Page("r.html").texts["p"]

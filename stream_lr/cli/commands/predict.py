@@ -36,6 +36,8 @@ def predict(model_path: str, path: str, file: FileSettings) -> None:
     # On one terminal, a bar would draw over the rows.
     with progress_bar(label(path), shown=not sys.stdout.isatty()) as advance:
         for chunk in reader.chunks():
+            if reader.is_workbook:
+                scorer.check_percents(chunk.batch, path)
             sheet.write(chunk, scorer.score(chunk.batch, path))
             rows += len(chunk.batch.rows)
             advance(rows, reader.progress())
@@ -91,6 +93,7 @@ class _Account:
         self._readings = {
             Field(field.name, "number", unit=field.unit, missing=field.missing) for field in fields
         }
+        self._percents = {field.name for field in fields if field.unit == "%" and abs(field.fill or 0) > 1}
         self._levels: dict[str, set[str]] = {}
         for field in fields:
             if field.kind != "number":
@@ -122,6 +125,16 @@ class _Account:
         self.tally.add(batch.rejections)
         self.tally.add(Rejection(int(batch.origins[row]), *why) for row, why in sorted(refused.items()))
         return predictions
+
+    def check_percents(self, batch: Batch, path: str) -> None:
+        """A sheet holds 0.125 for 12.5%, and its CSV the text. The cell's format is not known here."""
+        for name in sorted(self._percents & batch.rows.position.keys()):
+            sizes = np.abs(batch.rows.numbers[:, batch.rows.position[name]])
+            if len(sizes := sizes[np.isfinite(sizes) & (sizes > 0)]) and np.median(sizes) <= 1:
+                raise StreamLRError(
+                    f"The model learned {name!r} in percent, such as 12.5%, but {label(path)} holds "
+                    "fractions, such as 0.125; save the sheet as CSV, or learn from a workbook too."
+                )
 
     def _inspect(self, batch: Batch) -> dict[int, tuple[Reason, str]]:
         """Count words among numbers, and new levels; refuse rows with a number that could be misread."""

@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.rows.arrow import from_numpy, to_numpy
+from stream_lr.rows.arrow import to_numpy
 from stream_lr.rows.batch import Rejection
 from stream_lr.rows.cells import MISSING
 
@@ -64,14 +64,6 @@ def columns_of(rows: Iterable[list[str]], width: int) -> list[Texts]:
     text = io.StringIO()
     csv.writer(text, quoting=csv.QUOTE_ALL).writerows(row[:width] + [""] * (width - len(row)) for row in rows)
     return parse(text.getvalue().encode(), width)
-
-
-def matching(cells: Texts, pattern: str) -> Mask:
-    return np.asarray(to_numpy(pc.match_substring_regex(cells, pattern).cast(pa.int8()), np.int8, 0), bool)
-
-
-def as_arrow(mask: Mask) -> Any:
-    return from_numpy(mask.astype(np.int8), np.ones(len(mask), bool)).cast(pa.bool_())
 
 
 def plain_numbers(cells: Texts) -> Floats | None:

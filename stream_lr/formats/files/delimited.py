@@ -1,9 +1,8 @@
 """Splits CSV and its relatives: Arrow's reader takes the regular stretches, and Python's the others."""
 
 import csv
-import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
@@ -18,14 +17,12 @@ from stream_lr.rows.batch import Reason, Rejection
 from stream_lr.rows.cells import TEXT, clean, read_number
 from stream_lr.rows.framing import MAX_JSON_BYTES
 
-log = logging.getLogger(__name__)
-
 _ALIGNED = "  "  # Columns set apart by tabs or several spaces, whose cells may hold single spaces.
 _DELIMITERS = (";", "|", ",", _ALIGNED, " ")  # After the tab, which also serves for a single column.
 
 
 def read_delimited(
-    texts: Iterator[str], wanted: set[str], delimiter: str | None, file: str
+    texts: Iterator[str], wanted: set[str], delimiter: str | None, file: str, warn: Callable[[str], None]
 ) -> tuple[Header, str, Iterator[Block]] | None:
     """The header, the delimiter and the rows, from stretches of whole lines; None if they are blank."""
     *head, rest = "".join(islice(texts, 2)).split("\n", HEAD_LINES)
@@ -48,7 +45,7 @@ def read_delimited(
         headers = {guess: it for guess, it in headers.items() if len(it.names) > 1 or it.numbers}  # No title.
     delimiter, header = max(headers.items(), key=lambda item: item[1].rank)
     body = chain(["\n".join([*head[header.line :], rest])], texts)
-    return header, delimiter, _Splitter(header, delimiter, file).blocks(body)
+    return header, delimiter, _Splitter(header, delimiter, file, warn).blocks(body)
 
 
 def _is_plausible(header: Header, delimiter: str) -> bool:
@@ -126,13 +123,13 @@ def _split_spanning(lines: list[str], at: int, separator: str, width: int) -> tu
 class _Splitter:
     """Splits lines into rows of the header's width. A stray quote costs its own line and no other."""
 
-    def __init__(self, header: Header, delimiter: str, file: str) -> None:
+    def __init__(self, header: Header, delimiter: str, file: str, warn: Callable[[str], None]) -> None:
         self._delimiter, self._separator, self._file = delimiter, _evened("", delimiter)[1], file
         self._width = len(header.names)
         self._named = max(place for place, name in enumerate(header.names, 1) if name)
         self._line = header.line + 1  # The next line's number.
         self._open = ""  # The lines of a row whose quoted cell goes on in the next stretch.
-        self._has_warned = False
+        self._warn, self._has_warned = warn, False
 
     def blocks(self, texts: Iterator[str]) -> Iterator[Block]:
         """No block is tiny, so the last one has the table's foot together with rows to compare it to."""
@@ -206,10 +203,9 @@ class _Splitter:
             return True
         if not self._has_warned:
             self._has_warned = True
-            log.warning(
-                "Lines %d to %d of %s are read as one row, since a quoted cell spans them; "
-                "if they are rows of their own, remove the stray quotes.",
-                *(self._line, self._line + len(spanned) - 1, self._file),
+            self._warn(
+                f"Lines {self._line} to {self._line + len(spanned) - 1} of {self._file} are read as one row, "
+                "since a quoted cell spans them; if they are rows of their own, remove the stray quotes."
             )
         return False
 

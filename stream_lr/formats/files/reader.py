@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -25,6 +26,8 @@ from stream_lr.rows.cells import ShapeError
 from stream_lr.rows.framing import MAX_JSON_BYTES
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
+
+log = logging.getLogger(__name__)
 
 _PIECE = 2**16  # Characters that are read at a time.
 _DOCUMENT_MIB = 64
@@ -54,6 +57,8 @@ class FileReader:
         self._wanted = {settings.target, *settings.features} - {""}
         self._name = "standard input" if path == "-" else path
         self._share: float | None = None
+        self.remarks: list[str] = []  # What has been logged about the file so far.
+        self.is_workbook = False
 
     def __iter__(self) -> Iterator[Batch]:
         return (chunk.batch for chunk in self.chunks())
@@ -78,6 +83,10 @@ class FileReader:
         except OSError as error:
             raise StreamLRError(f"Cannot read {self._name}: {error.strerror or error}.") from None
 
+    def _warn(self, sentence: str) -> None:
+        self.remarks.append(sentence)
+        log.warning("%s", sentence)
+
     def _read(self, raw: Any) -> Iterator[Chunk]:
         stream = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
         if is_packed := stream.peek(2).startswith(b"\x1f\x8b"):
@@ -86,10 +95,11 @@ class FileReader:
         for magic, what in _REFUSED.items():
             if start.startswith(magic):
                 raise StreamLRError(f"{self._name} is {what}; save it as CSV, .xlsx, JSON Lines or Parquet.")
-        if self._options.sheet is not None and not start.startswith(_ZIP):
+        self.is_workbook = start.startswith(_ZIP)
+        if self._options.sheet is not None and not self.is_workbook:
             raise SettingsError(f"--sheet applies to a workbook, and {self._name} is none.")
         if start.startswith((_PARQUET, _ZIP)):
-            read = self._read_workbook if start.startswith(_ZIP) else self._read_parquet
+            read = self._read_workbook if self.is_workbook else self._read_parquet
             if is_packed or not raw.seekable():  # Both are read from their end.
                 with tempfile.TemporaryFile() as copy:
                     shutil.copyfileobj(stream, copy)
@@ -170,11 +180,10 @@ class FileReader:
         from stream_lr.formats.files.delimited import read_delimited  # pyarrow is slow to load.
         from stream_lr.formats.files.table import Table
 
-        if found := read_delimited(texts, self._wanted, self._options.separator, self._name):
+        if found := read_delimited(texts, self._wanted, self._options.separator, self._name, self._warn):
             header, delimiter, blocks = found
-            yield from Table(header, self._settings, self._options.decimal, delimiter, self._name).chunks(
-                blocks
-            )
+            table = Table(header, self._settings, self._options.decimal, delimiter, self._name, self._warn)
+            yield from table.chunks(blocks)
 
     def _read_workbook(self, stream: IO[bytes]) -> Iterator[Chunk]:
         from stream_lr.formats.files.table import Table
@@ -182,7 +191,7 @@ class FileReader:
 
         if found := read_workbook(stream, self._wanted, self._options.sheet, self._name):
             header, sheet = found
-            table = Table(header, self._settings, self._options.decimal, "", self._name)
+            table = Table(header, self._settings, self._options.decimal, "", self._name, self._warn)
             for chunk in table.chunks(sheet.blocks(header)):
                 self._share = int(chunk.batch.origins.max(initial=0)) / (sheet.cells.total_height + 1)
                 yield chunk

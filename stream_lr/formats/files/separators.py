@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.files.blocks import Mask, Texts, as_arrow, matching, plain_numbers
-from stream_lr.rows.arrow import cells_of
+from stream_lr.formats.files.blocks import Mask, Texts, plain_numbers
+from stream_lr.rows.arrow import as_arrow, cells_of, matching
 
 _SPACES = " \u00a0\u202f\u2009"
 _SPACE = f"[{_SPACES}]"

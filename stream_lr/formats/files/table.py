@@ -1,9 +1,8 @@
 """Makes batches of a CSV file's or a sheet's rows, without the notes and totals that surround them."""
 
-import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -11,18 +10,16 @@ import pyarrow.compute as pc
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.files.blocks import Block, Mask, Texts, as_arrow, matching, plain_numbers
+from stream_lr.formats.files.blocks import Block, Mask, Texts, plain_numbers
 from stream_lr.formats.files.header import Header
 from stream_lr.formats.files.separators import DecimalMarks, Numerals, holds_amounts, without_accounting
 from stream_lr.formats.files.totals import Totals
-from stream_lr.rows.arrow import cells_of
+from stream_lr.rows.arrow import as_arrow, cells_of, matching
 from stream_lr.rows.batch import Batch, Chunk, Reason, Rejection
 from stream_lr.rows.cells import MAX_FIELDS, MAX_TEXT, TEXT, clean, read_number
 from stream_lr.rows.columns import Cells, Labels, rows_from_cells
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_candidate, may_hold_numbers
-
-log = logging.getLogger(__name__)
 
 _EXAMPLES = 5
 _TOTALS = "Left out as totals or other summaries of %s: %s."
@@ -33,10 +30,16 @@ _PADDED = "Shorter than the header of %s, so read with their last cells empty: %
 
 class Table:
     def __init__(
-        self, header: Header, settings: ModelSettings, decimal: str | None, delimiter: str, file: str
+        self,
+        header: Header,
+        settings: ModelSettings,
+        decimal: str | None,
+        delimiter: str,
+        file: str,
+        warn: Callable[[str], None],
     ) -> None:
         self._names, self._marks, self._file = header.names, DecimalMarks(decimal, delimiter, file), file
-        self._places = _named_columns(header, settings, file)
+        self._places, self._warn = _named_columns(header, settings, file, warn), warn
         self._numeric = {name: at for name, at in self._places.items() if may_hold_numbers(name, settings)}
         self._totals = Totals(len(header.names))
         self._has_rows = False
@@ -49,7 +52,7 @@ class Table:
         for sentence, count in (+self._counts).items():
             more = f" and {count - _EXAMPLES:,} more" * (count > _EXAMPLES)
             lines = ", ".join(map(str, self._examples[sentence]))
-            log.warning(sentence, self._file, f"line{'s' * (count > 1)} {lines}{more}")
+            self._warn(sentence % (self._file, f"line{'s' * (count > 1)} {lines}{more}"))
 
     def _tell(self, sentence: str, lines: Ints) -> None:
         self._counts[sentence] += len(lines)
@@ -166,18 +169,20 @@ class Table:
         ]
 
 
-def _named_columns(header: Header, settings: ModelSettings, file: str) -> dict[str, int]:
+def _named_columns(
+    header: Header, settings: ModelSettings, file: str, warn: Callable[[str], None]
+) -> dict[str, int]:
     if header.is_absent:
         raise StreamLRError(f"{file} has no header; add a first row with the fields' names.")
     if len(header.names) > MAX_FIELDS:
         raise StreamLRError(f"{file} has more than {MAX_FIELDS:,} columns; keep only those that you need.")
     if header.passed:
-        log.warning("The header of %s is on line %d; the numbers above it are left out.", file, header.line)
+        warn(f"The header of {file} is on line {header.line}; the numbers above it are left out.")
     places: dict[str, int] = {}
     for place, name in enumerate(header.names):
         if not name:
             if any(header.names[place:]):
-                log.warning("Column %d of %s has no name, so it is left out.", place + 1, file)
+                warn(f"Column {place + 1} of {file} has no name, so it is left out.")
         elif len(name) > MAX_TEXT:
             raise StreamLRError(
                 f"Column {place + 1} of {file} has a name of over {MAX_TEXT} characters; shorten it."

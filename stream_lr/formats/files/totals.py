@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.formats.files.blocks import Block, Mask, matching
+from stream_lr.formats.files.blocks import Block, Mask
+from stream_lr.rows.arrow import matching
 from stream_lr.rows.cells import TEXT
 
 _TOTAL = (
@@ -61,7 +62,9 @@ class Totals:
             below = (it in labels or np.isnan(values[first:, it]).any() for it in ends if it > row)
             is_outermost = row in ends and (row == places[0] or all(below))
             signs = is_apart + (row in unique or is_remark) + is_outermost
-            if self._is_summary(values[:, row], label, ordinary, signs):
+            # In a series that doubles, each row is nearly the sum of those above it.
+            doubles = not label and np.isclose(values[:, row], 2 * values[:, row - 1], 0.02).sum() > 1
+            if not doubles and self._is_summary(values[:, row], label, ordinary, signs):
                 found[row] = self._is_after_summary = True
             elif row in unique and is_outermost:
                 self.doubtful.append(int(block.lines[row]))

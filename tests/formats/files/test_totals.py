@@ -85,3 +85,8 @@ def test_levels_named_like_totals_and_missing_cells_cost_no_row(seed, tmp_path):
         f"{r.choice(levels)},{r.randint(0, 5)},{r.randint(1, r.choice([5, 900]))}\n" for _ in range(count)
     ]
     assert len(read(tmp_path, "".join(["grade,rooms,price\n", *lines])).rows) == count
+
+
+def test_a_series_that_doubles_has_no_total(tmp_path):
+    lines = "".join(f"{2**n},{3 * 2**n + 1}\n" for n in range(20))
+    assert len(read(tmp_path, f"size,price\n{lines}").rows) == 20
