@@ -175,7 +175,7 @@ class Encoder:
             plan.slots[slot, k.ASKED] = 0
             if place := plan.slots.item(slot, k.CODE_AT):
                 plan.slots[slot, k.CODE_AT] = 0
-                found = take_code(plan.fields[slot], self._extremes[slot], place - 1)
+                found = take_code(self._extremes[slot], place - 1)
                 if found and plan.slots[slot, k.LAST] - plan.slots[slot, k.FIRST] < MAX_CODES:
                     codes[plan.fields[slot]] = found
         if plan.alarm in slots:

@@ -15,12 +15,12 @@ _FOLLOWS = 0.55  # One unrelated target in 200 correlates so well with a count o
 _THING = (
     "(user|customer|cust|client|member|account|order|invoice|ticket|transaction|txn|session|request|event|trace"
     "|store|shop|branch|product|item|article|device|sensor|station|machine|employee|patient|student|movie|row"
-    "|record|serial|sequence|phone|zip|postal|batch|part|case|message|msg|vendor|seller|site|location"
-    "|listing|person|subject|game|team|player|house|property|trip|job|post)"
+    "|record|serial|sequence|phone|zip|postal|batch|part|case|message|msg|vendor|seller|site|location)"
 )
+_NUMBERED = "lot|listing|person|subject|game|team|player|house|property|trip|job|post"  # Alone, amounts.
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uuid|guid|pk|sku|ssn|ean|isbn|lsn|seq|zip|zipcode|postcode"
-    rf"|({_THING}|lot) ?(id|no|nr|nbr|num|number|code|key))"
+    rf"|({_THING}|{_NUMBERED}) ?(id|no|nr|nbr|num|number|code|key))"
     r"|id (?!(mm|cm|in|inch)$).*|customer|invoice|store|shop|index|idx|rownames?|unnamed \d+|(index )?level 0"
 )
 _TAG = re.compile(rf"(.* )?(no|nr|nbr|code|key|ref|hash|serial|sequence|phone)|{_THING}")
@@ -30,15 +30,14 @@ _EVENT = (
     "|published|posted|signed)"
 )
 _DATE = re.compile(
-    r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday"
+    r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday|day|week|month"
     rf"|{_EVENT}|(.* )?(\w+ed|{_EVENT}|sold|paid|sent|seen|made|taken|starts|ends) (at|on)"
 )
-_PERIOD = re.compile(r"day|week|month|period")
+_PERIOD = re.compile("period")
 _STAMP = re.compile(r".*(time ?stamp|(?<!up)(?<!vali)date ?time).*")
 # A time's name with one of these is a length of time, or an amount.
 _SPAN = re.compile(r".*\b(diff|difference|delta|gap|lag|offset|skew|drift|elapsed|age|valued|priced)\b.*")
 _CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event |update )?time|t")
-_PRICE = re.compile(r".*\b(price|cost|fee|fare|amount|total)\b.*")
 _QUANTITY = re.compile(
     r".*\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
     r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency"
@@ -65,10 +64,6 @@ def names_a_label(name: str) -> bool:
     return _says(_IDENTIFIER, name) or _is_stamp(name)
 
 
-def names_a_price(name: str) -> bool:
-    return _says(_PRICE, name)
-
-
 def _is_stamp(name: str) -> bool:
     return _says(_STAMP, name) and not _says(_SPAN, name)
 
@@ -81,7 +76,7 @@ def is_time(name: str, value: float) -> bool:
     """By its name, and one value that is no year, no day of the month and no round of training."""
     if abs(value) < _ABOVE_YEARS or _is_stamp(name):
         return _is_stamp(name)
-    if _says(_PERIOD, name):  # Else a planet's period, or the 4,000th day of a series.
+    if _says(_PERIOD, name):  # It may be a planet's.
         return bool(_shape(value) or _YEAR_AND_PART.fullmatch(f"{value:g}"))
     return (_says(_DATE, name) and not _says(_SPAN, name)) or (_says(_CLOCK, name) and bool(_shape(value)))
 

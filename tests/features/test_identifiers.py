@@ -83,7 +83,7 @@ MEASUREMENTS = {
     "x": lambda n: n,
     "day": lambda n: n,
     **dict.fromkeys(("update_time", "validateTime", "timestamp_diff", "id_mm"), drawn(1, 99)),
-    **dict.fromkeys(("period", "lot", "number", "date_diff", "valued_at"), drawn(4000, 90_000)),
+    **dict.fromkeys(("period", "lot", "house", "number", "date_diff", "valued_at"), drawn(4000, 90_000)),
     **dict.fromkeys(("assets", "shares_outstanding"), drawn(12 * 10**8, 14 * 10**8)),
 }
 
