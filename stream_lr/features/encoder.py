@@ -94,9 +94,8 @@ class Encoder:
     def decisions(self) -> object:
         """Changes whenever a rule says what a field is."""
         known = self._schema.known
-        return [(name, used.kind, used.unit, *used.codes) for name, used in known.used.items()], len(
-            known.left_out
-        )
+        readings = [(name, used.kind, used.unit, *used.codes) for name, used in known.used.items()]
+        return readings, len(known.left_out)
 
     @property
     def filled(self) -> int:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from stream_lr.rows.cells import MISWRITTEN, SHORT_BASE64, read_number
 
-_SIGNS = "$€£¥₹₩₽₺₪฿₫₱₦"
-_CURRENCY = rf"[A-Z]{{0,2}}[{_SIGNS}]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?"
+SIGNS = "$€£¥₹₩₽₺₪฿₫₱₦₴"
+_CURRENCY = rf"[A-Z]{{0,2}}[{SIGNS}]|USD|EUR|GBP|JPY|CHF|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|Rs\.?|kr\.?"
 _AMOUNT = re.compile(
     rf"""(?P<sign>[-+−]?)(?P<before>{_CURRENCY})?\s?(?P<late_sign>[-+−]?)
     (?P<digits>\.?[0-9](?:[0-9.,'’\s]*[0-9])?)\s?
-    (?P<after>(?:[^\W\d_]|[{_SIGNS}%‰°/"'])(?:\s?[^\W\d_]|[{_SIGNS}%°/.·]|(?<=[mt])\^?[23]){{0,15}})?""",
+    (?P<after>(?:[^\W\d_]|[{SIGNS}%‰°/"'])(?:\s?[^\W\d_]|[{SIGNS}%°/.·]|(?<=[mt])\^?[23]){{0,15}})?""",
     re.VERBOSE,
 )
 _DIGITS = re.compile(

@@ -24,7 +24,7 @@ from stream_lr.rows.cells import (
     read_label,
     read_number,
 )
-from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells
+from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells, without_infinities
 
 _MAX_LIST_CELLS = 10_000_000
 _IN_NO_NUMBER = "[a-df-zA-DF-Z_:]"
@@ -61,9 +61,7 @@ def _plain_numbers(table: Any) -> Rows | None:
     names = [clean(name) for name in table.schema.names]
     if len(names) > MAX_FIELDS or max(map(len, names)) > MAX_TEXT:
         return None
-    numbers = np.array(table.to_tensor(null_to_nan=True), order="C")
-    if (infinite := np.isinf(numbers)).any():
-        numbers[infinite] = MISSING
+    numbers = without_infinities(np.array(table.to_tensor(null_to_nan=True), order="C"))
     return Rows(names, numbers, lambda column: _spell(table.column(column)))
 
 
@@ -144,13 +142,8 @@ def cells_of(array: Any) -> Cells:
     if types.is_dictionary(kind):
         return _dictionary_cells(array)
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
-        numbers = to_numpy(
-            array if kind == pa.float64() else array.cast(pa.float64(), safe=False), np.float64, MISSING
-        )
-        infinite = np.isinf(numbers)
-        return Cells(
-            np.where(infinite, MISSING, numbers) if infinite.any() else numbers, lambda: _spell(array)
-        )
+        floats = array if kind == pa.float64() else array.cast(pa.float64(), safe=False)
+        return Cells(without_infinities(to_numpy(floats, np.float64, MISSING)), lambda: _spell(array))
     text = _as_text(array)
     return Cells(_read_numbers(text), lambda: _spell(text))
 

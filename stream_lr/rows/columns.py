@@ -208,11 +208,10 @@ def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
         return [(name, numeric_cells(array))]
     cells = (array.astype(str) if array.dtype.kind in "mM" else array).tolist()
     examples = dict(zip(map(type, cells), cells, strict=True))
-    if examples.keys() == {str}:
-        return [(name, text_cells(cells))]
     if any(map(is_nested, examples.values())):
         return _columns_of(rows_from_flat([flatten({name: cell}) for cell in cells]))
-    numbers = np.fromiter(map(read_number, cells), np.float64, len(cells))
+    is_text = examples.keys() == {str}
+    numbers = _read_texts(cells) if is_text else np.fromiter(map(read_number, cells), np.float64, len(cells))
     return [(name, Cells(numbers, lambda: labels_of(cells)))]
 
 
@@ -235,13 +234,11 @@ def numeric_cells(array: Any) -> Cells:
         distinct, codes = np.unique(array, return_inverse=True)
         return Labels(codes, [read_label(value) for value in distinct.tolist()])
 
-    numbers = array.astype(np.float64, copy=False)
-    infinite = np.isinf(numbers)
-    return Cells(np.where(infinite, MISSING, numbers) if infinite.any() else numbers, spell)
+    return Cells(without_infinities(array.astype(np.float64, copy=False)), spell)
 
 
-def text_cells(cells: Sequence[str]) -> Cells:
-    return Cells(_read_texts(cells), lambda: labels_of(cells))
+def without_infinities(numbers: Floats) -> Floats:
+    return np.where(infinite, MISSING, numbers) if (infinite := np.isinf(numbers)).any() else numbers
 
 
 def _read_texts(cells: Sequence[str]) -> Floats:

@@ -36,9 +36,11 @@ class Expected:
     ) -> None:
         self._all = self._needed = tuple(field.name for field in fields)
         self._known = known
+        optional = {term.field for term in terms if term.kind == "missing"}
         if 2 * filled_per_row > len(fields):  # As with counts of words, where new names are the rule.
-            optional = {term.field for term in terms if term.kind == "missing"}
             self._needed = tuple(name for name in self._all if name not in optional)
+        elif len(hot := {it.name for it in fields if it.name in optional and it.fill == 1}) > 1:
+            self._needed = tuple(name for name in self._all if name not in hot)  # And with one-hot names.
         flags = {field.name for field in fields if field.flag}
         self._needs_any = not flags.issuperset(self._needed)
 
@@ -118,9 +120,11 @@ def _stubs(name: str) -> set[str]:
     """A slip shares one of these with its field, which spares comparing every name with every field."""
     bare = _bare(name)
     shorter = (bare[:at] + bare[at + 1 :] for at, letter in enumerate(bare) if not letter.isdigit())
-    return {bare, *shorter, *(_bare(part) for part in (name.partition(".")[2], name.rpartition(".")[0]))} - {
-        ""
-    }
+    return {bare, *shorter, *map(_bare, _unnested(name))} - {""}
+
+
+def _unnested(name: str) -> tuple[str, str]:
+    return name.partition(".")[2], name.rpartition(".")[0]
 
 
 def _bare(name: str) -> str:
@@ -130,11 +134,7 @@ def _bare(name: str) -> str:
 def _is_slip(name: str, field: str) -> bool:
     """Another case or separator, a level of nesting, or one letter added, dropped, changed or swapped."""
     a, b = _bare(name), _bare(field)
-    if (
-        a == b
-        or field in name.partition(".")[2:] + name.rpartition(".")[:1]
-        or name == field.partition(".")[2]
-    ):
+    if a == b or field in _unnested(name) or name == field.partition(".")[2]:
         return True
     if max(len(a), len(b)) < _SHORTEST or _bare(_SERIAL.sub("", name)) == _bare(_SERIAL.sub("", field)):
         return False

@@ -177,3 +177,13 @@ def test_long_whole_numbers_among_nulls_keep_their_digits():
 def test_targets_in_two_dimensions_are_refused():
     with pytest.raises(ValueError, match="one value for each row"):
         StreamRegressor().learn_many({"x": [1, 2]}, [[1], [2]])
+
+
+def test_a_new_one_hot_name_is_no_slip_but_a_misspelt_number_beside_it_is():
+    model = StreamRegressor()
+    for n in range(60):
+        model.learn_one({"area": n % 7, "rooms": n % 5, f"city_{['Rome', 'Bern'][n % 2]}": 1}, n % 7)
+    for predict in (model.predict_one, Model(model.messages()[0]).predict):
+        assert predict({"area": 3, "rooms": 2, "city_Roma": 1}) == predict({"area": 3, "rooms": 2})
+        with pytest.raises(ValueError, match="'aera'"):
+            predict({"aera": 3, "rooms": 2, "city_Rome": 1})

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.files.blocks import Mask, Texts, plain_numbers
+from stream_lr.rows.amounts import SIGNS
 from stream_lr.rows.arrow import as_arrow, cells_of, matching
 
 _SPACES = " \u00a0\u202f\u2009"
@@ -23,7 +24,7 @@ def _number(mark: str, other: str) -> str:
 
 
 _NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
-_SIGN = "[A-Z]{0,3}[$€£¥₹₩₽₺₪฿₫₱₦₴]"
+_SIGN = f"[A-Z]{{0,3}}[{SIGNS}]"
 _CURRENCY = rf"{_SIGN}|(?:[A-Z]{{3}}|kr\.?|Fr\.|R[sp]?\.?){_SPACE}"
 _UNIT = rf"[^-+0-9{_SPACES}.,:;|'’()\t][^{_SPACES},;|\t]{{0,11}}(?: [^0-9 ,;|\t]{{1,6}})?"
 # A number with its currency or unit, for both Python's expressions and Arrow's.

@@ -136,9 +136,8 @@ class Table:
             return passed
         passed |= ~np.any([matching(column, r"\S") for column in block.columns], 0)
         if len(numbered):
-            is_outside = (block.lines < numbered[0]) & (not self._has_rows) | (
-                block.lines > numbered[-1]
-            ) & block.is_last
+            is_outside = (block.lines < numbered[0]) & (not self._has_rows)
+            is_outside |= (block.lines > numbered[-1]) & block.is_last
             notes = is_outside & ~passed & (is_wordy | (words.sum(0) == 1) & (len(names) > 2))
             for at in np.flatnonzero(~is_numeric).tolist():  # A category's level shows a real row.
                 levels = block.columns[at].filter(as_arrow(has_number & words[at]))

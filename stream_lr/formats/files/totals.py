@@ -38,9 +38,7 @@ class Totals:
     def find(self, block: Block, values: Floats, rows: Mask) -> Mask:
         """The summaries among these rows of a block, whose `values` are columns × rows."""
         found, places, start = np.zeros(len(rows), bool), np.flatnonzero(rows), 0
-        first = int(
-            (2 * np.isnan(values).sum(1) <= len(rows)).argmax()
-        )  # A table need not begin in column A.
+        first = int((2 * np.isnan(values).sum(1) <= len(rows)).argmax())  # A table may begin in column B.
         labels = _labels(block, values, rows, first)
         ends = [*places[: not self._table.any()].tolist(), *places[-_FOOT:].tolist() * block.is_last]
         repeats = Counter(labels.values())

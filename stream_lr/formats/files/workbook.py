@@ -42,11 +42,8 @@ class Sheet(NamedTuple):
             yield row
 
     def blocks(self, header: Header) -> Iterator[Block]:
-        rows, width, end = (
-            islice(self.rows(), header.line, None),
-            self.cells.width,
-            self.cells.total_height + 1,
-        )
+        rows = islice(self.rows(), header.line, None)
+        width, end = self.cells.width, self.cells.total_height + 1
         for lines in np.array_split(np.arange(header.line, end) + 1, 1 + end * width // BLOCK_CELLS):
             part = list(islice(rows, len(lines)))
             columns = columns_of((list(map(_text, row)) for row in part), width)

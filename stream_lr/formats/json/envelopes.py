@@ -120,7 +120,7 @@ _ENVELOPES: list[tuple[Opener, list[set[str]]]] = [
     (_change_stream, [{"operationType", "documentKey"}]),
 ]
 
-OWN_CELLS = {_flattened}  # The envelopes whose row's cells are the record's own.
+OWN_CELLS = {_flattened}  # Their row's cells are the record's own.
 
 
 def openers(names: Collection[str]) -> list[tuple[Opener, str]]:

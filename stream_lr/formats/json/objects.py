@@ -98,9 +98,8 @@ def _names(keys: tuple[tuple[bytes, int], ...]) -> _Names:
         paths.append(path[: MAX_TEXT + 1])
         seen.add(path)
     markers = {marker for _, marker in openers(seen)}
-    markers |= {
-        path for path in seen if ".$" in path or path.endswith(".scale")
-    }  # Objects that stand for a cell.
+    # An object may stand for one cell.
+    markers |= {path for path in seen if ".$" in path or path.endswith(".scale")}
     doubtful += [column for column, path in enumerate(paths) if path in markers]
     return _Names(paths, doubtful, sorted({parent for _, parent in keys} - {-1}))
 
