@@ -90,8 +90,9 @@ class Totals:
         for count, total in (self._table, self._group):
             sums = (abs(row - total) <= rounding + 1e-3 * abs(total)) & (count > 1)
             means = abs(row - total / count) <= 2 * rounding + 1e-6 * abs(row)
-            # Small whole numbers often agree by chance.
-            added = sums & ~means & (abs(row) > np.where(count < 5, 200 * rounding, 1))
+            # Small whole numbers often agree by chance, but hardly in three columns.
+            added, least = sums & ~means, 200 * rounding
+            added &= abs(row) > np.where((count < 5) & (added.sum() < 3), least, np.minimum(least, 1))
             telling = means & (200 * rounding < ordinary.spread)
             if 2 * (sums | means).sum() <= known.sum():
                 agrees |= bool(label and added.any())

@@ -10,6 +10,7 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.formats.files.reader import read_file
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import TRUTH, Encoded, as_json, flats
+from tests.support.files import read
 
 
 def table(delimiter=",", number=str, end="\n", count=60):
@@ -249,3 +250,8 @@ def test_an_address_whose_lines_have_the_headers_width_stays_one_cell(saved, cap
     assert (encoded.y, encoded.reasons) == ([2, 2], [])
     [line] = caplog.messages
     assert line.startswith("Lines 2 to 3 of")
+
+
+@pytest.mark.parametrize("line", ["{'area': %d, 'price': 2}\n", "{area: %d, price: 2}\n"])
+def test_json_lines_as_python_or_a_device_prints_them(line, tmp_path):
+    assert read(tmp_path, line % 1 + line % 3).rows == [{"area": 1, "price": 2}, {"area": 3, "price": 2}]

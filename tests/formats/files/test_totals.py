@@ -90,3 +90,14 @@ def test_levels_named_like_totals_and_missing_cells_cost_no_row(seed, tmp_path):
 def test_a_series_that_doubles_has_no_total(tmp_path):
     lines = "".join(f"{2**n},{3 * 2**n + 1}\n" for n in range(20))
     assert len(read(tmp_path, f"size,price\n{lines}").rows) == 20
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,0.0125,0.002,0.01\nb,-0.0311,0.004,0.03\n" * 4 + "Total,-0.0744,0.024,0.16\n",
+        "a,30,9,2\nb,6,8,8\nc,2,5,4\nd,1,3,7\nTotal,39,25,21\n",
+    ],
+)
+def test_a_total_of_small_numbers(rows, tmp_path):
+    assert len(read(tmp_path, f"name,a,b,price\n{rows}").rows) == rows.count("\n") - 1
