@@ -52,6 +52,8 @@ class Core(NamedTuple):
 
 @kernel()
 def next_solve(samples: int, solve_rows: int) -> int:
+    if samples == 2 and solve_rows > 3:  # The first row that can test a line.
+        return 3
     doubling = 2
     while doubling <= min(samples, solve_rows):
         doubling *= 2
@@ -101,7 +103,7 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
 @kernel(inline=True, allocates=True)
 def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
     """Look for a shock and for the end of one; without either, bring the long memory up to date."""
-    memories, lookout, _, _ = serving
+    memories, lookout, blend, _ = serving
     status = lookout.status[0]
     end, strange = shocks.open_run(lookout, samples)
     if shocks.has_returned(status):
@@ -110,7 +112,8 @@ def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
         return Event.SHOCK.value
     if 0 < status.review_at <= samples:
         return Event.REVIEW.value
-    taken, due = int(status.taken), min(int((samples - status.first) * memories.share), memories.block)
+    block = memories.resting_block if blend.plan[0].resting else memories.block
+    taken, due = int(status.taken), min(int((samples - status.first) * memories.share), block)
     status.look_at = samples + min(max(due, 1), LONGEST_LOOK)
     if end - taken >= due - 1:
         places, count, surprised = np.empty(end - taken, np.int64), 0, False

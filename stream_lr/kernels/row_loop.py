@@ -3,11 +3,9 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from stream_lr.arrays import Flags, Floats
 from stream_lr.kernels import costs, guard
-from stream_lr.kernels.candidates.table import COLUMNS, learn_each, predict_each
+from stream_lr.kernels.candidates.table import learn_each, predict_each
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient import blending
 from stream_lr.kernels.layout import EXACT, LONG, Memory, Record
@@ -16,7 +14,7 @@ from stream_lr.kernels.long.moments import Memories
 from stream_lr.kernels.scaler import is_missing, observe
 from stream_lr.kernels.serving import blend as b
 from stream_lr.kernels.serving import readers as r
-from stream_lr.kernels.vectors import WIDTH, load, store
+from stream_lr.kernels.serving import schedule
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -25,12 +23,6 @@ LOSS_ROWS, NOISE_ROWS = 512.0, 100.0
 LATEST_ROWS, STALE_NOISE = 16.0, 1e3
 CLEARLY_BETTER = 0.995
 UNPROVEN = 1.25  # An exact fit starts this far behind.
-
-# Once an age has been scored on enough rows, the ages take turns. Eleven falls in with no common cycle.
-TURNS = np.array([0, 1, 2, 3, 0, 4, 1, 0, 5, 6, 7])
-TURN_WEIGHTS = len(TURNS) / np.bincount(TURNS)
-LONGEST_SPELL = 64  # Rows between two weighings of an age, unless its period is longer.
-ALARMING = 16.0  # A squared error of so many noise variances has the first age weighed at once.
 
 
 class Serving(NamedTuple):
@@ -73,12 +65,13 @@ def learn_rows(
             if progress.accepted:
                 _score_fits(memory, fresh, y[i], weight)
             if progress.solved:
-                _score_ages(memory, blend, row, y[i], weight, strange, rows)
+                schedule.score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)
         progress.samples += 1
         progress.block_rows += 1
-        _pass_time(memory, blend, readers, rows + 1)
+        if progress.samples >= blend.plan[0].due:
+            schedule.pass_time(memory, blend, readers, rows + 1, lookout.status[0].noise)
         if costs.block_is_full(progress):
             r.clear_costs(readers, costs.close_block(progress, memory.recent, memory.history))
             guard.tighten(progress, columns)
@@ -95,48 +88,6 @@ def _add_costs(memory: Memory, block: int, row: Floats, served: float, y: float,
         for j in range(row.size):
             as_published += memory.published[j + 1] * row[j]
         costs.add(memory.recent, block, costs.PUBLISHED, as_published - y, weight)
-
-
-@kernel(inline=True)
-def _score_ages(
-    memory: Memory, blend: b.Blend, row: Floats, y: float, weight: float, strange: bool, rows: float
-) -> None:
-    """Rows that may be part of a shock count only for the first age, which has to follow one."""
-    progress, predictions = memory.progress[0], memory.predictions
-    weight *= progress.accepted / memory.columns[0].weight
-    turn = TURNS[int(progress.samples) % len(TURNS)]
-    error = b.mix(blend.scores[0], b.SHARES, predictions, 0) - y
-    alarmed = error * error > ALARMING * progress.noise
-    for number in range(1 if strange else len(blend.ages)):
-        age = blend.ages[number]
-        always = age.scored < blend.first_rows or (alarmed and not number)
-        if not (always or number == turn) or (number and age.snapshots < 2):
-            continue
-        if number:
-            b.predict(blend.snapshots[2 * number - 2 + int(age.snapshots) % 2], row, predictions, 1)
-        else:
-            for first in range(0, COLUMNS, WIDTH):
-                store(predictions, 1, first, load(predictions, 0, first))
-        b.score(blend, number, predictions, y, weight if always else weight * TURN_WEIGHTS[number])
-    if alarmed:
-        b.weigh(blend, 0, rows)
-
-
-@kernel(inline=True)
-def _pass_time(memory: Memory, blend: b.Blend, readers: r.Readers, rows: float) -> None:
-    """Weigh each age whose period is over, and take its next snapshot."""
-    progress = memory.progress[0]
-    for number in range(len(blend.ages)):
-        age = blend.ages[number]
-        if progress.samples >= age.due:
-            age.due, age.unweighed = progress.samples + age.period, age.unweighed + age.period
-            if age.unweighed >= min(LONGEST_SPELL, rows * blend.share):
-                b.weigh(blend, number, rows)
-            if number:
-                bank = blend.snapshots[2 * number - 2 + int(age.snapshots) % 2]
-                b.write_bank(memory, bank)
-                r.hand_over(readers, memory, blend, number, bank)
-                age.snapshots += 1
 
 
 @kernel(inline=True)

@@ -13,7 +13,7 @@ from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
 from stream_lr.kernels.layout import LONG
 from stream_lr.kernels.row_loop import Serving
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.drift.lasting import OUTDOES, STANDS_OUT, staleness
+from stream_lr.learning.drift.lasting import OUTDOES, staleness
 from stream_lr.learning.drift.monitor import DriftMonitor
 from stream_lr.learning.gradient.fits import OnlineFits
 from stream_lr.learning.long import incidents
@@ -143,8 +143,8 @@ class Regression:
         """After a real change, the long memory starts again from the rows that surely follow it."""
         if change := self.drift.examine(self.window):
             fit = self.online.memory.bank[:, LONG].copy()
-            stale, restless = staleness(*change, fit)
-            if stale > max(STANDS_OUT * restless, OUTDOES * self.long.status["swing"][0]):
+            stale, stands_out = staleness(*change, fit)
+            if stands_out and stale > OUTDOES * self.long.status["swing"][0]:
                 self.start_serving_from(self.window.recent(self.settings.window_rows // 2), fit[1:])
             else:
                 self.long.status["swing"] = max(stale, self.long.status["swing"][0])

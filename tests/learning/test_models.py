@@ -14,10 +14,10 @@ def test_a_version_is_published_only_when_it_says_something_new():
     models = new_models()
     feed(models, pairs((1, None)))
     assert versions(models, fresh=True) == []
-    feed(models, pairs((1, 2), (2, 4), (3, 6)))
+    feed(models, pairs((1, 2), (2, 4), (3, 6), (4, 8), (5, 10)))
     assert versions(models, fresh=False, first_version=7) == [(None, 7)]
     assert versions(models, fresh=False) == []
-    assert versions(models, fresh=True) == [(None, 8)]  # The exact fit now reaches the third row.
+    assert versions(models, fresh=True) == [(None, 8)]  # The exact fit now reaches the fifth row.
     assert versions(models, fresh=True) == []
     feed(models, pairs((1, None)))
     assert versions(models, fresh=False) == [(None, 9)]
@@ -35,7 +35,7 @@ def test_solves_come_at_doubling_counts_and_then_regularly():
     messages = []
     models = Models(ModelSettings(window=200), "test", on_solve=messages.append)
     models.learn(batch_from_dicts(messy_rows(240, seed=0)))
-    assert [message.samples for message in messages] == [2, 4, 8, 16, 32, 50, 100, 150, 200]
+    assert [message.samples for message in messages] == [2, 3, 4, 8, 16, 32, 50, 100, 150, 200]
     assert "b" not in messages[3].coefficients
     assert "b" in messages[-1].coefficients
 

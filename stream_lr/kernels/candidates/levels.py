@@ -18,7 +18,8 @@ def learn(memory: Memory, column: int, row: Floats, y: float, weight: float) -> 
         relative_weight = weight * progress.accepted / memory.columns[0].weight
         for fit in range(len(PACES)):
             error = y - memory.predictions[0, column + fit]
-            memory.bank[0, column + fit] += min(PACES[fit] * relative_weight, 1.0) * error
+            move = memory.bank[0, column + fit] + min(PACES[fit] * relative_weight, 1.0) * error
+            memory.bank[0, column + fit] = move if abs(move) < 1e300 else 0.0
 
 
 @kernel(inline=True)

@@ -1,5 +1,6 @@
 """Ridge fits of the long memories. They learn a block of rows at a time, through `solve_due`."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from stream_lr.kernels.lapack import dposv
 from stream_lr.kernels.layout import LONG, Memory, Record
 from stream_lr.kernels.long.moments import HALF_LIVES, Memories
 from stream_lr.kernels.window.qr import ROUNDING, SMALLEST_SPREAD
+from stream_lr.kernels.window.serving import untested_penalty
 
 CANDIDATE = Candidate(("long", *(f"ridge {rows:.0f}" for rows in HALF_LIVES[1:]), "bold"))
 BOLD = LONG + len(HALF_LIVES)  # The long fit without its distrust of far values.
@@ -19,7 +21,7 @@ SOLVE_SHARE, SOLVE_WAIT = (
     1 / 24,
     8,
 )  # A memory is solved when this share of it is new, or after so many blocks.
-FIRST_PASSES, YOUNG_ROWS = 3, 16  # The penalty and the noise are found from each other.
+FIRST_PASSES, YOUNG_ROWS, SETTLED = 6, 16, 0.7  # The penalty and the noise are found from each other.
 
 # Penalties are in rows of a term with its usual variance; for a level, with this one.
 LEVEL_VARIANCE, SHORT_PENALTY, SIGNAL_SHARE = 0.25, 4.0, 0.7
@@ -44,21 +46,27 @@ def solve_due(memories: Memories, memory: Memory) -> None:
     totals, bank, terms = memories.totals, memory.bank, len(memory.bank) - 1
     room = np.zeros((5 + terms, terms))
     work, l2 = _Work(room[0], room[1], room[2], room[3], room[4], room[5:]), memory.rules[0].l2
-    spread, has_far = _scale(memories.moments[0], totals[0], memory, work)
+    spread, has_far = _scale(memories, memory, work)
     for k in range(len(HALF_LIVES)):
         if k >= len(totals) or (k and totals[0].rows < HALF_LIVES[k] / 2):
             _copy(bank, LONG + k - 1, LONG + k)
         elif totals[k].unsolved >= min(SOLVE_SHARE * totals[k].rows, SOLVE_WAIT * memories.block):
             own, moments = totals[k], memories.moments[k]
             own.unsolved, own.penalty = 0.0, SHORT_PENALTY if k else own.penalty or spread or 1.0
+            if own.rows < YOUNG_ROWS:
+                own.penalty = min(own.penalty, spread)
             for j in range(terms):
                 work.prior[j] = bank[j + 1, LONG] if k else memories.prior[j]
             if has_far and not k:
                 _solve(moments, own, 0.0, l2, work, bank, BOLD)
-            for _ in range(FIRST_PASSES if own.rows < YOUNG_ROWS else 1):
+            least = untested_penalty(own.rows) * (own.rows < min(terms + 2, YOUNG_ROWS))
+            for _ in range(FIRST_PASSES if own.rows < YOUNG_ROWS and not least else 1):
+                penalty = own.penalty = max(own.penalty, least)
                 explained = _solve(moments, own, min(own.penalty, MOST_FAR_PENALTY), l2, work, bank, LONG + k)
                 # Before any row is seen, slopes are taken to be as large as would explain what these do.
                 own.penalty = SIGNAL_SHARE * spread * own.noise / max(explained, own.noise / own.rows, 1e-300)
+                if own.penalty > SETTLED * penalty:
+                    break
             if not (has_far or k):
                 _copy(bank, LONG, BOLD)
 
@@ -70,16 +78,22 @@ def _copy(bank: Floats, source: int, destination: int) -> None:
 
 
 @kernel(inline=True)
-def _scale(moments: Floats, totals: Record, memory: Memory, work: _Work) -> tuple[float, bool]:
+def _scale(memories: Memories, memory: Memory, work: _Work) -> tuple[float, bool]:
     """Returns a prediction's variance if scaled slopes had variance 1, and whether any term is far."""
     streaks = min((memory.progress[0].streaks - STREAKY) / (VERY_STREAKY - STREAKY), 1.0)
-    spread, has_far = 0.0, False
+    moments, totals, ranges, spread, has_far = (
+        memories.moments[0],
+        memories.totals[0],
+        memories.ranges,
+        0.0,
+        False,
+    )
     for j in range(len(work.scales)):
         column, variance, mean = memory.columns[j + 1], moments[j, j] / totals.weight, moments[-1, j]
         if variance > max((ROUNDING * mean) ** 2, SMALLEST_SPREAD**2):
             work.scales[j] = LEVEL_VARIANCE if column.binary else variance
             spread += variance / work.scales[j]
-            beyond = max(column.high - mean, mean - column.low) ** 2 - FAR_VARIANCES * variance
+            beyond = max(ranges[1, j] - mean, mean - ranges[0, j]) ** 2 - FAR_VARIANCES * variance
             if streaks > 0 and beyond > 0 and not column.binary:
                 work.far[j], has_far = FAR_WEIGHT * streaks * beyond / (1 + totals.rows / FAR_ROWS), True
     return spread, has_far
@@ -117,5 +131,9 @@ def _solve(
         explained += change * pull[i]
         bank[i + 1, column] = prior[i] + change
         bank[0, column] -= bank[i + 1, column] * moments[-1, i]
+    if not math.isfinite(bank[0, column] + unexplained - explained):  # Sizes that are absurdly far apart.
+        for i in range(terms):
+            bank[i + 1, column] = 0.0
+        bank[0, column], unexplained, explained = moments[-1, terms], moments[terms, terms], 0.0
     totals.noise = max(unexplained - explained, LEAST_PENALTY * moments[terms, terms]) / totals.weight
     return float(explained / totals.weight)

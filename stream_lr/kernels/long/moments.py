@@ -30,10 +30,12 @@ class Memories(NamedTuple):
 
     moments: Floats
     totals: Records
+    ranges: Floats  # The least and the largest value of each term.
     prior: Floats  # The slopes that the longest is shrunk towards: those from before a change, or 0.
     # They are brought up to date when this share of the rows is new, or this many.
     share: float
     block: int
+    resting_block: int  # While no fit beats the long one.
 
 
 @kernel(allocates=True)
@@ -65,7 +67,13 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         rows.ctypes, width, one.ctypes, new.ctypes, width,
     )  # fmt: skip
 
-    step = rows[0]
+    ranges, step = memories.ranges, rows[0]
+    for i in range(count):
+        for j in range(n - 1):
+            ranges[0, j], ranges[1, j] = (
+                min(ranges[0, j], x[places[i], j]),
+                max(ranges[1, j], x[places[i], j]),
+            )
     for k in range(len(memories.totals)):
         moments, totals, fade = memories.moments[k], memories.totals[k], math.exp2(-count / HALF_LIVES[k])
         old = fade * totals.weight

@@ -17,7 +17,8 @@ STATUS = record(
     "taken",  # The samples that the long memory has dealt with.
     "look_at",  # The sample count at which to deal with more.
     "noise",  # The long fit's recent squared error on ordinary rows.
-    "last_error",  # The long fit's, in deviations.
+    "usual_error",  # The long fit's, in deviations, like the next.
+    "last_error",
     "swing",  # The most that the long fit has been off at a change that it was kept through.
     "old_noise",  # The noise before a shock; 0 if nothing is kept from then.
     "evidence",  # That the rows follow the fit from before it again, as a log of odds.
@@ -32,7 +33,7 @@ HUGE_ERROR, LARGE_ERROR, NOTABLE_ERROR = 15.0, 5.0, 2.5
 CALM, CALM_ROWS = 0.15, 2000
 ROWS_TO_JUDGE_BY, NOISE_ROWS = 64, 500
 RUN, LONGEST_GAP, LONGEST_WAIT = 8, 4, 64  # So many strange rows, none farther apart than that, are a shock.
-MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 15.0
+MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 10.0
 WORST_LOSS, AS_GOOD, LOSS_ROWS = 25.0, 1.5, 16
 
 
@@ -64,6 +65,7 @@ def note(
         least = LEAST_NOISE * moments[row.size, row.size] / totals.weight
         noise, is_calm = max(noise, least), progress.streaks < CALM and square > NOTABLE_ERROR**2 * least
         strange = square > HUGE_ERROR**2 * noise or (is_calm and abs(error) > 2 * fast_error)
+        strange |= square > LARGE_ERROR**2 * noise and (forced or kind_of(lookout, index - 1) > ORDINARY)
         if is_calm or square > LARGE_ERROR**2 * noise:
             for j in range(row.size):
                 strange |= (row[j] - moments[-1, j]) ** 2 * totals.weight > DEVIATIONS**2 * moments[j, j] > 0
@@ -72,9 +74,10 @@ def note(
         status.noise += pace * (min(square, LARGE_ERROR**2 * noise) - status.noise)
         if status.noise:
             scaled = max(-NOTABLE_ERROR, min(error / math.sqrt(status.noise), NOTABLE_ERROR))
-            progress.streaks += (scaled * status.last_error - progress.streaks) / min(
-                index / 2 + 8, CALM_ROWS
-            )
+            pace = 1 / min(index / 2 + 8, CALM_ROWS)
+            scaled -= status.usual_error  # Where rare errors are large, most are a little to the other side.
+            status.usual_error += pace * scaled
+            progress.streaks += pace * (scaled * status.last_error - progress.streaks)
             status.last_error = scaled
     lookout.kinds[index & (len(lookout.kinds) - 1)] = (FORCED if forced else STRANGE) if strange else ORDINARY
     return bool(strange and (kind_of(lookout, index - 1) or kind_of(lookout, index - 2)))

@@ -14,13 +14,18 @@ from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store, tot
 AGE = record(
     "rows",  # How old the coefficients are. Age 1 is the next row.
     "period",  # A snapshot waits this long, and is then scored for as long.
-    "due",  # The sample count of the next one.
+    "began",  # The sample count of the last one.
     "snapshots",  # Since the last fresh start.
     "scored",  # Rows, like the next.
     "unweighed",
     "noise",  # The blend's recent squared error.
     "saved",  # The squared error that the blend has saved over the long fit, faded like the scores.
     "worth",  # From 0 if that is nothing, to 1 if it is clearly worth having.
+)
+PLAN = record(
+    "due",  # The sample count at which an age next needs attention.
+    "young",  # 1 while an age is scored on every row.
+    "resting",  # 1 while no fit beats the long one.
 )
 # The rows of an age's `scores`, after those of the sums of products of the candidates' errors. A PULL is
 # the slope of the blend's squared error towards a candidate, over one spell between two weighings.
@@ -31,7 +36,8 @@ FAR_OFF = 20.0  # A candidate's error counts as at most this many deviations bey
 NOISE_ROWS = 100
 LEAST_MEMORY, MEMORY_AGES = 2000, 30  # Scores fade over so many rows, or so many times their age.
 # Tolls are in standard errors. The low one holds where the blend has saved WORTHWHILE of the long fit's
-# error, at this age or the one before. Among many spells, the gain of a few flukes is no evidence either.
+# error, at this age or the one before, and for the first age if it is `eager`. Among many spells, the gain of
+# a few flukes is no evidence either.
 LOW_TOLL, HIGH_TOLL, WORTHWHILE = 0.5, 2.5, 0.02
 FEW_SPELLS, MANY_SPELLS, FLUKES = 10, 50, 2.0
 MOST_STEPS, NEGLIGIBLE_GAIN, TIE = 200, 1e-5, 1e-6
@@ -39,6 +45,7 @@ LEAST_SCORED = 8
 
 
 class Blend(NamedTuple):
+    plan: Records
     ages: Records
     snapshots: Floats  # Two banks for each age but the first.
     scores: Floats
@@ -51,9 +58,13 @@ class Blend(NamedTuple):
 def predict(bank: Floats, row: Floats, predictions: Floats, into: int) -> None:
     for first in range(0, bank.shape[1], WIDTH):
         sums = load(bank, 0, first)
-        for j in range(row.size):
+        others = sums - sums
+        for j in range(0, row.size - 1, 2):  # Two sums, so that neither waits for the other.
             sums = sums + load(bank, j + 1, first) * row[j]
-        store(predictions, into, first, sums)
+            others = others + load(bank, j + 2, first) * row[j + 1]
+        if row.size % 2:
+            sums = sums + load(bank, row.size, first) * row[-1]
+        store(predictions, into, first, sums + others)
 
 
 @kernel(inline=True)
@@ -100,7 +111,7 @@ def score(blend: Blend, number: int, errors: Floats, y: float, weight: float) ->
 
 
 @kernel(allocates=True)
-def weigh(blend: Blend, number: int, rows: float) -> None:
+def weigh(blend: Blend, number: int, rows: float, eager: bool) -> None:
     """Find the shares with the least squared error. `rows` is how many the scores could rest on."""
     if blend.ages[number].scored < LEAST_SCORED:
         return
@@ -108,7 +119,7 @@ def weigh(blend: Blend, number: int, rows: float) -> None:
     remembered = min(max(LEAST_MEMORY, MEMORY_AGES * age.rows), max(rows, 4 * age.period))
     fade, age.unweighed = math.exp(-age.unweighed / remembered), 0.0
     shares, slopes, cost = scores[SHARES], np.empty(COUNT), 0.0
-    _set_tolls(blend, number, rows, fade, slopes)
+    _set_tolls(blend, number, rows, fade, eager, slopes)
     for k in range(COUNT):
         for other in range(COUNT):
             scores[k, other] = scores[max(k, other), min(k, other)]
@@ -119,7 +130,7 @@ def weigh(blend: Blend, number: int, rows: float) -> None:
         for k in range(COUNT):
             to = k if slopes[k] < slopes[to] - TIE / 10 * cost else to
         for k in range(COUNT):
-            if shares[k] and k != to:
+            if shares[k] and slopes[k] > slopes[to]:
                 slope, curvature = slopes[k] - slopes[to], scores[k, k] + scores[to, to] - 2 * scores[k, to]
                 step = shares[k] if slope >= curvature * shares[k] else slope / curvature
                 if step * (2 * slope - step * curvature) > gain * (1 + TIE):
@@ -135,7 +146,7 @@ def weigh(blend: Blend, number: int, rows: float) -> None:
 
 
 @kernel(inline=True)
-def _set_tolls(blend: Blend, number: int, rows: float, fade: float, tolls: Floats) -> None:
+def _set_tolls(blend: Blend, number: int, rows: float, fade: float, eager: bool, tolls: Floats) -> None:
     """A share for any but the long fit must gain more than chance would, as separate spells of rows scatter.
 
     So a steady stream gets the long fit, and so does an age with little to show.
@@ -143,7 +154,7 @@ def _set_tolls(blend: Blend, number: int, rows: float, fade: float, tolls: Float
     age, scores, spells = blend.ages[number], blend.scores[number], rows / blend.ages[number].period
     age.worth = min(max(age.saved / (WORTHWHILE * scores[LONG, LONG] or 1.0), 0.0), 1.0)
     age.saved *= fade
-    worth = max(age.worth, blend.ages[number - 1].worth) if number else 1.0
+    worth = max(age.worth, blend.ages[number - 1].worth if number else 1.0 if eager else 0.5)
     errors = (LOW_TOLL * worth + HIGH_TOLL * (1 - worth)) * math.sqrt(1 + FEW_SPELLS / spells)
     flukes = FLUKES * min(spells / MANY_SPELLS, 1.0) if number else 0.0
     for k in range(COUNT):

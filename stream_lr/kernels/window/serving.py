@@ -13,6 +13,12 @@ LOOSE, SURE = 0.5, 4.0
 
 
 @kernel(inline=True)
+def untested_penalty(rows: float) -> float:
+    """In rows, for a fit that uses up all its rows. Two do not even tell a term's spread."""
+    return 8.0 if rows > 2.5 else 1e6
+
+
+@kernel(inline=True)
 def _needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
     """0 if the rows pin every slope down. Otherwise that of slopes which, unseen, would explain the target.
 
@@ -23,8 +29,10 @@ def _needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
     for kind in kinds:
         identified += kind == IDENTIFIED
     freedom = rows - identified - 1
-    noise = table[VALUE, -1] * math.sqrt(rows / max(freedom, 1))
-    if freedom < ROWS_TO_TELL_NOISE and (not freedom or noise > 1e-6 * spread):
+    if not freedom:
+        return max(untested_penalty(rows), identified) / rows
+    noise = table[VALUE, -1] * math.sqrt(rows / freedom)
+    if freedom < ROWS_TO_TELL_NOISE and noise > 1e-6 * spread:
         noise = max(noise, LOOSE * spread)
     for term in range(len(kinds)):
         error = noise * table[ERROR, term] / math.sqrt(rows)

@@ -1,7 +1,5 @@
 """Tells a change that makes the past useless from one more swing of a stream that never rests."""
 
-import math
-
 import numpy as np
 
 from stream_lr.arrays import Floats
@@ -9,33 +7,49 @@ from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import Solution
 
-STANDS_OUT = 20.0  # Times the squared distance that the fit moves within a stretch. A steady creep gives 9.
+STANDS_OUT = 16.0  # Times the squared distance that a fit moves within a stretch. A steady creep gives 9.
 OUTDOES = 4.0  # Times the largest earlier swing.
-CHANCE = 3.0  # Standard errors.
+CHANCE, STREAKY_CHANCE = 3.0, 1.0  # Standard errors. Streaks show a stream that moves: it gets less benefit.
 STREAKY = 0.3  # The correlation of an error with the next.
 
 
-def staleness(earlier: Samples, later: Samples, long_fit: Floats) -> tuple[float, float]:
-    """The squared error that the long fit adds now, and how far fits move on either side of the change."""
-    x, y, weight = (array[~later.outlier] for array in later[:3])
+def staleness(earlier: Samples, later: Samples, long_fit: Floats) -> tuple[float, bool]:
+    """The squared error that the long fit adds now; and whether its slopes or its level stand out in that."""
+    x, y, weight = _accepted(later)
     if not len(y):
-        return 0.0, 0.0
-    missed = np.average((y - long_fit[0] - x @ long_fit[1:]) ** 2, weights=weight)
-    excess = missed - Solution(Factor.of(x, y, weight), 0).noise ** 2
-    return float(excess), max(_restlessness(earlier), _restlessness(later))
+        return 0.0, False
+    errors = y - long_fit[0] - x @ long_fit[1:]
+    level = np.average(errors, weights=weight)
+    slopes = (
+        np.average((errors - level) ** 2, weights=weight) - Solution(Factor.of(x, y, weight), 0).noise ** 2
+    )
+    usual = (_restlessness(earlier) + _restlessness(later)) / 2
+    return float(slopes + level**2), bool(np.any([slopes, level**2] > STANDS_OUT * usual.clip(0)))
 
 
-def _restlessness(rows: Samples) -> float:
-    """The mean squared distance between the fits of two halves, beyond what chance gives, by Chow's test."""
-    x, y, weight = (array[~rows.outlier] for array in rows[:3])
+def _accepted(rows: Samples) -> tuple[Floats, Floats, Floats]:
+    return rows.x[~rows.outlier], rows.y[~rows.outlier], rows.weight[~rows.outlier]
+
+
+def _restlessness(rows: Samples) -> Floats:
+    """How far the slopes and the level move from one half to the other, as mean squares beyond chance."""
+    x, y, weight = _accepted(rows)
     if len(y) < 4:
-        return 0.0
-    parts = (slice(None), slice(len(y) // 2), slice(len(y) // 2, None))
-    whole, *halves = (Solution(Factor.of(x[part], y[part], weight[part]), 0) for part in parts)
-    left, freedom = sum(half.residual**2 * half.rows for half in halves), sum(half.freedom for half in halves)
-    added = whole.freedom - freedom
-    errors = y - whole.intercept - x @ whole.coefficients
-    # Errors that run in streaks show a stream that moves, so there the doubt is in favour of the past.
-    doubt = -CHANCE if errors[1:] @ errors[:-1] > STREAKY * (errors @ errors) else CHANCE
-    chance = (added + doubt * math.sqrt(2 * max(added, 0))) * left / max(freedom, 1)
-    return max(0.0, 4 * (whole.residual**2 * whole.rows - left - chance) / len(y))
+        return np.zeros(2)
+    half = len(y) // 2
+    whole = Solution(Factor.of(np.column_stack([x, np.arange(len(y)) >= half]), y, weight), 0)
+    halves = [
+        Solution(Factor.of(x[part], y[part], weight[part]), 0) for part in (slice(half), slice(half, None))
+    ]
+    left, freedom = sum(fit.residual**2 * fit.rows for fit in halves), sum(fit.freedom for fit in halves)
+    gained = np.array([whole.residual**2 * whole.rows - left, whole.coefficients[-1] ** 2 * len(y) / 4])
+    chance = np.array([max(whole.freedom - freedom, 0), 1])
+    errors = (
+        y
+        - x @ whole.coefficients[:-1]
+        - whole.coefficients[-1] * (np.arange(len(y)) >= half)
+        - whole.intercept
+    )
+    is_streaky = errors[1:] @ errors[:-1] > STREAKY * (errors @ errors)
+    chance = chance + (STREAKY_CHANCE if is_streaky else CHANCE) * np.sqrt(2 * chance)
+    return np.asarray(4 * (gained - chance * left / max(freedom, 1)) / len(y))

@@ -27,7 +27,7 @@ def follow_shock(regression: "Regression") -> None:
         long.accept(end)
     else:
         errors = rows.y - memory.bank[0, LONG] - rows.x @ memory.bank[1:, LONG]
-        is_huge = np.mean(errors**2) > URGENT**2 * long.memories.totals["noise"][0]
+        is_huge = np.abs(errors).mean() > URGENT * np.sqrt(long.memories.totals["noise"][0])
         if not long.before or start - long.before["start"] > LONGEST_INCIDENT:
             long.set_aside(start, memory, regression.blending.scores())
         regression.start_serving_from(rows, memory.bank[1:, LONG].copy())

@@ -17,7 +17,7 @@ from stream_lr.learning.window.window import rows_kept
 from stream_lr.settings.model import ModelSettings
 
 SHARE, KEYED_SHARE, WIDE_SHARE = 1 / 32, 1 / 8, 1 / 3
-BLOCK, LONGEST_BLOCK = 64, 1920
+BLOCK, RESTING_BLOCK, LONGEST_BLOCK = 64, 384, 1920
 WAITING_ROWS = 128  # The window must also hold the rows that wait to be taken in.
 LEAST_MISFIT = 4.0  # In noise variances for each row: what rows must add to the residuals to be a shock.
 
@@ -51,9 +51,12 @@ class LongMemory:
     def _blank(self, terms: int) -> Memories:
         """The more terms, the costlier a solve, and the less a short memory is worth."""
         count = _memory_count(terms)
-        arrays = np.zeros((count, terms + 2, terms + 1)), np.zeros(count, TOTALS), np.zeros(terms)
+        ranges = np.array([[math.inf] * terms, [-math.inf] * terms])
+        arrays = np.zeros((count, terms + 2, terms + 1)), np.zeros(count, TOTALS), ranges, np.zeros(terms)
         share = min(max(self._share, (terms / 256) ** 2), WIDE_SHARE)
-        return Memories(*arrays, share, min(max(BLOCK, terms), self._longest_block))
+        return Memories(
+            *arrays, share, *(min(max(rows, terms), self._longest_block) for rows in (BLOCK, RESTING_BLOCK))
+        )
 
     def widen(self, values: Floats, refills: Sequence[Refill]) -> None:
         """Add terms that had these values in every row so far."""
@@ -75,6 +78,7 @@ class LongMemory:
             square[:] = np.tril(square) + np.tril(square, -1).mT
             square[:, term] += move * square[:, indicator]
             moments[:, :, term] += move * moments[:, :, indicator]
+        new.ranges[:, :terms] = old["ranges"]
         new.totals[:] = old["totals"][:count]
         new.totals["unsolved"] = math.inf
         new.prior[:] = widen_fits(np.append(0, old["prior"]), len(values), refills)[1:]
@@ -103,7 +107,11 @@ class LongMemory:
     def is_shock(self, rows: Samples, memory: Memory) -> bool:
         """Whether no fit suits both these rows and the earlier ones. One does if a new level is to blame."""
         totals = self.memories.totals
-        trial = self.memories._replace(moments=self.memories.moments[:1].copy(), totals=totals[:1].copy())
+        trial = self.memories._replace(
+            moments=self.memories.moments[:1].copy(),
+            totals=totals[:1].copy(),
+            ranges=self.memories.ranges.copy(),
+        )
         take_in(trial, rows.x, rows.y, rows.weight, np.arange(len(rows.y)))
         trial.totals["unsolved"], trial.totals["penalty"] = math.inf, totals["penalty"][0] / 100
         solve_due(trial, memory._replace(bank=memory.bank.copy()))
@@ -114,7 +122,9 @@ class LongMemory:
     def suits_old_fit(self, rows: Samples) -> bool:
         """Whether these rows are as they were before the last shock."""
         errors = rows.y - self.lookout.old_fit[0] - rows.x @ self.lookout.old_fit[1:]
-        return bool(np.mean(errors**2) < shocks.AS_GOOD * self.status["old_noise"][0])
+        return bool(
+            math.hypot(*errors) < math.sqrt(shocks.AS_GOOD * self.status["old_noise"][0] * len(errors))
+        )
 
     def accept(self, end: int) -> None:
         """Take the waiting rows for ordinary ones, and learn them at once."""
@@ -148,7 +158,7 @@ class LongMemory:
 
     @staticmethod
     def _arrays(memories: Memories) -> State:
-        return {"moments": memories.moments, "totals": memories.totals, "prior": memories.prior}
+        return {name: getattr(memories, name) for name in ("moments", "totals", "ranges", "prior")}
 
     def state(self) -> State:
         return self._arrays(self.memories) | self.lookout._asdict() | {"before": self.before}

@@ -8,7 +8,7 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
 from stream_lr.kernels.candidates.table import COLUMNS, NAMES
 from stream_lr.kernels.layout import LONG
-from stream_lr.kernels.serving.blend import AGE, SHARES, Blend
+from stream_lr.kernels.serving.blend import AGE, PLAN, SHARES, Blend
 from stream_lr.kernels.serving.readers import Readers
 from stream_lr.kernels.vectors import WIDTH
 from stream_lr.learning.long.memory import Refill, widen_fits
@@ -27,12 +27,14 @@ class Blending:
         self.ages = KEYED_AGES if settings.model_per else AGES
         ages = np.zeros(len(self.ages), AGE)
         ages["rows"] = self.ages
-        ages["due"] = ages["period"] = np.ceil(PERIOD * ages["rows"] - 1e-9)
+        ages["period"] = np.ceil(PERIOD * ages["rows"] - 1e-9)
         snapshots, scores = (
             np.zeros((2 * len(ages) - 2, 1, COLUMNS)),
             np.zeros((len(ages), SHARES + 1, COLUMNS)),
         )
-        self.blend = Blend(ages, snapshots, scores, *(KEYED_CARE if settings.model_per else CARE))
+        self.blend = Blend(
+            np.zeros(1, PLAN), ages, snapshots, scores, *(KEYED_CARE if settings.model_per else CARE)
+        )
         self.blend.scores[:, SHARES, LONG] = 1
         horizon = settings.horizon_rows or 1
         self.readers = Readers(
@@ -75,7 +77,7 @@ class Blending:
         scores[:, SHARES, LONG] = 1
         if earlier:  # The first age was scored on the beginning of the shock.
             ages[1:], scores[1:] = earlier["ages"][1:], earlier["scores"][1:]
-        ages["snapshots"], ages["due"] = 0, samples + ages["period"]
+        ages["snapshots"], ages["began"], self.blend.plan[0] = 0, samples, 0
 
     def scores(self) -> State:
         return {"ages": self.blend.ages, "scores": self.blend.scores}
@@ -84,7 +86,7 @@ class Blending:
         readers = {name: getattr(self.readers, name) for name in ("held", "waiting", "recent")}
         return (
             self.scores()
-            | {"snapshots": self.blend.snapshots}
+            | {"snapshots": self.blend.snapshots, "plan": self.blend.plan}
             | readers
             | ({"delayed": self.readers.delayed} if delayed else {})
         )

@@ -7,13 +7,14 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.table import NAMES
-from stream_lr.kernels.costs import DELAYED
+from stream_lr.kernels.costs import DELAYED, LARGEST_SQUARE
 from stream_lr.kernels.layout import FITS, Memory
 from stream_lr.kernels.readout import FIGURES, read_out
 from stream_lr.learning.serving.blending import Blending
 
 FROZEN = math.inf  # The horizon of coefficients that are saved: the longest age that the rows can judge.
-ROWS_TO_JUDGE = 3  # For each row of an age.
+FARTHEST = 3.0  # Times the last measured age.
+ROWS_TO_JUDGE = 2.5  # For each row of an age.
 
 
 class Reading(NamedTuple):
@@ -34,8 +35,7 @@ class Reading(NamedTuple):
 
 def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
     if horizon == FROZEN:
-        rows = memory.progress["samples"][0]
-        horizon = max((age for age in blending.ages if ROWS_TO_JUDGE * age <= rows), default=1)
+        horizon = min(memory.progress["samples"][0] / ROWS_TO_JUDGE, blending.ages[-1])
     horizon = max(1, round(horizon))
     fits, out = np.empty((len(FITS) + 1, len(memory.columns))), np.zeros(1, FIGURES)
     served = read_out(memory, blending.blend, blending.readers, float(horizon), fits, out)
@@ -58,10 +58,18 @@ def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
 
 
 def _cost_at(horizon: int, by_age: dict[int, float]) -> float | None:
-    """Between two measured ages, the cost is taken to grow as a power of the age."""
-    if not by_age:
-        return None
-    lower = max(age for age in by_age if age <= horizon)
-    upper = min((age for age in by_age if age >= horizon), default=lower)
-    part = math.log(horizon / lower) / math.log(upper / lower) if upper > lower else 0.0
+    """The cost is taken to grow as a power of the age: between two measured ages, and a little beyond the last."""
+    if len(by_age) < 2:
+        return by_age.get(1)
+    ages = list(by_age)
+    upper = next((age for age in ages[1:] if age >= horizon), ages[-1])
+    lower = ages[ages.index(upper) - 1]
+    growth = math.log(max(by_age[upper], 1e-300) / max(by_age[lower], 1e-300) or 1e-300) / math.log(
+        upper / lower
+    )
+    if horizon > upper:
+        return min(
+            by_age[upper] * min(horizon / upper, FARTHEST) ** min(max(growth, 0.0), 2.0), LARGEST_SQUARE
+        )
+    part = math.log(horizon / lower) / math.log(upper / lower)
     return float(by_age[lower] ** (1 - part) * by_age[upper] ** part)

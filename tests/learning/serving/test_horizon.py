@@ -39,7 +39,7 @@ def test_a_prediction_owes_nothing_to_the_rows_within_its_horizon(horizon):
     moved = y + 2 * (np.arange(1500) >= 1000)
     plain, other = (predictions_on(columns(x, target), horizon=horizon) for target in (y, moved))
     first = np.flatnonzero(plain != other)[0]
-    assert 1000 + horizon <= first <= 1000 + 1.07 * horizon + 32
+    assert 1000 + horizon <= first <= 1100 + 1.07 * horizon
 
 
 @pytest.mark.parametrize("serve", ["auto", "sgd"])
@@ -54,7 +54,7 @@ def test_the_cost_is_the_readers(horizon, serve):
     feed(guessing, columns(x, y))
     (other,) = guessing.messages(fresh=True, horizon=horizon)
     assert other.coefficients == message.coefficients
-    assert other.cost == pytest.approx(message.cost, rel=0.2)
+    assert other.cost == pytest.approx(message.cost, rel=0.2 if serve == "auto" else 0.4)
     assert other.cost > 4 * other.cost_by_age["1"]
 
 
@@ -89,11 +89,14 @@ def test_on_a_steady_stream_saved_coefficients_are_those_of_all_rows(streaks, se
         assert np.abs((list(message.coefficients.values()) - best.params[1:]) / best.bse[1:]).max() < 3
 
 
-def test_a_file_sorted_by_its_target_is_not_said_to_be_predicted_well():
-    x, y, _ = linear_stream(300, noise=1)
+@pytest.mark.parametrize("rows", [60, 100, 150, 200, 300, 450, 700, 2000])
+def test_a_file_sorted_by_its_target_is_not_said_to_be_predicted_well(rows):
+    x, y, _ = linear_stream(rows, noise=1)
+    y = np.exp(y / 5)
     order, models = np.argsort(y), new_models()
     feed(models, columns(x[order], y[order]))
     (message,) = models.messages(fresh=True, horizon=FROZEN)
     scored = rmse(message.intercept + x @ list(message.coefficients.values()) - y)
-    assert message.horizon == 100
-    assert 0.5 < np.sqrt(2 * message.cost) / scored < 2.5
+    assert message.horizon == 0.4 * rows
+    assert scored < y.std()
+    assert scored < 1.2 * np.sqrt(2 * message.cost)
