@@ -64,7 +64,9 @@ def learn_rows(
         if ruling == guard.ACCEPTED:
             if progress.accepted:
                 _score_fits(memory, fresh, y[i], weight)
-            if progress.solved:
+            if long_error * long_error > schedule.ALARMING * progress.noise:
+                blend.plan[0].resting = 0.0
+            if progress.solved and not blend.plan[0].resting:
                 schedule.score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)

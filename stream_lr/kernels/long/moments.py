@@ -46,19 +46,22 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         return
     # Distances from one row make a constant's mean exact.
     rows, new, base, mass = np.empty((count, n)), np.zeros((n + 1, n)), places[0], 0.0
+    lows, highs, means = memories.ranges[0], memories.ranges[1], new[n]
     for i in range(count):
-        place = places[i]
+        source, first, row, own = x[places[i]], x[base], rows[i], weight[places[i]]
         for j in range(n - 1):
-            rows[i, j] = x[place, j] - x[base, j]
-        rows[i, n - 1], mass = y[place] - y[base], mass + weight[place]
+            lows[j] = source[j] if source[j] < lows[j] else lows[j]
+            highs[j] = source[j] if source[j] > highs[j] else highs[j]
+            row[j] = source[j] - first[j]
+        row[n - 1], mass = y[places[i]] - y[base], mass + own
         for j in range(n):
-            new[n, j] += weight[place] * rows[i, j]
+            means[j] += own * row[j]
     for j in range(n):
-        new[n, j] /= mass
+        means[j] /= mass
     for i in range(count):
-        root = math.sqrt(weight[places[i]])
+        root, row = math.sqrt(weight[places[i]]), rows[i]
         for j in range(n):
-            rows[i, j] = root * (rows[i, j] - new[n, j])
+            row[j] = root * (row[j] - means[j])
     options, sizes, one = np.empty(2, np.uint8), np.empty(2, np.int32), np.empty(1)
     options[0], options[1], sizes[0], sizes[1], one[0] = ord("U"), ord("N"), n, count, 1.0
     width = sizes.ctypes
@@ -67,13 +70,7 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         rows.ctypes, width, one.ctypes, new.ctypes, width,
     )  # fmt: skip
 
-    ranges, step = memories.ranges, rows[0]
-    for i in range(count):
-        for j in range(n - 1):
-            ranges[0, j], ranges[1, j] = (
-                min(ranges[0, j], x[places[i], j]),
-                max(ranges[1, j], x[places[i], j]),
-            )
+    step = rows[0]
     for k in range(len(memories.totals)):
         moments, totals, fade = memories.moments[k], memories.totals[k], math.exp2(-count / HALF_LIVES[k])
         old = fade * totals.weight
@@ -83,9 +80,9 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
             totals.unsolved + count,
         )
         for i in range(n):
-            first = x[base, i] if i < n - 1 else y[base]
-            step[i] = first - moments[n, i] + new[n, i]
-            moments[n, i] = moments[n, i] + mass / (old + mass) * step[i] if old else first + new[n, i]
+            origin = x[base, i] if i < n - 1 else y[base]
+            step[i] = origin - moments[n, i] + new[n, i]
+            moments[n, i] = moments[n, i] + mass / (old + mass) * step[i] if old else origin + new[n, i]
             between = old / (old + mass) * mass * step[i]
             for j in range(i + 1):
                 moments[i, j] = fade * moments[i, j] + new[i, j] + between * step[j]

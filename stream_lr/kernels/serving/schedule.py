@@ -7,7 +7,7 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.table import COLUMNS
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import Memory
+from stream_lr.kernels.layout import LONG, Memory
 from stream_lr.kernels.long.shocks import CALM
 from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict, score, weigh, write_bank
 from stream_lr.kernels.serving.readers import Readers, hand_over
@@ -19,9 +19,9 @@ TURN_WEIGHTS = len(TURNS) / np.bincount(TURNS)
 LONGEST_SPELL = 64  # Rows between two weighings of an age, unless its period is longer.
 ALARMING = 16.0  # A squared error of so many noise variances has the first age weighed at once.
 
-# While the long fit has under so many times the best named fit's loss, ages matter little. Then only one row in
-# so many takes its turn, and snapshots are at least so many rows apart.
-AS_GOOD, RESTING_ROWS, RESTING_PERIOD = 1.02, 13, 256
+# While the long fit has under so many times the best named fit's loss, the blend rests: it serves the long fit at
+# every age and scores nothing, and its readers get new coefficients only so many rows apart.
+AS_GOOD, RESTING_PERIOD = 1.02, 1024
 
 
 @kernel(inline=True)
@@ -29,17 +29,11 @@ def score_ages(
     memory: Memory, blend: Blend, row: Floats, y: float, weight: float, strange: bool, rows: float
 ) -> None:
     """Rows that may be part of a shock count only for the first age, which has to follow one."""
-    progress, predictions, plan, samples = (
-        memory.progress[0],
-        memory.predictions,
-        blend.plan[0],
-        int(memory.progress[0].samples),
-    )
+    progress, predictions, plan = memory.progress[0], memory.predictions, blend.plan[0]
     error = mix(blend.scores[0], SHARES, predictions, 0) - y
-    alarmed = error * error > ALARMING * progress.noise
-    turn = -1 if plan.resting and samples % RESTING_ROWS else TURNS[samples % len(TURNS)]
+    alarmed, turn = error * error > ALARMING * progress.noise, TURNS[int(progress.samples) % len(TURNS)]
     first, last = (
-        (0, len(blend.ages) - 1) if plan.young or alarmed else (max(turn, 0), min(turn, len(blend.ages) - 1))
+        (0, len(blend.ages) - 1) if plan.young or alarmed else (turn, min(turn, len(blend.ages) - 1))
     )
     for number in range(first, (min(last, 0) if strange else last) + 1):
         age = blend.ages[number]
@@ -51,7 +45,7 @@ def score_ages(
         else:
             for column in range(0, COLUMNS, WIDTH):
                 store(predictions, 1, column, load(predictions, 0, column))
-        stands_for = 1.0 if always else TURN_WEIGHTS[number] * (RESTING_ROWS if plan.resting else 1)
+        stands_for = 1.0 if always else TURN_WEIGHTS[number]
         score(
             blend, number, predictions, y, stands_for * weight * progress.accepted / memory.columns[0].weight
         )
@@ -73,7 +67,10 @@ def pass_time(memory: Memory, blend: Blend, readers: Readers, rows: float, long_
         wait = max(age.period, RESTING_PERIOD) if plan.resting else age.period if number else spell
         if progress.samples >= age.began + wait:
             age.began, age.unweighed = progress.samples, age.unweighed + progress.samples - age.began
-            if age.unweighed >= spell:
+            if plan.resting:
+                for k in range(COLUMNS):
+                    blend.scores[number, SHARES, k] = k == LONG
+            elif age.unweighed >= spell:
                 weigh(blend, number, rows, is_streaky)
             if number:
                 bank = blend.snapshots[2 * number - 2 + int(age.snapshots) % 2]
