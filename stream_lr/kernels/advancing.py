@@ -117,10 +117,12 @@ def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
     status.look_at = samples + min(max(due, 1), LONGEST_LOOK)
     if end - taken >= due - 1:
         places, count, surprised = np.empty(end - taken, np.int64), 0, False
+        place = taken % len(held.y)
         for index in range(taken, end):
-            places[count] = index % len(held.y)
-            surprised |= shocks.kind_of(lookout, index) == shocks.STRANGE and not held.outlier[places[count]]
-            count += not held.outlier[places[count]] and shocks.kind_of(lookout, index) != shocks.FORCED
+            kind = shocks.kind_of(lookout, index)
+            if not (held.outlier[place] or kind == shocks.FORCED):
+                places[count], count, surprised = place, count + 1, surprised or kind == shocks.STRANGE
+            place = place + 1 if place + 1 < len(held.y) else 0
         for k in range(len(memories.totals) if surprised else 0):
             memories.totals[k].unsolved = np.inf
         if count:

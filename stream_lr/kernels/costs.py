@@ -2,9 +2,12 @@
 
 import math
 
+import numpy as np
+
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import LONG, Record
+from stream_lr.kernels.layout import EXACT, LONG, Record
+from stream_lr.kernels.vectors import WIDTH, Vector, at_most, load, store
 
 # The predictors are the candidates before LONG, and then the served fit: as it stands, as readers last
 # got it, and as it was a --horizon ago.
@@ -15,6 +18,10 @@ BLOCKS = 9
 SQUARES, WEIGHTS = range(2)
 RECENT_SHAPE = (BLOCKS, 2, PREDICTORS)
 LONGEST_BLOCK = 128
+# Which of the first eight candidates are predictors: before the first solve, and after it.
+COUNTED = np.array(
+    [[fit < LONG and (solved or fit != EXACT) for fit in range(WIDTH)] for solved in (0, 1)], float
+)
 LARGEST_SQUARE = 1e300
 
 # `history` holds the served fit's cost, outliers apart, for blocks of rows that lengthen with age.
@@ -33,6 +40,13 @@ def weighted_square(error: float, weight: float) -> float:
 def add(recent: Floats, block: int, predictor: int, error: float, weight: float) -> None:
     recent[block, SQUARES, predictor] += weighted_square(error, weight)
     recent[block, WEIGHTS, predictor] += weight
+
+
+@kernel(inline=True)
+def add_each(sums: Floats, at: int, errors: Vector, weight: float, counted: Vector) -> None:
+    """Add to the squares in one row of `sums` and to the weights in the next, where `counted` is 1."""
+    store(sums, at, 0, load(sums, at, 0) + counted * at_most(weight * errors * errors, LARGEST_SQUARE))
+    store(sums, at + 1, 0, load(sums, at + 1, 0) + counted * weight)
 
 
 @kernel(inline=True)

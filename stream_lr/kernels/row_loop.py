@@ -15,6 +15,7 @@ from stream_lr.kernels.scaler import is_missing, observe
 from stream_lr.kernels.serving import blend as b
 from stream_lr.kernels.serving import readers as r
 from stream_lr.kernels.serving import schedule
+from stream_lr.kernels.vectors import load
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -45,8 +46,6 @@ def learn_rows(
         b.predict(memory.bank, row, predictions, 0)
         predict_each(memory, row)
         fresh = served[i] = r.served(memory, blend, 0, predictions, 0)
-        _add_costs(memory, block, row, fresh, y[i], weight)
-        r.add_costs(readers, block, row, y[i], weight, predictions)
         if readers.horizon > 1:
             delayed = r.predict_delayed(readers, memory, blend, row)
             served[i] = 0.0 if math.isnan(delayed) else delayed
@@ -70,6 +69,8 @@ def learn_rows(
                 schedule.score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)
+        _add_costs(memory, block, row, fresh, y[i], weight)
+        r.add_costs(readers, block, row, y[i], weight)
         progress.samples += 1
         progress.block_rows += 1
         if progress.samples >= blend.plan[0].due:
@@ -81,9 +82,8 @@ def learn_rows(
 
 @kernel(inline=True)
 def _add_costs(memory: Memory, block: int, row: Floats, served: float, y: float, weight: float) -> None:
-    for fit in range(LONG):
-        if fit != EXACT or memory.progress[0].solved:
-            costs.add(memory.recent, block, fit, memory.predictions[0, fit] - y, weight)
+    counted = load(costs.COUNTED, int(memory.progress[0].solved), 0)
+    costs.add_each(memory.recent[block], costs.SQUARES, load(memory.predictions, 0, 0) - y, weight, counted)
     costs.add(memory.recent, block, costs.SERVED, served - y, weight)
     as_published = memory.published[0]
     if not math.isnan(as_published):

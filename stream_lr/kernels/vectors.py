@@ -91,7 +91,8 @@ def _limiter(comparison: str) -> Callable[[Vector, Vector], Vector]:
 
 def _define(symbol: Any, instruction: str) -> None:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return getattr(builder, instruction)(*(_as_vector(builder, argument) for argument in arguments))
+        vectors = (_as_vector(builder, argument) for argument in arguments)
+        return getattr(builder, instruction)(*vectors, flags=["contract"])  # Lets a × b + c be one step.
 
     type_callable(symbol)(
         lambda _: lambda left, right: _signature(left, right) if _TYPE in (left, right) else None

@@ -20,7 +20,7 @@ from stream_lr.settings.model import ModelSettings
 log = logging.getLogger(__name__)
 
 OnSolve = Callable[[Message], None]
-ENCODED_ROWS = 4096  # At a time, so that their terms are still in the cache when they are learned.
+ENCODED_ROWS = 8192  # At a time, so that their terms are still in the cache when they are learned.
 
 
 class Learned(NamedTuple):

@@ -13,6 +13,7 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.lapack import dsyrk
 from stream_lr.kernels.layout import Records, record
+from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store
 
 HALF_LIVES = np.array([math.inf, 16_000, 4000, 1000, 250, 60])
 
@@ -44,33 +45,39 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
     count, n = len(places), x.shape[1] + 1
     if not count:
         return
-    # Distances from one row make a constant's mean exact.
-    rows, new, base, mass = np.empty((count, n)), np.zeros((n + 1, n)), places[0], 0.0
-    lows, highs, means = memories.ranges[0], memories.ranges[1], new[n]
+    padded = -(-n // WIDTH) * WIDTH
+    rows, new, roots, mass = np.empty((count, padded)), np.zeros((n + 3, padded)), np.empty(count), 0.0
     for i in range(count):
-        source, first, row, own = x[places[i]], x[base], rows[i], weight[places[i]]
+        store(rows, i, padded - WIDTH, load(new, 0, 0))
         for j in range(n - 1):
-            lows[j] = source[j] if source[j] < lows[j] else lows[j]
-            highs[j] = source[j] if source[j] > highs[j] else highs[j]
-            row[j] = source[j] - first[j]
-        row[n - 1], mass = y[places[i]] - y[base], mass + own
-        for j in range(n):
-            means[j] += own * row[j]
-    for j in range(n):
-        means[j] /= mass
-    for i in range(count):
-        root, row = math.sqrt(weight[places[i]]), rows[i]
-        for j in range(n):
-            row[j] = root * (row[j] - means[j])
-    options, sizes, one = np.empty(2, np.uint8), np.empty(2, np.int32), np.empty(1)
-    options[0], options[1], sizes[0], sizes[1], one[0] = ord("U"), ord("N"), n, count, 1.0
-    width = sizes.ctypes
+            rows[i, j] = x[places[i], j]
+        rows[i, n - 1], roots[i], mass = y[places[i]], math.sqrt(weight[places[i]]), mass + weight[places[i]]
+    for first in range(0, padded, WIDTH):
+        # Distances from one row make a constant's mean exact.
+        origins = lows = highs = load(rows, 0, first)
+        means = origins - origins
+        for i in range(count):
+            values = load(rows, i, first)
+            lows, highs = at_most(values, lows), at_least(values, highs)
+            means = means + weight[places[i]] * (values - origins)
+        means = means / mass
+        for i in range(count):
+            store(rows, i, first, roots[i] * (load(rows, i, first) - origins - means))
+        store(new, n, first, means)
+        store(new, n + 1, first, lows)
+        store(new, n + 2, first, highs)
+    for j in range(n - 1):
+        memories.ranges[0, j] = min(memories.ranges[0, j], new[n + 1, j])
+        memories.ranges[1, j] = max(memories.ranges[1, j], new[n + 2, j])
+    options, sizes, one = np.empty(2, np.uint8), np.empty(3, np.int32), np.empty(1)
+    options[0], options[1], sizes[0], sizes[1], sizes[2], one[0] = ord("U"), ord("N"), n, count, padded, 1.0
+    stride = sizes[2:].ctypes
     dsyrk(
-        options.ctypes, options[1:].ctypes, width, sizes[1:].ctypes, one.ctypes,
-        rows.ctypes, width, one.ctypes, new.ctypes, width,
+        options.ctypes, options[1:].ctypes, sizes.ctypes, sizes[1:].ctypes, one.ctypes,
+        rows.ctypes, stride, one.ctypes, new.ctypes, stride,
     )  # fmt: skip
 
-    step = rows[0]
+    step, base = rows[0], places[0]
     for k in range(len(memories.totals)):
         moments, totals, fade = memories.moments[k], memories.totals[k], math.exp2(-count / HALF_LIVES[k])
         old = fade * totals.weight

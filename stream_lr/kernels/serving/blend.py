@@ -9,7 +9,7 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.table import COLUMNS, COUNT, write_each
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import LONG, Memory, Records, record
-from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store, total
+from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, total
 
 AGE = record(
     "rows",  # How old the coefficients are. Age 1 is the next row.
@@ -55,16 +55,21 @@ class Blend(NamedTuple):
 
 
 @kernel(inline=True)
+def predict_eight(bank: Floats, first: int, row: Floats) -> Vector:
+    sums = load(bank, 0, first)
+    others = sums - sums
+    for j in range(0, row.size - 1, 2):  # Two sums, so that neither waits for the other.
+        sums = sums + load(bank, j + 1, first) * row[j]
+        others = others + load(bank, j + 2, first) * row[j + 1]
+    if row.size % 2:
+        sums = sums + load(bank, row.size, first) * row[-1]
+    return sums + others
+
+
+@kernel(inline=True)
 def predict(bank: Floats, row: Floats, predictions: Floats, into: int) -> None:
-    for first in range(0, bank.shape[1], WIDTH):
-        sums = load(bank, 0, first)
-        others = sums - sums
-        for j in range(0, row.size - 1, 2):  # Two sums, so that neither waits for the other.
-            sums = sums + load(bank, j + 1, first) * row[j]
-            others = others + load(bank, j + 2, first) * row[j + 1]
-        if row.size % 2:
-            sums = sums + load(bank, row.size, first) * row[-1]
-        store(predictions, into, first, sums + others)
+    for first in range(0, COLUMNS, WIDTH):
+        store(predictions, into, first, predict_eight(bank, first, row))
 
 
 @kernel(inline=True)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import AUTO, EXACT, SGD, Memory
-from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict, write_bank
-from stream_lr.kernels.vectors import WIDTH, at_most, load, store
+from stream_lr.kernels.layout import AUTO, EXACT, LONG, SGD, Memory
+from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, write_bank
+from stream_lr.kernels.vectors import WIDTH, load
 
 HOLDING = 2 * costs.BLOCKS
 
@@ -35,7 +35,9 @@ def chosen_fit(memory: Memory) -> int:
 @kernel(inline=True)
 def served(memory: Memory, blend: Blend, number: int, values: Floats, row: int) -> float:
     fit = chosen_fit(memory)
-    return mix(blend.scores[number], SHARES, values, row) if fit == AUTO else float(values[row, fit])
+    if fit == AUTO and blend.scores[number, SHARES, LONG] != 1:
+        return mix(blend.scores[number], SHARES, values, row)
+    return float(values[row, LONG if fit == AUTO else fit])
 
 
 @kernel(inline=True)
@@ -62,16 +64,9 @@ def hand_over(readers: Readers, memory: Memory, blend: Blend, number: int, bank:
 
 
 @kernel(inline=True)
-def add_costs(readers: Readers, block: int, row: Floats, y: float, weight: float, scratch: Floats) -> None:
-    predict(readers.held, row, scratch, 1)
-    errors, recent, weights = (
-        load(scratch, 1, 0) - y,
-        readers.recent,
-        weight * load(readers.recent, HOLDING, 0),
-    )
-    squares = at_most(weights * errors * errors, costs.LARGEST_SQUARE)
-    store(recent, 2 * block, 0, load(recent, 2 * block, 0) + squares)
-    store(recent, 2 * block + 1, 0, load(recent, 2 * block + 1, 0) + weights)
+def add_costs(readers: Readers, block: int, row: Floats, y: float, weight: float) -> None:
+    errors = predict_eight(readers.held, 0, row) - y
+    costs.add_each(readers.recent, 2 * block, errors, weight, load(readers.recent, HOLDING, 0))
 
 
 @kernel(inline=True)

@@ -19,8 +19,8 @@ TURN_WEIGHTS = len(TURNS) / np.bincount(TURNS)
 LONGEST_SPELL = 64  # Rows between two weighings of an age, unless its period is longer.
 ALARMING = 16.0  # A squared error of so many noise variances has the first age weighed at once.
 
-# While the long fit has under so many times the best named fit's loss, the blend rests: it serves the long fit at
-# every age and scores nothing, and its readers get new coefficients only so many rows apart.
+# While the long fit has under so many times the best named fit's loss, the blend rests: it serves the long
+# fit at every age and scores nothing, and its readers get new coefficients only so many rows apart.
 AS_GOOD, RESTING_PERIOD = 1.02, 1024
 
 

@@ -47,9 +47,10 @@ def _reflect(factor: Floats, columns: Floats, rows: int) -> None:
 @kernel(inline=True)
 def _dot(columns: Floats, first: int, second: int, rows: int) -> float:
     products = load(columns, first, 0) * load(columns, second, 0)
-    for i in range(WIDTH, rows, WIDTH):
-        products = products + load(columns, first, i) * load(columns, second, i)
-    return total(products)
+    others = more = products - products
+    for i in range(WIDTH, rows, WIDTH):  # Three sums take turns, so that none waits for the last.
+        products, others, more = others, more, products + load(columns, first, i) * load(columns, second, i)
+    return total(products + others + more)
 
 
 @kernel(inline=True, allocates=True)
@@ -94,32 +95,32 @@ def factor_rows(
     if rows == 0:
         return factor, rows
 
-    # Summing distances from one row makes a constant's mean exact.
-    shift, base, mass = factor[n], places[0], 0.0
-    for i in range(rows):
-        place = places[i]
-        w = weight[place]
-        mass += w
-        for j in range(terms):
-            shift[j + 1] += w * (x[place, j] - x[base, j])
-        shift[n - 1] += w * (y[place] - y[base])
-    for j in range(terms):
-        shift[j + 1] = x[base, j] + shift[j + 1] / mass
-    shift[n - 1] = y[base] + shift[n - 1] / mass
-
     # The padding also keeps a column's stride off a power of two, where the cache would thrash.
-    columns = np.empty((n, min(rows, CHUNK_ROWS) + WIDTH))
+    shift, columns = factor[n], np.empty((n, min(rows, CHUNK_ROWS) + WIDTH))
     for start in range(0, rows, CHUNK_ROWS):
         size = min(CHUNK_ROWS, rows - start)
-        for i in range(size):
-            place = places[start + i]
-            root = math.sqrt(weight[place])
-            columns[0, i] = root
+        for i in range(size + -size % WIDTH):
+            place = places[start + min(i, size - 1)]
+            columns[0, i], columns[n - 1, i] = math.sqrt(weight[place]) if i < size else 0.0, y[place]
             for j in range(terms):
-                columns[j + 1, i] = root * (x[place, j] - shift[j + 1])
-            columns[n - 1, i] = root * (y[place] - shift[n - 1])
+                columns[j + 1, i] = x[place, j]
+        mass = _dot(columns, 0, 0, size)
+        for j in range(1, n):
+            if not start:
+                shift[j] = _mean(columns, j, size, mass)
+            for i in range(0, size, WIDTH):
+                store(columns, j, i, load(columns, 0, i) * (load(columns, j, i) - shift[j]))
         _absorb(factor, columns, size, 0)
     return factor, rows
+
+
+@kernel(inline=True)
+def _mean(columns: Floats, j: int, rows: int, mass: float) -> float:
+    """Summing distances from one row makes a constant's mean exact."""
+    base, sums = columns[j, 0], load(columns, 0, 0) * 0.0
+    for i in range(0, rows, WIDTH):
+        sums = sums + load(columns, 0, i) * load(columns, 0, i) * (load(columns, j, i) - base)
+    return float(base + total(sums) / mass)
 
 
 @kernel(inline=True, allocates=True)
