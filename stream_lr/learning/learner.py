@@ -20,7 +20,7 @@ from stream_lr.settings.model import ModelSettings
 log = logging.getLogger(__name__)
 
 OnSolve = Callable[[Message], None]
-ENCODED_ROWS = 8192  # At a time, so that their terms are still in the cache when they are learned.
+ENCODED_VALUES = 200_000  # At a time: enough to hide the cost of a call, few enough to stay in the cache.
 
 
 class Learned(NamedTuple):
@@ -51,7 +51,8 @@ class Learner:
         while len(index):
             solves = self.regression.solves
             # A message at a solve must not name terms that later rows admit.
-            count = self.regression.rows_to_next_solve if self._on_solve else ENCODED_ROWS
+            fitting = ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
+            count = self.regression.rows_to_next_solve if self._on_solve else fitting
             segments, refused = self.encoder.encode(rows, index[:count])
             self.rejected += sum(len(refusal.rows) for refusal in refused)
             rejected += refused

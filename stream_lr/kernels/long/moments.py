@@ -14,6 +14,7 @@ from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.lapack import dsyrk
 from stream_lr.kernels.layout import Records, record
 from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store
+from stream_lr.kernels.window.qr import NARROW
 
 HALF_LIVES = np.array([math.inf, 16_000, 4000, 1000, 250, 60])
 
@@ -46,7 +47,8 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
     if not count:
         return
     padded = -(-n // WIDTH) * WIDTH
-    rows, new, roots, mass = np.empty((count, padded)), np.zeros((n + 3, padded)), np.empty(count), 0.0
+    mean, low, high = padded, padded + 1, padded + 2  # The rows of `new` after the sums of products.
+    rows, new, roots, mass = np.empty((count, padded)), np.zeros((padded + 3, padded)), np.empty(count), 0.0
     for i in range(count):
         store(rows, i, padded - WIDTH, load(new, 0, 0))
         for j in range(n - 1):
@@ -63,19 +65,22 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         means = means / mass
         for i in range(count):
             store(rows, i, first, roots[i] * (load(rows, i, first) - origins - means))
-        store(new, n, first, means)
-        store(new, n + 1, first, lows)
-        store(new, n + 2, first, highs)
+        store(new, mean, first, means)
+        store(new, low, first, lows)
+        store(new, high, first, highs)
     for j in range(n - 1):
-        memories.ranges[0, j] = min(memories.ranges[0, j], new[n + 1, j])
-        memories.ranges[1, j] = max(memories.ranges[1, j], new[n + 2, j])
-    options, sizes, one = np.empty(2, np.uint8), np.empty(3, np.int32), np.empty(1)
-    options[0], options[1], sizes[0], sizes[1], sizes[2], one[0] = ord("U"), ord("N"), n, count, padded, 1.0
-    stride = sizes[2:].ctypes
-    dsyrk(
-        options.ctypes, options[1:].ctypes, sizes.ctypes, sizes[1:].ctypes, one.ctypes,
-        rows.ctypes, stride, one.ctypes, new.ctypes, stride,
-    )  # fmt: skip
+        memories.ranges[0, j] = min(memories.ranges[0, j], new[low, j])
+        memories.ranges[1, j] = max(memories.ranges[1, j], new[high, j])
+    if n <= NARROW:
+        _sum_products(rows, n, new)
+    else:
+        options, sizes, one = np.empty(2, np.uint8), np.empty(3, np.int32), np.empty(1)
+        options[0], options[1], one[0] = ord("U"), ord("N"), 1.0
+        sizes[0], sizes[1], sizes[2] = n, count, padded
+        dsyrk(
+            options.ctypes, options[1:].ctypes, sizes.ctypes, sizes[1:].ctypes, one.ctypes,
+            rows.ctypes, sizes[2:].ctypes, one.ctypes, new.ctypes, sizes[2:].ctypes,
+        )  # fmt: skip
 
     step, base = rows[0], places[0]
     for k in range(len(memories.totals)):
@@ -88,8 +93,24 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         )
         for i in range(n):
             origin = x[base, i] if i < n - 1 else y[base]
-            step[i] = origin - moments[n, i] + new[n, i]
-            moments[n, i] = moments[n, i] + mass / (old + mass) * step[i] if old else origin + new[n, i]
+            step[i] = origin - moments[n, i] + new[mean, i]
+            moments[n, i] = moments[n, i] + mass / (old + mass) * step[i] if old else origin + new[mean, i]
             between = old / (old + mass) * mass * step[i]
             for j in range(i + 1):
                 moments[i, j] = fade * moments[i, j] + new[i, j] + between * step[j]
+
+
+@kernel(inline=True)
+def _sum_products(rows: Floats, n: int, sums: Floats) -> None:
+    """Of each column with those up to it, four columns at a time. BLAS is slower at such sizes."""
+    for j in range(0, n, 4):
+        for first in range(0, j + 1, WIDTH):
+            a = b = c = d = load(sums, j, first)
+            for i in range(len(rows)):
+                values = load(rows, i, first)
+                a, b = a + rows[i, j] * values, b + rows[i, j + 1] * values
+                c, d = c + rows[i, j + 2] * values, d + rows[i, j + 3] * values
+            store(sums, j, first, a)
+            store(sums, j + 1, first, b)
+            store(sums, j + 2, first, c)
+            store(sums, j + 3, first, d)

@@ -58,7 +58,7 @@ def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
 
 
 def _cost_at(horizon: int, by_age: dict[int, float]) -> float | None:
-    """The cost is taken to grow as a power of the age: between two measured ages, and a little beyond the last."""
+    """The cost is taken to be a power of the age: between measured ages, and a little past the last."""
     if len(by_age) < 2:
         return by_age.get(1)
     ages = list(by_age)
