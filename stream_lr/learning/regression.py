@@ -68,7 +68,7 @@ class Regression:
         return Serving(self.long.memories, self.long.lookout, self.blending.blend, self.blending.readers)
 
     def read(self, horizon: float) -> Reading:
-        return read(self.online.memory, self.blending, horizon)
+        return read(self.online.memory, self.long.memories, self.blending, horizon)
 
     def widen(self, extend: Callable[[Floats], Floats], columns: Sequence[Column], first_row: Floats) -> None:
         """Admit new terms; `extend` gives earlier rows in the new terms."""

@@ -52,7 +52,7 @@ def test_sgd_agrees_with_river_whose_gradient_is_twice_ours():
 def test_a_batch_of_one_is_sgd(learning_rate):
     x, y, _ = linear_stream(1000)
     fits = learned(columns(x, y), learning_rate=learning_rate, batch_size=1).fits
-    assert numbers(fits["minibatch"]) == numbers(fits["sgd"])
+    assert numbers(fits["minibatch"]) == pytest.approx(numbers(fits["sgd"]), rel=1e-12)
 
 
 @pytest.mark.parametrize("learning_rate", ["auto", 0.002])

@@ -28,9 +28,11 @@ STATUS = record(
 ORDINARY, STRANGE, FORCED = range(3)  # A forced row is a strange one that a run of wild rows let through.
 
 # An error is strange from the first of these many deviations on; with a wild term, from the second. On a calm
-# stream it is from the third, if a fit that follows the last rows does not share it.
+# stream it is from the third, if a fit that follows the last rows does not share it. On another, an error
+# that has crept up is not strange: a file sorted by its target would end in one shock after another.
 HUGE_ERROR, LARGE_ERROR, NOTABLE_ERROR = 15.0, 5.0, 2.5
 CALM, CALM_ROWS = 0.15, 2000
+OUTRUN = 9.0  # With so many times a fast fit's squared error, the long fit's errors are all one streak.
 ROWS_TO_JUDGE_BY, NOISE_ROWS = 64, 500
 RUN, LONGEST_GAP, LONGEST_WAIT = 8, 4, 64  # So many strange rows, none farther apart than that, are a shock.
 MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 10.0
@@ -64,9 +66,10 @@ def note(
     if square > NOTABLE_ERROR**2 * totals.noise and totals.rows >= ROWS_TO_JUDGE_BY:
         least = LEAST_NOISE * moments[row.size, row.size] / totals.weight
         noise, is_calm = max(noise, least), progress.streaks < CALM and square > NOTABLE_ERROR**2 * least
-        strange = square > HUGE_ERROR**2 * noise or (is_calm and abs(error) > 2 * fast_error)
-        strange |= square > LARGE_ERROR**2 * noise and (forced or kind_of(lookout, index - 1) > ORDINARY)
-        if is_calm or square > LARGE_ERROR**2 * noise:
+        is_large, is_sudden = square > LARGE_ERROR**2 * noise, is_calm or 2 * fast_error > abs(error)
+        strange = is_sudden and (square > HUGE_ERROR**2 * noise or (is_large and forced))
+        strange |= (is_calm and abs(error) > 2 * fast_error) or (is_large and kind_of(lookout, index - 1) > 0)
+        if is_calm or is_large:
             for j in range(row.size):
                 strange |= (row[j] - moments[-1, j]) ** 2 * totals.weight > DEVIATIONS**2 * moments[j, j] > 0
     if not strange:
@@ -77,7 +80,10 @@ def note(
             pace = 1 / min(index / 2 + 8, CALM_ROWS)
             scaled -= status.usual_error  # Where rare errors are large, most are a little to the other side.
             status.usual_error += pace * scaled
-            progress.streaks += pace * (scaled * status.last_error - progress.streaks)
+            is_outrun = status.noise > OUTRUN * progress.noise and (
+                status.noise * totals.weight > LEAST_NOISE * moments[row.size, row.size]
+            )
+            progress.streaks += pace * ((1.0 if is_outrun else scaled * status.last_error) - progress.streaks)
             status.last_error = scaled
     lookout.kinds[index & (len(lookout.kinds) - 1)] = (FORCED if forced else STRANGE) if strange else ORDINARY
     return bool(strange and (kind_of(lookout, index - 1) or kind_of(lookout, index - 2)))

@@ -8,12 +8,14 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.table import NAMES
 from stream_lr.kernels.costs import DELAYED, LARGEST_SQUARE
-from stream_lr.kernels.layout import FITS, Memory
+from stream_lr.kernels.layout import FITS, LONG, Memory
+from stream_lr.kernels.long.moments import Memories
 from stream_lr.kernels.readout import FIGURES, read_out
 from stream_lr.learning.serving.blending import Blending
 
 FROZEN = math.inf  # The horizon of coefficients that are saved: the longest age that the rows can judge.
 FARTHEST = 3.0  # Times the last measured age.
+LOSABLE = 0.25  # Of the variance that the long fit explains.
 ROWS_TO_JUDGE = 2.5  # For each row of an age.
 
 
@@ -33,14 +35,17 @@ class Reading(NamedTuple):
     history_end: float
 
 
-def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
-    if horizon == FROZEN:
+def read(memory: Memory, memories: Memories, blending: Blending, horizon: float) -> Reading:
+    if is_frozen := horizon == FROZEN:
         horizon = min(memory.progress["samples"][0] / ROWS_TO_JUDGE, blending.ages[-1])
     horizon = max(1, round(horizon))
     fits, out = np.empty((len(FITS) + 1, len(memory.columns))), np.zeros(1, FIGURES)
     served = read_out(memory, blending.blend, blending.readers, float(horizon), fits, out)
     figures: Any = out.item()
     recent, aged, (shares,), rates, rollbacks, *rest = figures
+    if is_frozen and (kept := _affordable(fits[-1] - memory.bank[:, LONG], memories)) < 1:
+        fits[-1] = kept * fits[-1] + (1 - kept) * memory.bank[:, LONG]
+        shares = kept * shares + (1 - kept) * (np.arange(len(shares)) == LONG)
     costs = [cost if cost == cost else None for cost in recent.tolist()]
     by_age = {age: cost for age, cost in zip(blending.ages, aged.tolist(), strict=False) if cost == cost}
     return Reading(
@@ -55,6 +60,21 @@ def read(memory: Memory, blending: Blending, horizon: float) -> Reading:
         rollbacks.tolist(),
         *rest,
     )
+
+
+def _affordable(departure: Floats, memories: Memories) -> float:
+    """How much of its departure from the long fit a saved model keeps, so that it still suits its own rows.
+
+    The blend would follow a file that is sorted by its target to the level of the last rows.
+    """
+    moments, totals, slopes = memories.moments[0], memories.totals[0], departure[1:]
+    if not totals["weight"]:
+        return 1.0
+    with np.errstate(all="ignore"):
+        spread = 2 * slopes @ np.tril(moments[:-2, :-1]) @ slopes - slopes**2 @ moments.diagonal()[:-1]
+        added = spread / totals["weight"] + (departure[0] + slopes @ moments[-1, :-1]) ** 2
+        room = LOSABLE * max(moments[-2, -1] / totals["weight"] - totals["noise"], 0.0)
+        return math.sqrt(room / added) if added > room else 1.0
 
 
 def _cost_at(horizon: int, by_age: dict[int, float]) -> float | None:
