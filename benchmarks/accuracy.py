@@ -1,96 +1,81 @@
-"""Progressive RMSE of stream-lr at its defaults, beside river, scikit-learn and Vowpal Wabbit.
+"""The error that stream-lr's readers get at its defaults, over the best peer's, by the coefficients' age.
 
-Run `python -m benchmarks.accuracy`. It prints a Markdown table.
+Run `python -m benchmarks.accuracy`. It prints Markdown tables.
 """
 
-import json
 import os
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import sklearn
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.accuracy_peers import PEERS
+from benchmarks.accuracy_readers import AGES, ages_of, our_errors, recorded_errors, tenths
 from benchmarks.accuracy_streams import made_up_streams, progressive_rmse, public_streams
-from stream_lr.learning.learner import Learner
-from stream_lr.rows.batch import batch_from_columns
-from stream_lr.settings.model import ModelSettings
-
-AGE = 100  # Of a downstream reader's coefficients, in rows.
-
-
-def errors(stream, predict, learn):
-    """The RMSE with current coefficients, and with those of AGE rows before."""
-    targets = stream.frame[stream.target].to_numpy()
-    current, old = np.zeros(len(targets)), np.zeros(len(targets))
-    for row in range(len(targets)):
-        current[row] = predict(row)
-        if row + AGE < len(targets):
-            old[row + AGE] = predict(row + AGE)
-        learn(row)
-    return progressive_rmse(current, targets), progressive_rmse(old[AGE:], targets[AGE:])
-
-
-def our_errors(stream, serve):
-    # Named, so that times are features here as they are for the peers.
-    fields = {"features": tuple(stream.numeric), "categorical": tuple(stream.categorical)}
-    settings = ModelSettings(target=stream.target, serve=serve, **fields)
-    learner, rows = Learner(settings, stream.name, None, None), batch_from_columns(stream.frame).rows
-    return errors(
-        stream,
-        lambda row: learner.predict(rows, np.array([row]))[0],
-        lambda row: learner.learn(rows, np.array([row])),
-    )
 
 
 def peer_errors(stream, peer):
-    records = stream.frame.to_dict("records")
-    numeric = stream.numeric
+    targets = stream.frame[stream.target].to_numpy()
     rows = [
         (
-            {name: record[name] for name in numeric if not pd.isna(record[name])},
+            {name: record[name] for name in stream.numeric if not pd.isna(record[name])},
             {f"{name}={record[name]}": 1.0 for name in stream.categorical},
         )
-        for record in records
+        for record in stream.frame.to_dict("records")
     ]
-    return errors(
-        stream,
-        lambda row: peer.predict(*rows[row]),
-        lambda row: peer.learn(*rows[row], records[row][stream.target]),
-    )
+    predictions = {age: np.zeros(len(rows)) for age in ages_of(stream)}
+    for learned, row in enumerate(rows):
+        for age, made in predictions.items():
+            if (scored := learned + age - 1) < len(rows):
+                made[scored] = peer.predict(*rows[scored])
+        peer.learn(*row, targets[learned])
+    return {age: progressive_rmse(made, targets) for age, made in predictions.items()}
 
 
-def report(streams, published):
-    """`published` has errors of further set-ups by stream; the best peer may be one of those."""
-    print(f"| stream | RMSE | best peer | ratio | {AGE} rows old: ratio | with `--serve exact` |")
-    print("|---|--:|---|--:|--:|--:|")
-    ratios = []
+def refitted_error(stream):
+    frame, targets = stream.frame, stream.frame[stream.target].to_numpy()
+    levels = pd.get_dummies(frame.drop(columns=stream.target), columns=stream.categorical, dtype=float)
+    predictions = np.zeros(len(frame))
+    for last, scored in pairwise(tenths(stream)):
+        scaler = StandardScaler().fit(frame[stream.numeric][: last.stop])
+        terms = levels.assign(
+            **dict(zip(stream.numeric, scaler.transform(frame[stream.numeric]).T, strict=True))
+        )
+        terms = terms.fillna(0).to_numpy()
+        predictions[scored] = Ridge(1).fit(terms[: last.stop], targets[: last.stop]).predict(terms[scored])
+    return progressive_rmse(predictions, targets)
+
+
+def measured_errors(stream):
+    peers = [peer_errors(stream, make(stream)) for make in PEERS.values()]
+    best = {age: np.nanmin([errors[age] for errors in peers]) for age in ages_of(stream)}
+    return best | {"frozen": refitted_error(stream)}
+
+
+def report(streams, peers_on):
+    columns, ratios = (*AGES, "frozen"), []
+    print("| stream | " + " | ".join(map(str, columns)) + " |\n|---" + "|--:" * len(columns) + "|")
     for stream in streams:
-        peers = {name: peer_errors(stream, make(stream)) for name, make in PEERS.items()}
-        current = {name: pair[0] for name, pair in peers.items()} | published.get(stream.name, {})
-        best, best_old = min(current, key=current.get), min(old for _, old in peers.values())
-        ours, ours_old = our_errors(stream, "auto")
-        ratios.append((ours / current[best], ours_old / best_old, our_errors(stream, "exact")[1] / best_old))
-        figures = " | ".join(f"{ratio:.3f}" for ratio in ratios[-1])
-        print(f"| {stream.name} | {ours:.5g} | {best} | {figures} |", flush=True)
-    means = " | ".join(f"**{mean:.3f}**" for mean in np.exp(np.log(ratios).mean(axis=0)))
-    print(f"| geometric mean | | | {means} |\n", flush=True)
+        ours, peers = our_errors(stream), peers_on(stream)
+        ratios.append([ours[column] / peers[column] if column in ours else np.nan for column in columns])
+        figures = " | ".join("" if np.isnan(ratio) else f"{ratio:.3f}" for ratio in ratios[-1])
+        print(f"| {stream.name} | {figures} |", flush=True)
+    means = " | ".join(f"**{mean:.3f}**" for mean in np.exp(np.nanmean(np.log(ratios), axis=0)))
+    print(f"| geometric mean | {means} |\n", flush=True)
 
 
 def main():
     sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
     np.seterr(all="ignore")  # Some peers diverge.
     if folder := os.environ.get("STREAM_LR_REFERENCE_DATA"):
-        recorded = json.loads((Path(folder) / "streams" / "peers.json").read_text())
-        published = {
-            stream: {f"{peer} (recorded)": error for peer, error in about["learners"].items()}
-            for stream, about in recorded.items()
-        }
-        report(public_streams(folder), published)
+        recorded = recorded_errors(folder)
+        report(public_streams(folder), lambda stream: recorded[stream.name])
     else:
         print("Set STREAM_LR_REFERENCE_DATA to measure on the public streams too.\n")
-    report(made_up_streams(), {})
+    report(made_up_streams(), measured_errors)
 
 
 if __name__ == "__main__":

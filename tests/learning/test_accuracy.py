@@ -1,9 +1,10 @@
-import json
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
-from benchmarks.accuracy_streams import progressive_rmse, public_streams
+from benchmarks.accuracy_readers import our_errors, recorded_errors
+from benchmarks.accuracy_streams import public_streams
 from tests.support.learning import (
     columns,
     feed,
@@ -16,16 +17,15 @@ from tests.support.learning import (
 )
 
 
-def test_defaults_beat_the_best_peer_on_public_streams(reference_data):
-    peers = json.loads((reference_data / "streams" / "peers.json").read_text())
-    ratios = []
+def test_readers_get_no_more_error_than_from_the_best_peer_on_public_streams(reference_data):
+    peers, ratios = recorded_errors(reference_data), defaultdict(list)
     for stream in public_streams(reference_data):
-        outcome = feed(new_models(target=stream.target, categorical=tuple(stream.categorical)), stream.frame)
-        best = min(peers[stream.name]["learners"].values())
-        ratios.append(progressive_rmse(outcome.predictions, outcome.targets) / best)
-    assert len(ratios) == 6
-    assert max(ratios) <= 1.05
-    assert np.exp(np.mean(np.log(ratios))) <= 0.85
+        for age, error in our_errors(stream).items():
+            ratios[age].append(error / peers[stream.name][age])
+    assert len(ratios["frozen"]) == 6
+    for age, most in {1: 0.76, 10: 0.98, 100: 1, 1000: 1, "frozen": 1}.items():
+        assert np.exp(np.mean(np.log(ratios[age]))) <= most
+        assert max(ratios[age]) <= 1.05
 
 
 @pytest.mark.parametrize("features", [1, 10, 50])
