@@ -25,6 +25,7 @@ from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
 ROWS_TO_SEED_A_TERM = 64
+RESTLESS_WINDOWS = 4
 
 
 class Regression:
@@ -141,11 +142,18 @@ class Regression:
 
     def _examine_drift(self) -> None:
         """After a real change, the long memory starts again from the rows that surely follow it."""
+        lately = max(0, self.samples - RESTLESS_WINDOWS * self.settings.window_rows)
+        is_restless = self.drift.has_changed_since(lately)
         if change := self.drift.examine(self.window):
             fit = self.online.memory.bank[:, LONG].copy()
             stale, stands_out = staleness(*change, fit)
             if stands_out and stale > OUTDOES * self.long.status["swing"][0]:
-                self.start_serving_from(self.window.recent(self.settings.window_rows // 2), fit[1:])
+                self.long.start_from(
+                    self.window.recent(self.settings.window_rows // 2), self.samples, fit[1:]
+                )
+                self.long.solve(self.online.memory)
+                if not is_restless:  # Where changes keep coming, what the blend has learned of them holds.
+                    self.blending.start_afresh(self.samples)
             else:
                 self.long.status["swing"] = max(stale, self.long.status["swing"][0])
 

@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from stream_lr.kernels.layout import LONG
 from stream_lr.state.file import load_models
 from stream_lr.state.format import FORMAT
 from tests.state.make_fixture import CASES, FOLDER, LATER_ROWS, SAVED_ROWS, learn, summary
@@ -29,3 +31,13 @@ def test_frozen_state_opens_and_learns_on(case, version):
             if name.startswith(("exact", "samples"))
         }
         assert {name: numbers[name] for name in facts} == pytest.approx(facts, rel=1e-6, abs=1e-9)
+
+
+def test_state_of_format_1_seeds_the_long_memory_from_its_window():
+    regression = load_models(FOLDER / "single-v1.state", CASES["single"], "single").learners[None].regression
+    x, y, weight, outlier = regression.window.recent(regression.samples - regression.long.first)
+    assert len(y) >= 128
+    assert regression.long.memories.totals["weight"][0] == pytest.approx(weight[~outlier].sum())
+    terms, roots = np.column_stack([np.ones(len(y)), x]), np.sqrt(weight * ~outlier)
+    least_squares = np.linalg.lstsq(terms * roots[:, None], y * roots)[0]
+    assert terms @ regression.online.memory.bank[:, LONG] == pytest.approx(terms @ least_squares, abs=0.05)

@@ -32,7 +32,7 @@ ORDINARY, STRANGE, FORCED = range(3)  # A forced row is a strange one that a run
 # that has crept up is not strange: a file sorted by its target would end in one shock after another.
 HUGE_ERROR, LARGE_ERROR, NOTABLE_ERROR = 15.0, 5.0, 2.5
 CALM, CALM_ROWS = 0.15, 2000
-OUTRUN = 9.0  # With so many times a fast fit's squared error, the long fit's errors are all one streak.
+OUTRUN = 9.0  # A stream is not calm either if the long fit has so many times a fast fit's squared error.
 ROWS_TO_JUDGE_BY, NOISE_ROWS = 64, 500
 RUN, LONGEST_GAP, LONGEST_WAIT = 8, 4, 64  # So many strange rows, none farther apart than that, are a shock.
 MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 10.0
@@ -66,6 +66,7 @@ def note(
     if square > NOTABLE_ERROR**2 * totals.noise and totals.rows >= ROWS_TO_JUDGE_BY:
         least = LEAST_NOISE * moments[row.size, row.size] / totals.weight
         noise, is_calm = max(noise, least), progress.streaks < CALM and square > NOTABLE_ERROR**2 * least
+        is_calm &= status.noise < OUTRUN * max(progress.noise, least)
         is_large, is_sudden = square > LARGE_ERROR**2 * noise, is_calm or 2 * fast_error > abs(error)
         strange = is_sudden and (square > HUGE_ERROR**2 * noise or (is_large and forced))
         strange |= (is_calm and abs(error) > 2 * fast_error) or (is_large and kind_of(lookout, index - 1) > 0)
@@ -80,10 +81,7 @@ def note(
             pace = 1 / min(index / 2 + 8, CALM_ROWS)
             scaled -= status.usual_error  # Where rare errors are large, most are a little to the other side.
             status.usual_error += pace * scaled
-            is_outrun = status.noise > OUTRUN * progress.noise and (
-                status.noise * totals.weight > LEAST_NOISE * moments[row.size, row.size]
-            )
-            progress.streaks += pace * ((1.0 if is_outrun else scaled * status.last_error) - progress.streaks)
+            progress.streaks += pace * (scaled * status.last_error - progress.streaks)
             status.last_error = scaled
     lookout.kinds[index & (len(lookout.kinds) - 1)] = (FORCED if forced else STRANGE) if strange else ORDINARY
     return bool(strange and (kind_of(lookout, index - 1) or kind_of(lookout, index - 2)))

@@ -89,7 +89,7 @@ def test_on_a_steady_stream_saved_coefficients_are_those_of_all_rows(streaks, se
         assert np.abs((list(message.coefficients.values()) - best.params[1:]) / best.bse[1:]).max() < 3
 
 
-@pytest.mark.parametrize("rows", [60, 100, 150, 200, 300, 450, 700, 2000])
+@pytest.mark.parametrize("rows", [60, 100, 150, 200, 300, 450, 700, 2000, 5000, 20_000])
 def test_a_file_sorted_by_its_target_is_not_said_to_be_predicted_well(rows):
     x, y, _ = linear_stream(rows, noise=1)
     y = np.exp(y / 5)
@@ -100,3 +100,14 @@ def test_a_file_sorted_by_its_target_is_not_said_to_be_predicted_well(rows):
     assert message.horizon == 0.4 * rows
     assert scored < y.std()
     assert scored < 1.2 * np.sqrt(2 * message.cost)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_far_values_of_a_steady_stream_do_not_shrink_the_saved_slopes(seed):
+    random = np.random.default_rng(seed)
+    x = random.lognormal(0, 1.5, (4000, 4))
+    y = x @ [1, -2, 0.5, 3] + random.normal(size=len(x))
+    models = new_models()
+    feed(models, columns(x, y))
+    (message,) = models.messages(fresh=True, horizon=FROZEN)
+    assert list(message.coefficients.values()) == pytest.approx([1, -2, 0.5, 3], abs=0.02)
