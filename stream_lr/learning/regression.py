@@ -162,6 +162,14 @@ class Regression:
         counts = {"samples": self.samples, "solved_at": self.solved_at}
         return counts | {name: getattr(self, name).state() for name in pieces}
 
+    def __getstate__(self) -> tuple[ModelSettings, State]:
+        """For pickling. Kernels check no bounds, so they must never get the arrays of another release."""
+        return self.settings, self.state()
+
+    def __setstate__(self, pickled: tuple[ModelSettings, State]) -> None:
+        Regression.__init__(self, pickled[0])
+        self.restore(pickled[1])
+
     def restore(self, state: State) -> None:
         self._tally[a.SAMPLES], self._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
         self.online.restore(state["online"])

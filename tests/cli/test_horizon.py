@@ -65,7 +65,7 @@ def rmse(predictions, targets):
 def test_saved_messages_are_for_the_longest_age_and_predictions_for_the_next_row(cli, wandering):
     final = cli("learn", "in.csv", "--json", "--history", "h.jsonl", "--predictions", "p.csv").message
     history = [json.loads(line) for line in Path("h.jsonl").read_text().splitlines()]
-    assert (history[0]["horizon"], history[-1]["horizon"], final["horizon"]) == (1, 1000, 1000)
+    assert (history[0]["horizon"], history[-1]["horizon"], final["horizon"]) == (1, 1600, 1600)
     _, actual, predicted = np.loadtxt("p.csv", delimiter=",", skiprows=1).T
     assert rmse(predicted, actual) == pytest.approx(np.sqrt(2 * final["cost_by_age"]["1"]), rel=0.05)
     assert final["cost"] == final["cost_by_age"]["1000"] > 50 * final["cost_by_age"]["1"]

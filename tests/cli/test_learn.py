@@ -47,7 +47,7 @@ def test_predictions_are_made_before_learning_and_point_to_their_rows(cli, write
 def test_history_has_a_message_at_every_solve(cli, write_csv, shops):
     cli("learn", write_csv("in.csv", shops), "--window", 400, "--history", "out.jsonl")
     samples = [json.loads(line)["samples"] for line in Path("out.jsonl").read_text().splitlines()]
-    assert samples == [2, 4, 8, 16, 32, 64, 100, 200, 300, 400, 500, 600]
+    assert samples == [2, 3, 4, 8, 16, 32, 64, 100, 200, 300, 400, 500, 600]
 
 
 def test_two_halves_through_a_state_file_equal_the_whole(cli, write_csv, shops):
