@@ -4,6 +4,7 @@ By itself it optimizes a function and makes machine code of it, and then again i
 each of theirs. Here an inline kernel waits for its caller, and any other kernel is called where it lies.
 """
 
+import gc
 import hashlib
 from typing import Any, NamedTuple
 
@@ -62,6 +63,16 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
             if not function.is_declaration:
                 passes.run(function, builder)
 
+    def _optimize_final_module(self) -> None:
+        """Most loops are over a few terms, for which unrolling and vectorizing cost more than they save."""
+        tuning = llvmlite.binding.create_pipeline_tuning_options(speed_level=2)
+        tuning.loop_vectorization = tuning.slp_vectorization = False
+        tuning.loop_unrolling = tuning.loop_interleaving = False
+        builder = llvmlite.binding.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
 
 class _InlineLibrary(_Library):
     """Never becomes machine code."""
@@ -88,7 +99,13 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
             context.get_executable = lambda *_: object()
         else:
             state.library = _Library(context.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+        collecting = gc.isenabled()
+        gc.disable()  # Looking for garbage among the compiler's many objects took a sixth of the time.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
     # CPython maps and unmaps memory at each call that crosses the end of a chunk of frames, which took a
     # quarter of the time. After a frame this large, the chunk has room for all of the compiler's.

@@ -45,10 +45,10 @@ def judge(progress: Record, columns: Records, target: Record, row: Floats, error
         explained, ruling = expected or target.variance == 0, ACCEPTED
         for j in range(row.size):
             column = columns[j]
-            if column.binary or is_missing(column, row):
+            if column.binary > 0 or is_missing(column, row):
                 continue
             deviation = abs(row[j] - column.mean)
-            if column.variance:
+            if column.variance > 0:
                 if not _within(deviation, column.variance, column.reach, progress.surge):
                     column.reach = _stretched(deviation, column.variance, column.reach)
                     ruling = WILD

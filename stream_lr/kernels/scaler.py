@@ -17,11 +17,11 @@ def is_missing(column: Record, row: Floats) -> bool:
 
 @kernel(inline=True)
 def observe(column: Record, value: float, weight: float) -> None:
-    if column.weight == 0:
+    if column.weight <= 0:
         column.mean = column.low = column.high = value
     column.weight += weight
     deviation = value - column.mean
-    if column.variance == 0 and abs(deviation) <= ROUNDING * abs(value):
+    if column.variance <= 0 and abs(deviation) <= ROUNDING * abs(value):
         return
     part = weight / column.weight
     column.mean += part * deviation
@@ -34,8 +34,8 @@ def observe(column: Record, value: float, weight: float) -> None:
 @kernel(inline=True)
 def precision(column: Record, scaling: float) -> float:
     """One over the square of the column's scale; 0 for a constant, which cannot be scaled."""
+    if scaling == STANDARD and column.binary <= 0 < column.variance:
+        return float(1 / column.variance)
     if column.binary or (scaling != STANDARD and scaling != RANGE):
         return 1.0
-    if column.variance == 0:
-        return 0.0
-    return float(1 / (column.variance if scaling == STANDARD else (column.high - column.low) ** 2))
+    return float(1 / (column.high - column.low) ** 2) if column.variance else 0.0

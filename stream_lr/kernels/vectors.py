@@ -11,8 +11,6 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from stream_lr.kernels.declare import kernel
-
 WIDTH = 8
 Vector = Any
 
@@ -29,6 +27,8 @@ register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager,
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
+    if array_type.layout != "C":
+        raise TypeError(f"Vectors lie in C-ordered matrices, not in {array_type}.")
     view = context.make_array(array_type)(context, builder, array)
     start = builder.add(builder.mul(row, builder.extract_value(view.shape, 1)), column)
     return builder.bitcast(builder.gep(view.data, [start]), _LLVM_TYPE.as_pointer())
@@ -65,6 +65,17 @@ def _lane(_: Any, vector: Any, index: Any) -> Any:
     return types.float64(_TYPE, types.int64), lambda _, builder, __, arguments: builder.extract_element(
         *arguments
     )
+
+
+def _total(_: Any, vector: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        (sums,) = arguments
+        for half in (4, 2, 1):
+            places = ir.VectorType(_INDEX, WIDTH)([index ^ half for index in range(WIDTH)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, places))
+        return builder.extract_element(sums, _INDEX(0))
+
+    return types.float64(_TYPE), emit
 
 
 def _as_vector(builder: Any, value: Any) -> Any:
@@ -106,6 +117,7 @@ load: Callable[[Any, int, int], Vector] = intrinsic(_load)
 store: Callable[[Any, int, int, Vector], None] = intrinsic(_store)
 prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)  # Starts a load, and does not wait.
 lane: Callable[[Vector, int], float] = intrinsic(_lane)
+total: Callable[[Vector], float] = intrinsic(_total)  # The sum over the lanes.
 # Where the first is NaN, these give the second.
 at_most, at_least = _limiter("<"), _limiter(">")
 
@@ -113,10 +125,3 @@ _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
-
-
-@kernel(inline=True)
-def total(vector: Vector) -> float:
-    """The sum over the lanes."""
-    first = (lane(vector, 0) + lane(vector, 1)) + (lane(vector, 2) + lane(vector, 3))
-    return first + ((lane(vector, 4) + lane(vector, 5)) + (lane(vector, 6) + lane(vector, 7)))

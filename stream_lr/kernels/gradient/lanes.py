@@ -85,7 +85,7 @@ def step(memory: Memory, row: Floats, y: float, weight: float) -> None:
 def _term_rates(
     column: Record, scaling: float, relative_weight: float, usual_weight: float
 ) -> tuple[float, float]:
-    prior = usual_weight * (LEVEL_PRIOR if column.binary else NUMBER_PRIOR * column.variance)
+    prior = usual_weight * (LEVEL_PRIOR if column.binary > 0 else NUMBER_PRIOR * column.variance)
     annealed = relative_weight * usual_weight / (column.weight * column.variance + prior)
     return annealed, relative_weight * precision(column, scaling)
 
@@ -96,11 +96,12 @@ def _aim(
 ) -> tuple[float, float, float, float]:
     """Store the two directions of a step; return their products with the row, and with the means."""
     annealed_norm = scaled_norm = annealed_shift = scaled_shift = 0.0
-    scaling = memory.rules[0].scaling
+    scaling = int(memory.rules[0].scaling)
     for j in range(row.size):
         column = memory.columns[j + 1]
         centred = annealed = scaled = 0.0
-        if column.variance and not is_missing(column, row):
+        moved = column.mean - column.origin
+        if column.variance > 0 and not is_missing(column, row):
             centred = row[j] - column.mean
             annealed_rate, scaled_rate = _term_rates(column, scaling, relative_weight, usual_weight)
             annealed, scaled = centred * annealed_rate, centred * scaled_rate
@@ -109,8 +110,8 @@ def _aim(
         memory.scratch[ANNEALED, j], memory.scratch[SCALED, j] = annealed, scaled
         annealed_norm += annealed * centred
         scaled_norm += scaled * centred
-        annealed_shift += annealed * (column.mean - column.origin)
-        scaled_shift += scaled * (column.mean - column.origin)
+        annealed_shift += annealed * moved
+        scaled_shift += scaled * moved
     return annealed_norm, scaled_norm, annealed_shift, scaled_shift
 
 

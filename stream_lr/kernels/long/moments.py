@@ -15,6 +15,7 @@ from stream_lr.kernels.lapack import dsyrk
 from stream_lr.kernels.layout import Records, record
 from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store
 from stream_lr.kernels.window.qr import NARROW
+from stream_lr.kernels.window.ring import copy_row
 
 HALF_LIVES = np.array([math.inf, 16_000, 4000, 1000, 250, 60])
 
@@ -51,8 +52,7 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
     rows, new, roots, mass = np.empty((count, padded)), np.zeros((padded + 3, padded)), np.empty(count), 0.0
     for i in range(count):
         store(rows, i, padded - WIDTH, load(new, 0, 0))
-        for j in range(n - 1):
-            rows[i, j] = x[places[i], j]
+        copy_row(x, places[i], rows, i)
         rows[i, n - 1], roots[i], mass = y[places[i]], math.sqrt(weight[places[i]]), mass + weight[places[i]]
     for first in range(0, padded, WIDTH):
         # Distances from one row make a constant's mean exact.

@@ -24,7 +24,7 @@ SMALLEST_SPREAD = 1e-150  # Keeps every slope finite.
 COLLINEAR = 1e-10  # A term is redundant if earlier terms leave less than this share of its spread.
 NARROW = 64
 NO_SQUARES = 1e-300  # Smaller sums of squares have lost digits to underflow.
-CHUNK_ROWS = 512  # Rows that LAPACK takes at a time: they stay in the cache.
+CHUNK_ROWS, NARROW_CHUNK_ROWS = 512, 256  # Rows that are taken at a time: they stay in the cache.
 
 
 @kernel(inline=True)
@@ -96,9 +96,10 @@ def factor_rows(
         return factor, rows
 
     # The padding also keeps a column's stride off a power of two, where the cache would thrash.
-    shift, columns = factor[n], np.empty((n, min(rows, CHUNK_ROWS) + WIDTH))
-    for start in range(0, rows, CHUNK_ROWS):
-        size = min(CHUNK_ROWS, rows - start)
+    chunk = NARROW_CHUNK_ROWS if n <= NARROW else CHUNK_ROWS
+    shift, columns = factor[n], np.empty((n, min(rows + -rows % WIDTH, chunk) + WIDTH))
+    for start in range(0, rows, chunk):
+        size = min(chunk, rows - start)
         for i in range(size + -size % WIDTH):
             place = places[start + min(i, size - 1)]
             columns[0, i], columns[n - 1, i] = math.sqrt(weight[place]) if i < size else 0.0, y[place]
