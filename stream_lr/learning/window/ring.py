@@ -40,7 +40,7 @@ class Ring:
         start = self.start
         held = self.read(np.arange(start, self.end))
         self.arrays = _room(min(max(needed, GROWTH * size, LEAST_SIZE), self._full_size), terms)
-        write_rows(self.arrays, start, *map(np.ascontiguousarray, held))
+        write_rows(self.arrays, start, *held)
         return True
 
     def read(self, index: Ints) -> Samples:
@@ -77,5 +77,5 @@ class Ring:
         self.marks[END] = self.marks[FIRST] = state["start"]
         if len(rows.y):
             self.make_room(*rows.x.shape)
-            write_rows(self.arrays, self.end, *map(np.ascontiguousarray, rows))
+            write_rows(self.arrays, self.end, *rows)
             self.marks[END] += len(rows.y)

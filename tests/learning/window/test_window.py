@@ -46,7 +46,7 @@ def restored(window, model):
 
 def append(window, x, y, weight, outlier):
     window.make_room(*x.shape)
-    write_rows(window.blocks.held, window.samples, x, y, weight, outlier)
+    write_rows(window.blocks.held, window.samples, np.ascontiguousarray(x), y, weight, outlier)
     window.blocks.marks[END] += len(y)
 
 
