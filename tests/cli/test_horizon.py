@@ -68,8 +68,8 @@ def test_saved_messages_are_for_the_longest_age_and_predictions_for_the_next_row
     assert (history[0]["horizon"], history[-1]["horizon"], final["horizon"]) == (1, 1600, 1600)
     _, actual, predicted = np.loadtxt("p.csv", delimiter=",", skiprows=1).T
     assert rmse(predicted, actual) == pytest.approx(np.sqrt(2 * final["cost_by_age"]["1"]), rel=0.05)
-    assert final["cost"] == final["cost_by_age"]["1000"] > 50 * final["cost_by_age"]["1"]
-    printed = re.search(r"RMSE ([\d.]+) with coefficients 1,000 rows old", cli("learn", "in.csv").out)
+    assert final["cost"] > final["cost_by_age"]["1000"] > 50 * final["cost_by_age"]["1"]
+    printed = re.search(r"RMSE ([\d.]+) with coefficients 1,600 rows old", cli("learn", "in.csv").out)
     assert float(printed[1]) == pytest.approx(np.sqrt(2 * final["cost"]), rel=1e-3)
 
 
