@@ -251,7 +251,7 @@ async def test_a_restore_reads_only_the_last_commits(deploy, monkeypatch):
     model = deploy(window=8, publish_interval=0.001)
     async with model.running():
         with Flow(model, endless_values(bad=False), rate=1000) as flow:
-            await asyncio.to_thread(wait_for, lambda: len(model.read("state")) > 400)
+            await asyncio.to_thread(wait_for, lambda: len(model.read("state")) > 1200)
     history = len(model.read("state"))
 
     fetch, counts = Reader.fetch, []
