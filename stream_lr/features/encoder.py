@@ -5,7 +5,7 @@ row, the plan is made anew, and the kernel goes on. So the terms depend on the r
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -17,7 +17,7 @@ from stream_lr.features.codes import take_code
 from stream_lr.features.faults import refusal
 from stream_lr.features.known import Known
 from stream_lr.features.plan import FIRST_USED_SLOT, Plan
-from stream_lr.features.powers import is_product, raw_map
+from stream_lr.features.products import Factors, Layout, in_order, is_product
 from stream_lr.features.register import Amendments
 from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
@@ -25,7 +25,7 @@ from stream_lr.kernels.extremes import KEPT
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Rows
-from stream_lr.scoring.terms import Field, Term
+from stream_lr.scoring.terms import Factor, Field, Term
 from stream_lr.settings.model import ModelSettings
 
 Extend = Callable[[Floats], Floats]
@@ -38,9 +38,10 @@ _NO_EXTREMES = np.array([[math.nan] * KEPT + [0] * KEPT])
 
 
 class Column(NamedTuple):
-    binary: bool  # A level or a missing indicator.
+    binary: bool  # A level, a product of levels, or a missing indicator.
     indicator: int  # For a plain number, the column of its missing indicator; else -1.
     fill: float = 0.0  # What that number's column holds where the indicator is 1.
+    sparse: bool = False  # A bend, or a number times a level: 0 in most rows, and far from it in the rest.
 
 
 class Change(NamedTuple):
@@ -192,7 +193,40 @@ class Encoder:
             self._follow_fields(plan, last)
         code = codes.get(schema.settings.target)
         kept = [place for place, term in enumerate(before) if not last.retired or term in self.terms]
-        return Change(backfill(schema, kept, last, learned), kept, last.retired or bool(last.codes), code)
+        return Change(
+            backfill(schema.known, kept, last, learned), kept, last.retired or bool(last.codes), code
+        )
+
+    @property
+    def room(self) -> int:
+        return self._schema.room
+
+    @property
+    def settled(self) -> list[str]:
+        """The fields that `revise` may make factors of."""
+        return [name for name, used in self._schema.known.used.items() if used.firsts is None]
+
+    @property
+    def needed(self) -> set[str]:
+        """The terms that `revise` cannot retire."""
+        needed = Layout(self._schema.known).needed()
+        return {term.name for term in self.terms if not is_product(term) or term.factors in needed}
+
+    def inputs(self, x: Floats) -> dict[str, Floats]:
+        """Each field's number in these encoded rows; for a category, its level's rank, or -1 if missing."""
+        return Layout(self._schema.known).inputs(x)
+
+    def revise(self, add: Iterable[Factors] = (), retire: Collection[str] = ()) -> Change:
+        """Retire bends and products by name, and add others after the terms that stay, up to the cap."""
+        if retire and (needed := self.needed.intersection(retire)):
+            raise ValueError(f"The model needs {sorted(needed)}.")
+        kept = [place for place, name in enumerate(self.names) if name not in retire]
+        last = self._schema.revise(map(in_order, add), retire)
+        self._fields, self._packed_known = [], b""
+        self._follow_terms()
+        return Change(
+            backfill(self._schema.known, kept, last, self._tally.item(k.LEARNED)), kept, False, None
+        )
 
     def _follow_fields(self, plan: Plan, last: Amendments) -> None:
         old, used = self._extremes, self._schema.known.used
@@ -208,7 +242,10 @@ class Encoder:
         self.terms = list(self._schema.known.terms)
         self.columns = _describe(self._schema.known)
         self.names = [term.name for term in self.terms]
+        layout = Layout(self._schema.known)
         self._raw_map: Floats | None = None
+        self._is_raw = not layout.products
+        self.has_origins = layout.has_origins
 
     def peek(self, rows: Rows, index: Ints) -> Floats:
         """The terms of these rows, for a prediction. It needs no target and changes nothing."""
@@ -229,7 +266,7 @@ class Encoder:
 
     def tables(self, plan: Plan, faults: Ints = _NO_FAULTS) -> k.Tables:
         own = (self._limit, self._tally, self._extremes)
-        return k.Tables(plan.slots, plan.fills, plan.levels, plan.codes, plan.products, *own, faults)
+        return k.Tables(plan.slots, plan.values, plan.levels, plan.codes, plan.products, *own, faults)
 
     def _run(
         self, plan: Plan, rows: Rows, index: Ints, start: int, mode: int, faults: Ints, *out: Floats
@@ -239,9 +276,9 @@ class Encoder:
 
     def to_raw(self) -> Floats | None:
         """The map from [intercept, inner coefficients] to raw ones; None when they are the same."""
-        if self._raw_map is None and self._schema.settings.degree > 1 and any(map(is_product, self.terms)):
-            origins = {name: used.fill for name, used in self._schema.known.used.items()}
-            self._raw_map = raw_map(self.terms, origins)
+        if self._raw_map is None and not self._is_raw:
+            self._raw_map = Layout(self._schema.known).raw_map()
+            self._is_raw = self._raw_map is None
         return self._raw_map
 
     def state(self) -> dict[str, Any]:
@@ -259,12 +296,19 @@ class Encoder:
         return encoder
 
 
+def _is_sparse(factor: Factor) -> bool:
+    return bool(factor.levels) or factor.above is not None or factor.below is not None
+
+
 def _describe(known: Known) -> tuple[Column, ...]:
     indicators = {term.field: place for place, term in enumerate(known.terms) if term.kind == "missing"}
 
     def column(term: Term) -> Column:
-        if term.kind != "number" or is_product(term) or (name := term.factors[0].field) not in indicators:
+        if is_product(term):
+            binary = all(factor.levels for factor in term.factors)
+            return Column(binary, -1, sparse=not binary and any(map(_is_sparse, term.factors)))
+        if term.kind != "number" or (name := term.factors[0].field) not in indicators:
             return Column(term.kind != "number", -1)
-        return Column(False, indicators[name], known.used[name].fill)
+        return Column(False, indicators[name], known.used[name].origin)
 
     return tuple(map(column, known.terms))

@@ -27,6 +27,10 @@ class Used(Struct):
     guessed: bool = False  # It was taken for a number by its first cell, which later ones may overturn.
     watched: list[tuple[float, float]] | None = None  # Its values and targets, while they leave doubt.
 
+    @property
+    def origin(self) -> float:
+        return self.fill
+
     def read(self, label: str) -> float:
         return self.unless_code(read_in_unit(label, self.unit, TEXT if is_hex(label) else read_number(label)))
 
@@ -40,4 +44,5 @@ class Known(Struct):
     candidates: dict[str, Candidate] = {}
     left_out: list[str] = []
     target: Used = field(default_factory=lambda: Used("number", unit=None))
+    raw: list[str] = []  # The products that are not centred, since some of their divisors are no terms.
     capped: bool = False  # Whether reaching a cap has been logged.

@@ -1,7 +1,11 @@
 """The names of terms. Text that could pass for a generated name is put in backticks, so none collide."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from stream_lr.rows.cells import read_label
 from stream_lr.scoring.terms import Factor, Term
 
 _MISSING = "(missing)"
@@ -16,15 +20,40 @@ def _field(name: str, degree: int) -> str:
     return _quoted(name) if name in ("", "intercept") or any(sign in name for sign in reserved) else name
 
 
+def _less(number: float) -> str:
+    return ("+" if number < 0 else "-") + read_label(abs(number))
+
+
+def _factor(factor: Factor, degree: int) -> str:
+    shown = _field(factor.field, degree)
+    if factor.levels:
+        levels = ",".join(factor.levels)
+        shown = level_term(factor.field, f"{{{levels}}}" if factor.levels[1:] else levels, degree).name
+    elif factor.minus:
+        shown = f"({shown}{_less(factor.minus)})"
+    elif factor.above is not None:
+        shown = f"max(0, {shown}{_less(factor.above)})"
+    elif factor.below is not None:
+        shown = f"max(0, {read_label(factor.below)}-{shown})"
+    return shown + (f"^{factor.power}" if factor.power > 1 else "")
+
+
 @lru_cache(maxsize=1024)  # Keyed models mostly have the same fields, and so share their terms.
 def number_term(factors: tuple[Factor, ...], degree: int) -> Term:
-    parts = [_field(f.field, degree) + (f"^{f.power}" if f.power > 1 else "") for f in factors]
-    return Term("*".join(parts), "number", factors)
+    return Term("*".join(_factor(factor, degree) for factor in factors), "number", factors)
 
 
 def level_term(field: str, level: str, degree: int) -> Term:
     shown = _quoted(level) if level == _MISSING or level.startswith("`") else level
     return Term(f"{_field(field, degree)}={shown}", "level", field=field, level=level)
+
+
+def unlike(term: Term, others: Iterable[Term]) -> Term:
+    """A field or a level may be spelt like a bend or a product of levels."""
+    names = {other.name for other in others}
+    while term.name in names:
+        term = replace(term, name=_quoted(term.name))
+    return term
 
 
 def missing_term(field: str, degree: int) -> Term:

@@ -1,6 +1,7 @@
 """A schema laid over the columns of some rows, as the tables that the kernel reads."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from stream_lr.features.classifier import Candidate
 from stream_lr.features.identifiers import names_a_label
 from stream_lr.features.known import Used
-from stream_lr.features.powers import is_product
+from stream_lr.features.products import Layout
 from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
 from stream_lr.rows.columns import BLANK, LABELS, UNITS, Rows
@@ -29,19 +30,20 @@ class Plan:
         self.fields: list[str] = []  # The name of each slot.
         self._schema = schema
         self._slots: list[list[int]] = []
-        self._fills: list[float] = []
-        self._levels: list[tuple[int, int]] = []
+        self._values: list[list[float]] = []
+        self._levels: list[tuple[int, int, int, bool]] = []
         self._codes: list[float] = []
         self._texts: set[tuple[int, int]] = set()  # Each plane of `Rows.hashes` that a slot reads.
         self._sources: list[int] = []
         self.alarm = -1  # While new fields are turned away, the slot that stops the kernel at its NEXT_LOOK.
-        self._lay_out(rows)
+        layout = Layout(schema.known)
+        self._lay_out(rows, layout)
+        self.products = np.array(list(self._steps(layout)), np.float64).reshape(-1, 6)
         self.slots = np.array(self._slots, np.int64)
-        self.fills, self.codes = np.array(self._fills), np.array(self._codes, np.float64)
-        self.levels = np.array(self._levels, np.int64).reshape(-1, 2)
-        self.products = np.array(self._factors(), np.int64).reshape(-1, 2)
+        self.values, self.codes = np.array(self._values), np.array(self._codes, np.float64)
+        self.levels = np.array(self._levels, np.int64).reshape(-1, 4)
         self._covered = {*self.fields[FIRST_USED_SLOT:], *rows.names}
-        del self._slots, self._fills, self._levels, self._codes
+        del self._slots, self._values, self._levels, self._codes
         self.bind(rows)
 
     def bind(self, rows: Rows) -> bool:
@@ -66,7 +68,7 @@ class Plan:
             elif not at:
                 slot[k.ALERTS] = _unit_alerts(known.target)
             elif used := known.used.get(name):
-                self.fills[at], slot[k.ALERTS] = used.fill, self._alerts(used)
+                self.values[at, k.FILL], slot[k.ALERTS] = used.origin, self._alerts(used)
             elif not self._schema.is_wanted(name):
                 slot[k.KIND], slot[k.ALERTS] = k.UNSEEN, 0
             for plane, is_read in zip((LABELS, UNITS), self._reads(name, slot.tolist()), strict=True):
@@ -79,22 +81,18 @@ class Plan:
         by_label = slot[k.KIND] == k.CANDIDATE and not self._schema.known.candidates[name].numbers
         return by_label or slot[k.KIND] in _WITH_LABELS, bool(slot[k.UNIT] or slot[k.ALERTS] & k.TAKES_TEXT)
 
-    def _lay_out(self, rows: Rows) -> None:
+    def _lay_out(self, rows: Rows, layout: Layout) -> None:
         """Slots are in an order that the order of the fields in a record has no part in."""
         schema, known, settings = self._schema, self._schema.known, self._schema.settings
         self._add_used(settings.target, k.TARGET, known.target)[k.ALERTS] = _unit_alerts(known.target)
         self._add(settings.weight or "", k.WEIGHT)
-        place = {
-            (term.kind, term.field if term.field is not None else term.factors[0].field, term.level): column
-            for column, term in enumerate(known.terms)
-            if not is_product(term)
-        }
+        place = layout.own
         for name, used in known.used.items():
             slot = self._add_used(name, _KINDS[used.kind], used)
             if used.kind != "number":
                 slot[k.FIRST] = len(self._levels)
                 self._levels += sorted(
-                    (hash(level), rank if used.kind == "ordinal" else place.get(("level", name, level), -1))
+                    (hash(level), rank, place.get(("level", name, level), -1), False)
                     for rank, level in enumerate(used.levels)
                 )
                 slot[k.LAST] = len(self._levels)
@@ -117,7 +115,7 @@ class Plan:
             self._texts.add((BLANK, self.alarm))
 
     def _add_used(self, name: str, kind: int, used: Used) -> list[int]:
-        slot = self._add(name, kind, used.fill)
+        slot = self._add(name, kind, used.origin)
         slot[k.UNIT], slot[k.FIRST] = hash(used.unit or ""), len(self._codes)
         self._codes += used.codes
         slot[k.LAST] = len(self._codes)
@@ -125,9 +123,9 @@ class Plan:
 
     def _add(self, name: str, kind: int, fill: float = 0.0) -> list[int]:
         slot = [0] * k.SLOT_WIDTH
-        slot[k.KIND] = kind
+        slot[k.KIND], slot[k.TERM] = kind, -1
         self._slots.append(slot)
-        self._fills.append(fill)
+        self._values.append([fill, 0.0, 0.0, 0.0])
         self.fields.append(name)
         return slot
 
@@ -156,17 +154,21 @@ class Plan:
             return (alerts | k.ON_VALUE | k.TAKES_TEXT | _CHECKS | _unit_alerts(used)) & ~k.IS_PLAIN
         return alerts | _CHECKS | _unit_alerts(used)
 
-    def _factors(self) -> list[tuple[int, int]]:
-        if self._schema.settings.degree == 1:
-            return []
-        slot_of = {name: slot for slot, name in enumerate(self.fields)}
-        return [
-            (column, slot_of[factor.field])
-            for column, term in enumerate(self._schema.known.terms)
-            if is_product(term)
-            for factor in term.factors
-            for _ in range(factor.power)
-        ]
+    def _steps(self, layout: Layout) -> Iterator[tuple[float, ...]]:
+        slot_of = {name: slot for slot, name in enumerate(self._schema.known.used, FIRST_USED_SLOT)}
+        for column, factors, centred in layout.products:
+            for factor in factors:
+                step: tuple[int, float] = k.ABOUT, layout.origin(factor, centred=centred)
+                if factor.levels:
+                    step = k.AMONG, len(self._codes) + 1
+                    self._codes += layout.members(factor)
+                elif factor.above is not None:
+                    step = k.ABOVE, factor.above
+                elif factor.below is not None:
+                    step = k.BELOW, factor.below
+                low = -math.inf if factor.low is None else factor.low
+                high = math.inf if factor.high is None else factor.high
+                yield from [(column, slot_of[factor.field], *step, low, high)] * factor.power
 
 
 def _watch(slot: Any, candidate: Candidate) -> None:

@@ -1,17 +1,20 @@
 """Keeps a model's terms and unused fields within the caps, and logs what becomes of them."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from stream_lr.features.classifier import UNREPEATED, Candidate
 from stream_lr.features.known import Known, Used
-from stream_lr.features.names import missing_term
+from stream_lr.features.names import missing_term, number_term, unlike
 from stream_lr.features.notices import notices_of
+from stream_lr.features.products import Factors, can_centre, factors_of
 from stream_lr.scoring.terms import Term
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_candidate
 
 MAX_UNUSED_FIELDS = 256  # Undecided and left-out fields that a model keeps in mind.
+_SIGNS = frozenset("*({")  # Of the names of products.
 
 
 @dataclass
@@ -58,10 +61,23 @@ class Register:
         self.changes += 1
         if self.room <= 0:
             return False
+        if not _SIGNS.isdisjoint(term.name):
+            term = unlike(term, chain(self.known.terms, self.last.added))
         self.last.added.append(term)
         if not self.room:
             self.warn_of_cap(f"The model has reached --max-terms {self.settings.max_terms}")
         return True
+
+    def add_products(self, wanted: Iterable[Factors]) -> None:
+        """Those that are not terms yet, as far as there is room. Each one's divisors must come first."""
+        present = set(map(factors_of, chain(self.known.terms, self.last.added)))
+        for factors in wanted:
+            if factors not in present:
+                if not self.add(number_term(factors, self.settings.degree)):
+                    return
+                if not can_centre(factors, self.known.used, present):
+                    self.known.raw.append(self.last.added[-1].name)
+                present.add(factors)
 
     def add_indicator(self, name: str, used: Used) -> None:
         if not used.has_indicator:
@@ -69,13 +85,15 @@ class Register:
 
     def retire(self, name: str) -> None:
         del self.known.used[name]
+        self.drop(
+            {term.name for term in self.known.terms if name in (term.field, *(f.field for f in term.factors))}
+        )
+
+    def drop(self, terms: Container[str]) -> None:
         self.changes += 1
         self.last.retired = True
-        self.known.terms[:] = [
-            term
-            for term in self.known.terms
-            if name != term.field and all(factor.field != name for factor in term.factors)
-        ]
+        self.known.terms[:] = [term for term in self.known.terms if term.name not in terms]
+        self.known.raw[:] = [name for name in self.known.raw if name not in terms]
 
     def leave_out(self, name: str, cause: str, *, holds_numbers: bool) -> None:
         candidate = self.known.candidates.pop(name, None)

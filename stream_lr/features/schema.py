@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections.abc import Collection, Iterable
 from itertools import islice
 
 from stream_lr.features import identifiers, numbers
 from stream_lr.features.classifier import SETTLING_VALUES, Candidate, Verdict
 from stream_lr.features.known import Known, Used
 from stream_lr.features.names import level_term, number_term
-from stream_lr.features.powers import monomials
+from stream_lr.features.products import Factors, Layout, monomials
 from stream_lr.features.register import Amendments, Register
 from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex
 from stream_lr.rows.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
@@ -34,11 +35,12 @@ class Schema(Register):
         return name in self.ordinals or name in self.settings.categorical
 
     def fields(self) -> list[Field]:
-        return [self._describe(name, used) for name, used in self.known.used.items()]
+        has_origins = self.settings.degree > 1 or Layout(self.known).has_origins
+        return [self._describe(name, used, has_origins) for name, used in self.known.used.items()]
 
-    def _describe(self, name: str, used: Used) -> Field:
+    def _describe(self, name: str, used: Used, has_origins: bool) -> Field:
         fill = None if used.kind == "category" else used.fill
-        origin = fill if used.kind == "number" and self.settings.degree > 1 else None
+        origin = fill if used.kind == "number" and has_origins else None
         named = () if used.kind == "ordinal" else named_codes(self.settings.missing, name)
         missing = tuple(dict.fromkeys([*named, *used.codes]))
         return Field(
@@ -74,9 +76,19 @@ class Schema(Register):
                 label = self._label(rows, row, name, number)
                 self._consider(name, label, TEXT if is_hex(label) else number, learned)
         if self.settings.degree > 1 and settled != self._settled_numbers():
-            self._add_products()
+            self.add_products(monomials(self._settled_numbers(), self.settings.degree))
         self.last = Amendments()
         last.added.sort(key=lambda term: term.name)
+        self.known.terms += last.added
+        return last
+
+    def revise(self, add: Iterable[Factors], retire: Collection[str]) -> Amendments:
+        """Retire and add products, between two rows."""
+        last = self.last = Amendments()
+        if retire:
+            self.drop(retire)
+        self.add_products(add)
+        self.last = Amendments()
         self.known.terms += last.added
         return last
 
@@ -120,13 +132,6 @@ class Schema(Register):
         return [
             name for name, used in self.known.used.items() if used.kind == "number" and used.firsts is None
         ]
-
-    def _add_products(self) -> None:
-        present = {term.factors for term in self.known.terms}
-        degree = self.settings.degree
-        absent = (factors for factors in monomials(self._settled_numbers(), degree) if factors not in present)
-        for factors in islice(absent, max(self.room, 0)):
-            self.add(number_term(factors, degree))
 
     def _update_levels(self, name: str, used: Used, label: str) -> None:
         if label in used.levels:

@@ -1,5 +1,6 @@
 """The compiled loop that turns rows into terms, as far as a fixed plan can."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +12,23 @@ from stream_lr.rows.cells import LARGEST, MISWRITTEN, TEXT
 from stream_lr.rows.columns import AMOUNTS, LABELS, UNITS
 
 # A plan has a slot, a row of these columns, for each field that matters.
-SLOT_WIDTH = 11
-KIND, SOURCE, TERM, INDICATOR, FIRST, LAST, ALERTS, UNIT, ASKED, UNFAMILIAR, CODE_AT = range(SLOT_WIDTH)
+SLOT_WIDTH = 12
+KIND, SOURCE, TERM, INDICATOR, FIRST, LAST, ALERTS, UNIT, ASKED, UNFAMILIAR, CODE_AT, FUNCTION = range(12)
 ABSENT, UNWEIGHTED = -1, -2  # A SOURCE is a column of the rows, or one of these.
 # FIRST and LAST bound a field's levels, or a number's codes. A candidate's slot holds these in their place.
 EXPECTED, NEXT_LOOK = FIRST, LAST
 
-NUMBER, TARGET, WEIGHT, ORDINAL, CATEGORY, CANDIDATE, UNSEEN, UNSEEN_ORDINAL, UNSEEN_NUMBER, OVERFLOW = range(
-    10
-)
+NUMBER, TARGET, WEIGHT, ORDINAL, CATEGORY, CANDIDATE = range(6)
+UNSEEN, UNSEEN_ORDINAL, UNSEEN_NUMBER, OVERFLOW, TIME = range(6, 11)
+LOG, LOG1P, POWER = range(1, 4)  # The FUNCTION that a number goes through.
+
+# A slot's `values`. The row in hand has a CELL and a VALUE, such as a level's rank, unless the slot is plain.
+FILL, EXPONENT, CELL, VALUE = range(4)
+# The columns of `levels`. A level that is UNKNOWN has the rank and the term of the one that stands in for it.
+HASH, RANK, COLUMN, UNKNOWN = range(4)
+# A step of `products` is a term, a slot, one of these, a number, and two bounds. AMONG's number is
+# where `codes` has its value for each rank. ADD has another term in place of a slot.
+ABOUT, ABOVE, BELOW, AMONG, ADD = range(5)
 
 # The bits of ALERTS. Cells that could change the schema; ON_BARE is a number, other than 0, with no unit.
 ON_VALUE, ON_MISSING, ON_STRAY, ON_BARE, ON_UNIT, ON_UNTRUE, ON_ABSENT = 1, 2, 4, 8, 16, 32, 64
@@ -29,7 +38,7 @@ IS_FLAG = 1024  # An absent cell is false, not missing.
 IS_PLAIN = 2048  # A familiar number needs no further look.
 
 # Why a cell gets its row rejected.
-NO_VALUE, CODE, SIZE, FORMAT, OTHER_UNIT, WORD = range(6)
+NO_VALUE, CODE, SIZE, FORMAT, OTHER_UNIT, DOMAIN, WORD = range(7)
 
 # A value this near its origin counts as the origin. Products would make rounding noise look like a feature.
 ROUNDING = 2.0**-48
@@ -47,10 +56,10 @@ class Tables(NamedTuple):
     """A plan's arrays, and the encoder's."""
 
     slots: Ints
-    fills: Floats
+    values: Floats
     levels: Ints
     codes: Floats
-    products: Ints
+    products: Floats
     limit: float
     tally: Ints
     extremes: Floats
@@ -59,13 +68,13 @@ class Tables(NamedTuple):
 
 @kernel(inline=True)
 def _find_level(levels: Ints, first: int, last: int, label: int) -> int:
-    """The place of a label's hash among the sorted `levels[first:last, 0]`, or -1."""
+    """The place of a label's hash among the sorted `levels[first:last, HASH]`, or -1."""
     low, count = first, last - first
     while count > 1:
         half = count >> 1
-        low += half * (levels[low + half, 0] <= label)
+        low += half * (levels[low + half, HASH] <= label)
         count -= half
-    return low if count and levels[low, 0] == label else -1
+    return low if count and levels[low, HASH] == label else -1
 
 
 @kernel()
@@ -85,7 +94,7 @@ def encode_rows(
     It stops at a row that the schema must see, with ASKING set, and ASKED in the slots that say so; or at a
     row to reject, if `faults` is full. `x` starts as zeros.
     """
-    slots, fills, levels, codes, products, limit, tally, extremes, faults = tables
+    slots, values, levels, codes, products, limit, tally, extremes, faults = tables
     out, tally[FAULTS] = tally[WRITTEN], 0
     for place in range(start, len(index)):
         row, is_new = index[place], mode == ASK or (mode == RESUME and place > start)
@@ -113,14 +122,19 @@ def encode_rows(
                     value = value if amount == MISWRITTEN else amount
                 elif alerts & ON_UNIT:
                     value, event = amount, ON_UNIT
-            is_code, reading = False, value
+            is_code, is_outside, reading = False, False, value
             if kind <= TARGET:
                 for code in range(slots[slot, FIRST], slots[slot, LAST]):
                     is_code |= value == codes[code]
-                if is_code:
+                if slots[slot, FUNCTION] and abs(value) < np.inf:
+                    reading = _apply(slots[slot, FUNCTION], values[slot, EXPONENT], value)
+                    is_outside = not abs(reading) < np.inf
+                if is_code or is_outside:
                     value, event = np.nan, event & ON_UNIT
-                elif abs(value) < np.inf and is_new and not is_familiar(extremes, slot, value):
-                    slots[slot, UNFAMILIAR], unfamiliar = 1, True
+                elif abs(value) < np.inf:
+                    if is_new and not is_familiar(extremes, slot, value):
+                        slots[slot, UNFAMILIAR], values[slot, CELL], unfamiliar = 1, value + 0.0, True
+                    value = reading
             if fault < 0 and alerts & CHECK_FORMAT and value == MISWRITTEN:
                 fault = FORMAT
             elif alerts & CHECK_SIZE and limit < abs(value) < np.inf:
@@ -129,13 +143,13 @@ def encode_rows(
             if kind == TARGET:
                 y[out] = reading + 0.0
                 if fault < 0 and not abs(value) <= LARGEST:
-                    fault = CODE if is_code else _fault_of(value)
+                    fault = CODE if is_code else DOMAIN if is_outside else _fault_of(value)
             elif kind == WEIGHT:
                 weight[out] = value if source != UNWEIGHTED else 1.0
                 fault = -1 if 1 / LARGEST <= weight[out] <= LARGEST else _fault_of(value)
             elif kind == NUMBER:
                 usable = abs(value) <= limit or (mode == PEEK and abs(value) < np.inf)
-                x[out, slots[slot, TERM]] = value + 0.0 if usable else fills[slot]
+                values[slot, VALUE] = value + 0.0 if usable else values[slot, FILL]
                 if alerts & IS_FLAG:
                     event = ON_ABSENT if np.isnan(value) else 0 if value == 1 else ON_UNTRUE
                 else:
@@ -143,24 +157,28 @@ def encode_rows(
             elif kind == ORDINAL:
                 label = hashes[LABELS, source, row] if source >= 0 else 0
                 level = _find_level(levels, slots[slot, FIRST], slots[slot, LAST], label)
-                x[out, slots[slot, TERM]] = levels[level, 1] if level >= 0 else fills[slot]
+                values[slot, VALUE] = levels[level, RANK] if level >= 0 else values[slot, FILL]
                 event = 0 if level >= 0 else ON_MISSING | (0 if np.isnan(value) else ON_STRAY)
             elif kind == UNSEEN_ORDINAL:  # Even "NA" may be one of its levels.
                 event = ON_VALUE if source >= 0 and hashes[LABELS, source, row] != 0 else 0
+            elif kind == TIME:
+                fault = NO_VALUE if np.isnan(value) else -1
             elif np.isnan(value):
+                values[slot, VALUE] = 0.0
                 if kind == CATEGORY and not alerts & IS_FLAG:
-                    event = ON_MISSING
+                    event, values[slot, VALUE] = ON_MISSING, -1.0
                 elif kind == CANDIDATE and slots[slot, EXPECTED] != 0:
                     event = ON_VALUE
             elif kind == CATEGORY:
                 level = _find_level(
                     levels, slots[slot, FIRST], slots[slot, LAST], hashes[LABELS, source, row]
                 )
-                if level < 0:
+                values[slot, VALUE] = levels[level, RANK] if level >= 0 else 0
+                if level < 0 or levels[level, UNKNOWN]:
                     event = ON_VALUE
                     overflowed += 1
-                elif levels[level, 1] >= 0:
-                    x[out, levels[level, 1]] = 1.0
+                if level >= 0 and levels[level, COLUMN] >= 0:
+                    x[out, levels[level, COLUMN]] = 1.0
             elif kind == CANDIDATE:
                 label = hashes[LABELS, source, row]
                 if tally[LEARNED] >= slots[slot, NEXT_LOOK] or label != slots[slot, EXPECTED]:
@@ -170,6 +188,8 @@ def encode_rows(
             else:
                 overflowed += 1
 
+            if kind <= ORDINAL and slots[slot, TERM] >= 0:
+                x[out, slots[slot, TERM]] = values[slot, VALUE]
             if event & ON_MISSING:
                 filled += 1
                 if slots[slot, INDICATOR] >= 0:
@@ -181,7 +201,7 @@ def encode_rows(
                 asked = True
 
         if unfamiliar or (asked and culprit >= 0):
-            asked |= _note_values(slots, extremes, x[out], y[out], culprit >= 0)
+            asked |= _note_values(slots, extremes, values, culprit >= 0)
         if asked or culprit >= 0 or mode == SIFT:
             for term in range(x.shape[1]):
                 x[out, term] = 0.0
@@ -196,7 +216,7 @@ def encode_rows(
             tally[LEARNED] += 1
             tally[FILLED] += filled
             tally[OVERFLOWED] += overflowed
-        _multiply(x, out, slots, fills, products)
+        _multiply(x, out, slots, values, codes, products)
         out += 1
     tally[WRITTEN] = out
     return len(index)
@@ -208,15 +228,14 @@ def _fault_of(value: float) -> int:
 
 
 @kernel(inline=True)
-def _note_values(slots: Ints, extremes: Floats, terms: Floats, target: float, rejected: bool) -> bool:
+def _note_values(slots: Ints, extremes: Floats, values: Floats, rejected: bool) -> bool:
     """Whether a row's unfamiliar values bring a code to light. A rejected row leaves no trace."""
     found = False
     for slot in range(len(slots)):
-        is_target = slots[slot, KIND] == TARGET
         if rejected:
             slots[slot, ASKED] = 0
         elif slots[slot, UNFAMILIAR]:
-            place = note(extremes[slot], target if is_target else terms[slots[slot, TERM]], is_target)
+            place = note(extremes[slot], values[slot, CELL], slots[slot, KIND] == TARGET)
             if place >= 0:
                 slots[slot, ASKED], slots[slot, CODE_AT], found = 1, place + 1, True
         slots[slot, UNFAMILIAR] = 0
@@ -224,12 +243,28 @@ def _note_values(slots: Ints, extremes: Floats, terms: Floats, target: float, re
 
 
 @kernel(inline=True)
-def _multiply(x: Floats, row: int, slots: Ints, origins: Floats, products: Ints) -> None:
-    """Each row of `products` is a term and the slot of one of its factors; a term's rows are adjacent."""
-    for factor in range(len(products)):
-        term, slot = products[factor, 0], products[factor, 1]
-        shifted = x[row, slots[slot, TERM]] - origins[slot]
-        if abs(shifted) <= ROUNDING * abs(origins[slot]):
-            shifted = 0.0
-        begun = factor > 0 and products[factor - 1, 0] == term
-        x[row, term] = x[row, term] * shifted if begun else shifted
+def _apply(function: int, exponent: float, value: float) -> float:
+    if function == POWER:
+        return math.pow(value, exponent)
+    return math.log(value) if function == LOG else math.log1p(value)
+
+
+@kernel(inline=True)
+def _multiply(x: Floats, row: int, slots: Ints, values: Floats, codes: Floats, products: Floats) -> None:
+    """A term's steps are adjacent, and each is one of its factors."""
+    for step in range(len(products)):
+        term, slot = int(products[step, 0]), int(products[step, 1])
+        kind, number = products[step, 2], products[step, 3]
+        if kind == ADD:
+            x[row, term] += x[row, slot]
+            continue
+        value = x[row, slots[slot, TERM]] if slots[slot, TERM] >= 0 else values[slot, VALUE]
+        factor = min(max(value, products[step, 4]), products[step, 5]) - number
+        if kind == AMONG:
+            factor = codes[int(number + value)]
+        elif kind != ABOUT:
+            factor = max(factor if kind == ABOVE else -factor, 0.0)
+        elif abs(factor) <= ROUNDING * abs(number):
+            factor = 0.0
+        begun = step > 0 and products[step - 1, 0] == term
+        x[row, term] = (x[row, term] * factor if begun else factor) + 0.0

@@ -1,13 +1,13 @@
 """The message on `NAME.coefficients`. Every number in it is finite and in raw units."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 from msgspec import Struct
 
 from stream_lr.scoring.terms import Field, Term
 
-FORMAT = 1
+FORMAT = 2  # The newest. A message has the oldest format whose readers can score it.
 
 Verdict = Literal["warming_up", "steady", "lagging", "changed"]
 
@@ -112,6 +112,10 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     shard: int | None = None
     offsets: dict[str, int] | None = None  # For each input partition, the next offset to read.
     timestamp: float | None = None  # Seconds since the epoch.
+
+    def with_least_format(self) -> Self:
+        self.format = 1 if all(factor.is_plain for term in self.terms for factor in term.factors) else 2
+        return self
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
-from stream_lr.arrays import Floats
+from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.amounts import read_in_unit
 from stream_lr.rows.cells import flatten, read_label, read_number
@@ -76,7 +76,7 @@ class Model:
         cells = flatten(row)
         self.expected.check(cells)
         total = self._intercept
-        values = {}
+        values: dict[str, Any] = {}
         for field in self.message.fields:
             cell, effects = cells.get(field.name), self._effects[field.name]
             value = _rank(field, read_label(cell)) if field.kind == "ordinal" else read_number(cell)
@@ -85,14 +85,28 @@ class Model:
             if field.missing and (read_label(cell) if math.isinf(value) else value) in field.missing:
                 value = math.nan
             if field.kind == "category":
-                total += effects.get(None if math.isnan(value) else read_label(cell), 0.0)
+                values[field.name] = _level(field, None if math.isnan(value) else read_label(cell))
+                total += effects.get(values[field.name], 0.0)
                 continue
             if not math.isfinite(value):
                 value = field.fill or 0.0
                 total += effects.get(None, 0.0)
-            values[field.name] = value - self._origins[field.name]
+            values[field.name] = value
+        return float(self._add_products(total, values))
+
+    def _add_products(self, total: Any, values: Mapping[str, Any]) -> Any:
+        """For one row or for columns. A category's value is its level."""
         for coefficient, factors in self._products:
-            total += coefficient * math.prod(values[f.field] for f in factors for _ in range(f.power))
+            product = 1.0
+            for factor in factors:
+                value = values[factor.field]
+                if factor.levels:
+                    value = value.among(factor.levels) if type(value) is _Levels else value in factor.levels
+                else:
+                    value = value - self._origins[factor.field] if factor.is_plain else factor.of(value)
+                for _ in range(factor.power):
+                    product = product * value
+            total += coefficient * product
         return total
 
     def predict_many(self, frame: Any) -> Floats:
@@ -109,23 +123,41 @@ class Model:
     def score(self, rows: Rows) -> Floats:
         """The predictions, whatever fields the rows have."""
         total = np.full(len(rows), self._intercept)
-        values = {}
+        values: dict[str, Any] = {}
         for field in self.message.fields:
             column, effects = rows.position.get(field.name), self._effects[field.name]
             numbers = np.full(len(rows), math.nan) if column is None else field_numbers(field, rows, column)
-            if column is not None and field.kind != "number":
-                codes, texts = rows.labels(column)
-                if field.kind == "ordinal":
-                    numbers = np.array([_rank(field, text) for text in texts])[codes]
-                else:
-                    total += np.array([effects.get(text, 0.0) for text in texts])[codes] * ~np.isnan(numbers)
-            missing = np.isnan(numbers) if field.kind == "category" else ~np.isfinite(numbers)
+            if field.kind != "number":
+                codes, texts = (np.zeros(len(rows), int), [""]) if column is None else rows.labels(column)
+                if field.kind == "category":
+                    levels = [_level(field, text) for text in (*texts, None)]
+                    codes = np.where(np.isnan(numbers), -1, codes)
+                    total += np.array([effects.get(level, 0.0) for level in levels])[codes]
+                    values[field.name] = _Levels(levels, codes)
+                    continue
+                numbers = np.array([_rank(field, text) for text in texts])[codes]
+            missing = ~np.isfinite(numbers)
             total += effects.get(None, 0.0) * missing
-            values[field.name] = np.where(missing, field.fill or 0.0, numbers) - self._origins[field.name]
+            values[field.name] = np.where(missing, field.fill or 0.0, numbers)
         with np.errstate(over="ignore", invalid="ignore"):
-            for coefficient, factors in self._products:
-                total += coefficient * math.prod(values[f.field] for f in factors for _ in range(f.power))
-        return total
+            return np.asarray(self._add_products(total, values))
+
+
+class _Levels(NamedTuple):
+    """A category's column."""
+
+    levels: list[str | None]
+    codes: Ints
+
+    def among(self, wanted: tuple[str, ...]) -> Floats:
+        return np.array([level in wanted for level in self.levels], np.float64)[self.codes]
+
+
+def _level(field: Field, label: str | None) -> str | None:
+    """The level that a label scores as; None if it is missing."""
+    if label in field.levels or (label is None and not field.flag):
+        return label
+    return field.levels[0] if field.levels else None
 
 
 def field_numbers(field: Field, rows: Rows, column: int) -> Floats:

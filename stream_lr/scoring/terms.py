@@ -1,7 +1,9 @@
 """What each term means, so that a reader scores a row without parsing names."""
 
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
+import numpy as np
 from msgspec import Struct
 
 
@@ -18,9 +20,31 @@ class Field(Struct, frozen=True, omit_defaults=True):
     flag: bool = False  # It has only been true or absent, so absent is no gap.
 
 
-class Factor(Struct, frozen=True):
+class Factor(Struct, frozen=True, omit_defaults=True):
+    """Whether a field holds one of some levels; or its number, perhaps clipped, and then shifted or bent."""
+
     field: str
-    power: int = 1
+    power: int = msgspec.field(default_factory=lambda: 1)  # So that it is always written.
+    levels: tuple[str, ...] = ()
+    low: float | None = None
+    high: float | None = None
+    minus: float | None = None  # value − minus
+    above: float | None = None  # max(0, value − above)
+    below: float | None = None  # max(0, below − value)
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.levels and self.low is self.high is self.minus is self.above is self.below is None
+
+    def of(self, values: Any) -> Any:
+        """Of a number or an array, before the power."""
+        if self.low is not None:
+            values = np.maximum(values, self.low)
+        if self.high is not None:
+            values = np.minimum(values, self.high)
+        if self.above is not None:
+            return np.maximum(values - self.above, 0.0)
+        return values - (self.minus or 0.0) if self.below is None else np.maximum(self.below - values, 0.0)
 
 
 class Term(Struct, frozen=True, omit_defaults=True):

@@ -96,11 +96,11 @@ def fit_batch(
         drift=None,
         fields=encoder.fields,
         terms=encoder.terms,
-        about_origin=None if to_raw is None else about_origin(encoder, inner),
+        about_origin=about_origin(encoder, inner),
         cost=solved.fit.cost,
         filled=encoder.filled,
         overflowed=encoder.overflowed,
-    )
+    ).with_least_format()
     intake.seen.mark([message])
     predictions = solved.intercept + design.x @ solved.coefficients
     return BatchFit(

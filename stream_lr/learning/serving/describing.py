@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Encoder
+from stream_lr.features.products import is_product
 from stream_lr.kernels.window.qr import CONSTANT, IDENTIFIED, REDUNDANT
 from stream_lr.learning.serving.errors import robust_errors
 from stream_lr.learning.window.solution import Solution
@@ -53,12 +54,14 @@ def raw_linear(intercept: float, coefficients: Floats, encoder: Encoder) -> tupl
     return intercept, dict(zip(encoder.names, values, strict=True))
 
 
-def about_origin(encoder: Encoder, inner: Floats) -> Linear:
+def about_origin(encoder: Encoder, inner: Floats) -> Linear | None:
     """[intercept, coefficients] with every factor about its origin; inside, only powers and products are."""
+    if not encoder.has_origins:
+        return None
     origins = {field.name: field.origin or 0.0 for field in encoder.fields}
     intercept, *values = inner.tolist()
     for term, value in zip(encoder.terms, values, strict=True):
-        if len(term.factors) == 1 and term.factors[0].power == 1:
+        if term.factors and not is_product(term):
             intercept += value * origins[term.factors[0].field]
     return Linear(intercept=intercept, coefficients=dict(zip(encoder.names, values, strict=True)))
 

@@ -66,7 +66,7 @@ class Publisher:
             drift=self._drift(encoder, regression, reading),
             fields=encoder.fields,
             terms=list(encoder.terms),
-            about_origin=None if to_raw is None else about_origin(encoder, inner[served]),
+            about_origin=about_origin(encoder, inner[served]),
             references=References(cost[MEAN], cost[LAST], cost[costs.PUBLISHED]),
             cost=reading.cost,
             horizon=reading.horizon,
@@ -74,7 +74,7 @@ class Publisher:
             outliers=reading.outliers,
             filled=encoder.filled,
             overflowed=encoder.overflowed,
-        )
+        ).with_least_format()
 
     @staticmethod
     def term_names(encoder: Encoder, terms: Sequence[int]) -> list[str]:
