@@ -78,7 +78,10 @@ COMMANDS = (
         "stream-lr fit train.csv --target price --degree 2 --test test.csv",
         (ModelSettings, FileSettings, FitSettings),
         (_FILE,),
-        without=("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
+        without=(
+            *("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
+            *("join_on", "label_timeout", "max_waiting"),
+        ),
     ),
     Command(
         "predict",

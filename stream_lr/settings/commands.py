@@ -78,6 +78,9 @@ class DemoSettings:
 class LearnSettings:
     """Results of learn"""
 
+    labels: str | None = option(
+        None, help="With --join-on, a file with the labels, if the input does not hold them.", metavar="FILE"
+    )
     json: bool = option(False, help="Print the final message, a line for each model.")
     predictions: Path | None = option(
         None,

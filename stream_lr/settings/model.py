@@ -19,6 +19,12 @@ DEFAULT_MIN_CHANGE = 0.25
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(r"(\d*\.?\d+) ?(m|(?i:ms|s|min|h|d))", re.ASCII)  # 10M might mean millions, or months.
 _LONGEST_HORIZON = 10**9  # Rows or seconds.
+_MOST_WAITING = 10**8
+
+
+def seconds_in(duration: object) -> float | None:
+    found = _DURATION.fullmatch(str(duration).strip())
+    return float(found[1]) * _SECONDS[found[2].lower()] if found else None
 
 
 class Ordinal(NamedTuple):
@@ -50,6 +56,18 @@ class ModelSettings:
     weight: str | None = option(None, help="The field with each row's weight.", metavar="FIELD", fixed=True)
     model_per: str | None = option(
         None, help="Keep a model for each value of this field.", metavar="FIELD", fixed=True
+    )
+    join_on: str | None = option(
+        None,
+        help="A row with no target is scored, and waits for a label with the same value in this field.",
+        metavar="FIELD",
+        fixed=True,
+    )
+    label_timeout: str = option(
+        "24h", help="How long a row, or an early label, waits, by the records' times.", metavar="DURATION"
+    )
+    max_waiting: int = option(
+        1_000_000, help="The most rows that wait for labels; past it the oldest expire.", metavar="ROWS"
     )
     serve: Serve = option("auto", help="The fit to publish on top; auto blends those that predict best.")
     horizon: int | str = option(
@@ -95,8 +113,11 @@ class ModelSettings:
 
     @property
     def horizon_seconds(self) -> float | None:
-        found = _DURATION.fullmatch(str(self.horizon).strip())
-        return float(found[1]) * _SECONDS[found[2].lower()] if found else None
+        return seconds_in(self.horizon)
+
+    @property
+    def label_seconds(self) -> float:
+        return seconds_in(self.label_timeout) or 0.0
 
     def check_untimed(self, source: str) -> None:
         if self.horizon_seconds:
@@ -131,6 +152,12 @@ class ModelSettings:
                 f"--horizon must be auto, 1 to {_LONGEST_HORIZON:,} rows, or a time such as 500ms, 90s, 10m, "
                 f"24h or 7d, not {self.horizon}."
             )
+        if not 0 < self.label_seconds <= _LONGEST_HORIZON:
+            raise SettingsError(
+                f"--label-timeout must be a time such as 90s, 10m, 24h or 7d, not {self.label_timeout}."
+            )
+        if not 1 <= self.max_waiting <= _MOST_WAITING:
+            raise SettingsError(f"--max-waiting must be from 1 to {_MOST_WAITING:,}, not {self.max_waiting}.")
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")
@@ -149,7 +176,8 @@ class ModelSettings:
             ("--target", [self.target]),
             ("--weight", [self.weight]),
             ("--model-per", [self.model_per]),
-            ("--ignore", self.ignore),
+            ("--join-on", [self.join_on] * (self.join_on != self.model_per)),
+            ("--ignore", [field for field in self.ignore if field != self.join_on]),
             ("--categorical", self.categorical),
             ("--ordinal", ordinals),
             ("--features", [field for field in self.features if field not in typed]),

@@ -10,7 +10,7 @@ def is_named(name: str, settings: ModelSettings) -> bool:
 
 def is_candidate(name: str, settings: ModelSettings) -> bool:
     """Whether the settings allow this field as a feature. Ignoring a field ignores those nested in it."""
-    if name in (settings.target, settings.weight, settings.model_per):
+    if name in (settings.target, settings.weight, settings.model_per, settings.join_on):
         return False
     if is_named(name, settings):
         return True
@@ -31,4 +31,4 @@ def may_hold_numbers(name: str, settings: ModelSettings) -> bool:
 def named_fields(settings: ModelSettings) -> tuple[str, ...]:
     """All the fields that the settings ask for, in whatever role."""
     roles = (settings.target, settings.weight, settings.model_per, *settings.features, *settings.categorical)
-    return tuple(dict.fromkeys(filter(None, (*roles, *dict(settings.ordinal)))))
+    return tuple(dict.fromkeys(filter(None, (*roles, *dict(settings.ordinal), settings.join_on))))
