@@ -15,6 +15,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+from stream_lr.kernels import shortcuts
+
 
 class Callee(NamedTuple):
     """A kernel whose machine code must be loaded before its caller's."""
@@ -28,6 +30,11 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         """A constant argument would have the kernel compiled once more, for its value."""
         return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+    def typeof_pyval(self, value: Any) -> Any:
+        kind = shortcuts.grouped(super().typeof_pyval(value))
+        self._types_active_call.add(kind)  # Or it might be collected before the call ends.
+        return kind
 
     def add_overload(self, result: Any) -> None:
         function, arguments = self.py_func, result.signature.args
@@ -91,9 +98,12 @@ def _symbol(name: str, arguments: Any, **tags: Any) -> Any:
 
 
 class KernelCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        return [shortcuts.passes()]
+
     def compile_extra(self, function: Any) -> Any:
         state, context = self.state, self.state.targetctx
-        context.mangler = _symbol
+        context.mangler, state.typingctx = _symbol, shortcuts.remembering(state.typingctx)
         if state.flags.no_cpython_wrapper:
             state.library = _InlineLibrary(context.codegen(), function.__qualname__)
             context.get_executable = lambda *_: object()

@@ -28,6 +28,7 @@ LENGTH_MASK = 2**LENGTH_BITS - 1  # An inner object's span has a start and no le
 SPAN, PARENT = range(2)  # The columns of `keys`.
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _OPEN, _CLOSE, _PLUS, _MINUS, _POINT, _ZERO, _NINE, _E = b'"\\,:{}+-.09e'
+_OPEN_LIST, _CLOSE_LIST = b"[]"
 _TRUE, _FALSE, _NULL, _NAN = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null", b"NaN"))
 _LEFT, _TOO_WIDE = -1, -2
 _MAX_DIGITS = 19  # What 64 bits hold.
@@ -295,8 +296,8 @@ def gather(data: Bytes, spans: Ints) -> tuple[Ints, Bytes]:
             table[slot], tokens[count] = count, spans[row]
             count, total = count + 1, total + length + 1
         codes[row] = table[slot]
-    text, filled = np.empty(total, np.uint8), len("[null")
-    text[0], text[-1] = ord("["), ord("]")
+    text, filled = np.empty(total, np.uint8), 1 + len(_NULL)
+    text[0], text[-1] = _OPEN_LIST, _CLOSE_LIST
     for offset in range(len(_NULL)):
         text[1 + offset] = _NULL[offset]
     for code in range(1, count):

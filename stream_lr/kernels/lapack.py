@@ -11,6 +11,8 @@ def _routine(library: str, name: str, arguments: int) -> types.ExternalFunction:
     return types.ExternalFunction(f"stream_lr_{name}", types.void(*[types.voidptr] * arguments))
 
 
+UPPER, LOWER, PLAIN = b"ULN"  # Options: a triangle; and not transposed, or no unit diagonal.
+
 dsyrk = _routine("blas", "dsyrk", 10)
 dposv = _routine("lapack", "dposv", 8)
 dtpqrt = _routine("lapack", "dtpqrt", 12)

@@ -8,7 +8,7 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.candidate import Candidate
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.lapack import dposv
+from stream_lr.kernels.lapack import UPPER, dposv
 from stream_lr.kernels.layout import LONG, Memory, Record
 from stream_lr.kernels.long.moments import HALF_LIVES, Memories
 from stream_lr.kernels.window.qr import ROUNDING, SMALLEST_SPREAD
@@ -121,7 +121,7 @@ def _solve(
         move[i] = pull[i] - l2 * moments[i, i] * prior[i] if scales[i] else 0.0
     # The width, the count of right sides, LAPACK's verdict, and the triangle.
     numbers = np.zeros(4, np.int32)
-    numbers[0], numbers[1], numbers[3] = terms, 1, ord("U") * 0x01010101
+    numbers[0], numbers[1], numbers[3] = terms, 1, UPPER * 0x01010101
     if terms:
         n = numbers.ctypes
         dposv(numbers[3:].ctypes, n, numbers[1:].ctypes, system.ctypes, n, move.ctypes, n, numbers[2:].ctypes)

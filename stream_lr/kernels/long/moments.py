@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.lapack import dsyrk
+from stream_lr.kernels.lapack import PLAIN, UPPER, dsyrk
 from stream_lr.kernels.layout import Records, record
 from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store
 from stream_lr.kernels.window.qr import NARROW
@@ -75,7 +75,7 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         _sum_products(rows, n, new)
     else:
         options, sizes, one = np.empty(2, np.uint8), np.empty(3, np.int32), np.empty(1)
-        options[0], options[1], one[0] = ord("U"), ord("N"), 1.0
+        options[0], options[1], one[0] = UPPER, PLAIN, 1.0
         sizes[0], sizes[1], sizes[2] = n, count, padded
         dsyrk(
             options.ctypes, options[1:].ctypes, sizes.ctypes, sizes[1:].ctypes, one.ctypes,

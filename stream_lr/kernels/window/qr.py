@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.lapack import dtpqrt, dtrtri
+from stream_lr.kernels.lapack import LOWER, PLAIN, dtpqrt, dtrtri
 from stream_lr.kernels.vectors import WIDTH, load, store, total
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
@@ -219,7 +219,7 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
 
     if terms:
         options, sizes = np.empty(2, np.uint8), np.empty(2, np.int32)
-        options[0], options[1], sizes[0] = ord("L"), ord("N"), terms
+        options[0], options[1], sizes[0] = LOWER, PLAIN, terms
         dtrtri(
             options.ctypes, options[1:].ctypes, sizes.ctypes, inverse.ctypes, sizes.ctypes, sizes[1:].ctypes
         )
