@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.typed import List
 
-from stream_lr.arrays import Flags, Floats, Ints
+from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import encoding as k
 from stream_lr.kernels.advancing import Core, advance, rows_to_next_stop
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import MINIBATCH, SGD
 from stream_lr.kernels.vectors import WIDTH, prefetch
 
 
@@ -43,17 +42,14 @@ def learn_groups(
     order: Ints,
     reached: Ints,
     ends: Ints,
-    stopped: Flags,
     events: Ints,
     predictions: Floats,
     targets: Floats,
 ) -> None:
-    """Group g's rows are `order[reached[g]:ends[g]]`. Move `reached` on, and mark those that need Python."""
+    """Group g's rows are `order[reached[g]:ends[g]]`. Move `reached` on, up to whatever needs Python."""
     for group in range(len(places)):
         core, tables = seats[places[group]]
-        held, fits, at = core.blocks.held, core.memory.fits, reached[group]
-        rollbacks = fits[SGD].rollbacks + fits[MINIBATCH].rollbacks
-        stop = False
+        held, at, stop = core.blocks.held, reached[group], False
         while at < ends[group] and not stop:
             # No further than to the next solve, so that no row is encoded and then not learned.
             wanted = min(ends[group] - at, rows_to_next_stop(core))
@@ -68,4 +64,3 @@ def learn_groups(
             )
             at, stop = at + done, count < wanted or events[group] > 0
         reached[group] = at
-        stopped[group] = stop or fits[SGD].rollbacks + fits[MINIBATCH].rollbacks > rollbacks

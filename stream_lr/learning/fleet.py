@@ -1,10 +1,10 @@
-"""Many models learned in one compiled call, since with few rows each, a call costs more than its rows.
+"""Takes models through their rows, in turns. A single model is a fleet of one.
 
-The call takes each model as far as it can go without Python, with the same kernels as a learner uses, and
-the learner does the rest. So the fleet decides how fast a row is learned, and never what comes of it.
+In a turn each model's rows are encoded and then learned. With few rows each, calling those two kernels costs
+more than the rows, so one compiled call takes all the models as far as they can go without Python. That
+decides how fast a row is learned, and never what comes of it.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,12 @@ from stream_lr.arrays import Ints
 from stream_lr.features.plan import Plan
 from stream_lr.kernels.fleet import Seat, first_seat, learn_groups, put_seat
 from stream_lr.learning.learner import Learned, Learner
+from stream_lr.rows.batch import Refusal
 from stream_lr.rows.columns import Rows
+
+FEWEST_TOGETHER = 2  # For fewer models the shared call saves nothing, so it need not even be compiled.
+
+Groups = dict[Learner, Ints]  # Each model's rows, in order.
 
 
 class Fleet:
@@ -26,14 +31,40 @@ class Fleet:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Fleet, ()  # Copied seats would share nothing with the copied learners.
 
-    def learn(self, rows: Rows, groups: Mapping[Learner, Ints]) -> tuple[Learned, dict[Learner, Ints]]:
-        """What was learned; and the rest of the rows of each learner that must go on by itself, now."""
-        places = np.array([self._seat(learner, rows, len(index)) for learner, index in groups.items()])
-        order = np.concatenate(list(groups.values()))
-        ends = np.cumsum([len(index) for index in groups.values()])
-        reached, stopped = np.append(0, ends[:-1]), np.zeros(len(ends), np.bool_)
-        predictions, targets, hashes = np.empty(len(order)), np.empty(len(order)), rows.hashes(frozenset())
-        events = np.zeros(len(ends), np.int64)
+    def learn(self, rows: Rows, groups: Groups) -> tuple[list[Learned], list[Refusal]]:
+        learned: list[Learned] = []
+        refused: list[Refusal] = []
+        while groups:
+            turns, later = {}, {}
+            for learner, index in groups.items():
+                turns[learner] = index
+                if len(index) > (count := learner.turn_rows):
+                    turns[learner], later[learner] = index[:count], index[count:]
+            for learner, index in self._learn_together(rows, turns, learned).items():
+                self._plans.pop(learner, None)  # Python may replace its arrays.
+                segments, refusals = learner.encoder.encode(rows, index)
+                learned += map(learner.learn_segment, segments)
+                for refusal in refusals:
+                    learner.rejected += len(refusal.rows)
+                refused += refusals
+            for learner in turns:
+                learner.end_turn()
+            groups = later
+        return learned, refused
+
+    def _learn_together(self, rows: Rows, turns: Groups, learned: list[Learned]) -> Groups:
+        """Add to `learned` what needs no Python, and return the rest. A model's first row always does."""
+        if len(turns) < FEWEST_TOGETHER:
+            return turns
+        left = {learner: index for learner, index in turns.items() if not learner.regression.samples}
+        learners = [learner for learner in turns if learner not in left]
+        if not learners:
+            return left
+        places = np.array([self._seat(learner, rows, len(turns[learner])) for learner in learners])
+        groups = [turns[learner] for learner in learners]
+        order, ends = np.concatenate(groups), np.cumsum(list(map(len, groups)))
+        reached, events = np.append(0, ends[:-1]), np.zeros(len(ends), np.int64)
+        run, hashes = Learned(order, *np.empty((2, len(order)))), rows.hashes(frozenset())
         learn_groups(
             self._seats,
             places,
@@ -42,18 +73,17 @@ class Fleet:
             order,
             reached,
             ends,
-            stopped,
             events,
-            predictions,
-            targets,
+            run.predictions,
+            run.targets,
         )
-        learners, learned, rest = list(groups), np.ones(len(order), np.bool_), {}
-        for group in np.flatnonzero(stopped).tolist():
+        done = np.ones(len(order), np.bool_)
+        for group in np.flatnonzero((reached < ends) | (events > 0)).tolist():
             learners[group].attend(events.item(group))
-            left = slice(reached[group], ends[group])
-            rest[learners[group]], learned[left] = order[left], False
-            del self._plans[learners[group]]  # Learning by itself may replace its arrays.
-        return Learned(order[learned], predictions[learned], targets[learned]), rest
+            rest = slice(reached[group], ends[group])
+            left[learners[group]], done[rest] = order[rest], False
+        learned.append(run if done.all() else Learned._make(column[done] for column in run))
+        return left
 
     def release(self, learner: Learner) -> None:
         self._plans.pop(learner, None)
@@ -62,7 +92,8 @@ class Fleet:
 
     def _seat(self, learner: Learner, rows: Rows, count: int) -> int:
         plan = learner.encoder.plan_for(rows)
-        rows.hashes(plan.labelled)
+        if plan.labelled:
+            rows.hashes(plan.labelled)
         grown = learner.regression.window.make_room(count, len(learner.encoder.columns))
         if grown or self._plans.get(learner) is not plan:
             self._plans[learner] = plan

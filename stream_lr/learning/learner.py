@@ -13,7 +13,7 @@ from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
-from stream_lr.rows.batch import Refusal, Rows
+from stream_lr.rows.batch import Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
 
@@ -41,30 +41,27 @@ class Learner:
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
+        self._told_at = 0
         self._logged_rollbacks = [0, 0]
         self._horizon = settings.horizon_rows
         self._has_fixed_rate = settings.learning_rate != "auto"
 
-    def learn(self, rows: Rows, index: Ints) -> tuple[list[Learned], list[Refusal]]:
-        learned: list[Learned] = []
-        rejected: list[Refusal] = []
-        while len(index):
-            solves = self.regression.solves
-            # A message at a solve must not name terms that later rows admit.
-            fitting = ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
-            count = self.regression.rows_to_next_solve if self._on_solve else fitting
-            segments, refused = self.encoder.encode(rows, index[:count])
-            self.rejected += sum(len(refusal.rows) for refusal in refused)
-            rejected += refused
-            learned += map(self._learn_segment, segments)
-            index = index[count:]
-            if self._on_solve and self.regression.solves > solves:
-                self._on_solve(self.message(fresh=False, horizon=FROZEN))
-        if self._has_fixed_rate:
-            self._log_rollbacks()
-        return learned, rejected
+    @property
+    def turn_rows(self) -> int:
+        """The most rows that it may be given before `end_turn`."""
+        if self._on_solve:  # A message at a solve must not name terms that later rows admit.
+            return self.regression.rows_to_next_solve
+        return ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
 
-    def _learn_segment(self, segment: Segment) -> Learned:
+    def end_turn(self) -> None:
+        # A solve after rows are learned again is off the schedule, where a turn ends only by chance.
+        if self._on_solve and self._told_at < self.regression.samples == self.regression.solved_at:
+            self._told_at = self.regression.samples
+            self._on_solve(self.message(fresh=False, horizon=FROZEN))
+        if self._has_fixed_rate and self.regression.online.rollbacks != self._logged_rollbacks:
+            self._log_rollbacks()
+
+    def learn_segment(self, segment: Segment) -> Learned:
         regression, (index, x, y, weight, change, columns) = self.regression, segment
         foreseen = None
         if change and change.relearn:
@@ -105,7 +102,7 @@ class Learner:
                     "--learning-rate auto needs no tuning.",
                     *(self._label, FITS[fit], reading.rollbacks[fit], reading.rates[fit]),
                 )
-        self._logged_rollbacks = reading.rollbacks
+        self._logged_rollbacks = self.regression.online.rollbacks
 
     def predict(self, rows: Rows, index: Ints) -> Floats:
         reading = self.regression.read(self._horizon or 1)
@@ -164,5 +161,6 @@ class Learner:
         learner.restore_counts(state)
         learner.encoder = Encoder.restore(settings, state["encoder"])
         learner.regression.restore(state["regression"])
-        learner._logged_rollbacks = learner.regression.read(1).rollbacks
+        learner._told_at = learner.regression.samples
+        learner._logged_rollbacks = learner.regression.online.rollbacks
         return learner

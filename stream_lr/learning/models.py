@@ -68,7 +68,7 @@ class Models:
         self.seen = Seen()
         self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
         self._on_solve = on_solve
-        self._fleet = Fleet() if settings.model_per and not on_solve else None
+        self._fleet = Fleet()
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
         self._maybe_due: dict[str | None, None] = {}
         self.unsaved: dict[str | None, None] = {}  # Whoever saves the models clears it.
@@ -102,18 +102,11 @@ class Models:
             self._maybe_due[key] = self.unsaved[key] = None
 
     def _learn(self, batch: Batch) -> Outcome:
-        runs: list[Learned] = []
-        refused: list[Refusal] = []
         rows = without_codes(batch.rows, self.settings.missing)
-        groups = self._route(rows, runs, refused)
-        left = {self.learners[key]: index for key, index in groups.items() if len(index)}
-        if left and self._fleet:
-            run, left = self._fleet.learn(rows, left)
-            runs.append(run)
-        for learner, index in left.items():
-            learned, rejected = learner.learn(rows, index)
-            runs += learned
-            refused += rejected
+        groups, unrouted = self._route(rows)
+        runs, refused = self._fleet.learn(
+            rows, {self.learners[key]: index for key, index in groups.items() if len(index)}
+        )
         touched = dict.fromkeys(groups)
         self._maybe_due |= touched
         self.unsaved |= touched
@@ -122,7 +115,7 @@ class Models:
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
             self.learners[None].skipped += len(batch.skipped)
-        rejections = batch.rejections_with(refused)
+        rejections = batch.rejections_with(unrouted + refused)
         self.rejected.update(map(attrgetter("reason"), rejections))
         self.skipped += len(batch.skipped)
         outcome = Outcome(rejections, runs)
@@ -138,26 +131,24 @@ class Models:
                 predictions[index] = self.learners[key].predict(rows, index)
         return predictions
 
-    def _route(self, rows: Rows, runs: list[Learned], refused: list[Refusal]) -> dict[str | None, Ints]:
-        """Each model's rows that are left to learn, once the new keys have their models."""
+    def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:
+        """Each model's rows, once the new keys have their models; and the rows that no model takes."""
         field = self.settings.model_per
         if field is None:
             if not self.learners:
                 self.learners[None] = Learner(self.settings, self.name, None, self._on_solve)
-            return {None: np.arange(len(rows))}
+            return {None: np.arange(len(rows))}, []
         groups, keyless = split_by_key(rows, field)
         detail = f"no value in {field!r}, the --model-per field"
-        refused += [Refusal(keyless, Reason.NO_KEY, lambda _: detail)] * bool(len(keyless))
-        self._admit_keys(rows, groups, runs, refused)
-        return {key: index for key, index in groups.items() if key in self.learners}
+        refused = [Refusal(keyless, Reason.NO_KEY, lambda _: detail)] * bool(len(keyless))
+        refused += self._admit_keys(rows, groups)
+        return {key: index for key, index in groups.items() if key in self.learners}, refused
 
-    def _admit_keys(
-        self, rows: Rows, groups: dict[str, Ints], runs: list[Learned], refused: list[Refusal]
-    ) -> None:
+    def _admit_keys(self, rows: Rows, groups: dict[str, Ints]) -> list[Refusal]:
         """A key gets a model with its first usable row, so that bad rows cannot use up the cap."""
         cap, waiting = self.settings.max_keys, [key for key in groups if key not in self.learners]
         if not waiting:
-            return
+            return []
         left = np.zeros(len(rows), np.bool_)  # The rows that no model takes.
         theirs = np.concatenate([groups[key] for key in waiting])
         left[theirs] = True
@@ -169,23 +160,20 @@ class Models:
             usable[fault.rows] = False
         firsts = np.flatnonzero(usable)[np.unique(owners[usable], return_index=True)[1]]
         full_at = len(rows) * (len(self.learners) < cap)
-        for first in np.sort(firsts)[
-            : max(0, cap - len(self.learners))
-        ].tolist():  # However they were batched.
+        room = max(0, cap - len(self.learners))
+        for first in np.sort(firsts)[:room].tolist():  # By row, however they were batched.
             key = waiting[owners[first]]
             learner = Learner(self.settings, self.name, key, self._on_solve)
             learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
             self.learners[key] = learner
-            runs += learner.learn(rows, np.array([first]))[0]
-            groups[key] = groups[key][groups[key] > first]
-            left[groups[key]] = left[first] = False
+            groups[key] = groups[key][groups[key] >= first]
+            left[groups[key]] = False
             full_at = first if len(self.learners) == cap else full_at
-        for fault in faults:
-            refused.append(fault._replace(rows=fault.rows[left[fault.rows] & (fault.rows < full_at)]))
         detail = f"{self.settings.model_per!r} already has {cap:,} models; raise --max-keys"
-        refused.append(
-            Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail)
-        )
+        return [
+            *(fault._replace(rows=fault.rows[left[fault.rows] & (fault.rows < full_at)]) for fault in faults),
+            Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail),
+        ]
 
     def publish(self, *, fresh: bool, first_version: int = 1, horizon: Horizon = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
@@ -210,8 +198,7 @@ class Models:
         learner = self.learners.pop(key)
         self._maybe_due.pop(key, None)
         self.unsaved[key] = None
-        if self._fleet:
-            self._fleet.release(learner)
+        self._fleet.release(learner)
 
     def parts(self) -> State:
         """The state beside the learners', as plain values. Each part is written when it has changed."""
@@ -251,9 +238,7 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
 
 def warm_up(*, keyed: bool = True) -> None:
     """Load or compile the learner's kernels, by taking a small stream through each of them."""
-    models, row = (
-        Models(ModelSettings(window=128, model_per="k" if keyed else None), "warm-up"),
-        np.arange(200),
-    )
-    models.learn(batch_from_columns({"k": row * 0, "x": row % 7, "y": row % 7 + row % 3 / 9}))
+    models = Models(ModelSettings(window=128, model_per="k" if keyed else None), "warm-up")
+    for row in np.arange(400).reshape(2, -1):
+        models.learn(batch_from_columns({"k": row % 2 * keyed, "x": row % 7, "y": row % 7 + row % 3 / 9}))
     models.messages(fresh=True)

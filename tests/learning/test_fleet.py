@@ -8,8 +8,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from stream_lr.learning import fleet
 from stream_lr.learning.learner import Learner
-from stream_lr.learning.models import memory_needed, warm_up
+from stream_lr.learning.models import Models, memory_needed, warm_up
+from stream_lr.settings.model import ModelSettings
 from stream_lr.state.store import all_records
 from tests.support.learning import columns, feed, linear_stream, messy_rows, new_models
 
@@ -38,13 +40,12 @@ def trace(models, rows, chunk):
 
 @pytest.mark.parametrize("chunk", [25, 400])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_models_learn_and_log_the_same_together_as_one_by_one(options, chunk, caplog):
+def test_models_learn_and_log_the_same_together_as_one_by_one(options, chunk, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "stream_lr.learning")
     rows, results = troubled_rows(chunk), []
-    for together in (True, False):
+    for fewest in (fleet.FEWEST_TOGETHER, 1000):
+        monkeypatch.setattr(fleet, "FEWEST_TOGETHER", fewest)
         models = new_models(model_per="store", **options)
-        if not together:
-            models._fleet = None
         caplog.clear()
         results.append((*trace(models, rows, chunk), sorted(caplog.messages)))
     assert results[0] == results[1]
@@ -61,11 +62,22 @@ def test_steady_models_leave_the_compiled_call_only_to_start(monkeypatch):
     models = new_models(model_per="store")
     feed(models, {name: column[:20_000] for name, column in rows.items()})
     solves, seconds = models.solves, models.solve_seconds
-    monkeypatch.delattr(Learner, "learn")
+    monkeypatch.delattr(Learner, "learn_segment")
     feed(models, {name: column[20_000:] for name, column in rows.items()})
     assert models.samples == 40_000
     assert models.solves == solves + 20 * (2000 // 64 - 1000 // 64)
     assert models.solve_seconds > seconds
+
+
+def test_every_solve_is_told_the_same_together_as_row_by_row():
+    rows, results = troubled_rows(0)[:900], []
+    for chunk in (1, 300):
+        told = []
+        models = Models(ModelSettings(model_per="store"), "test", on_solve=told.append)
+        trace(models, rows, chunk)
+        results.append(sorted((each.key, each.samples, each.coefficients) for each in told))
+    assert results[0] == results[1]
+    assert len(told) > 20
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda models: pickle.loads(pickle.dumps(models))])

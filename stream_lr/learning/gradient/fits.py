@@ -170,6 +170,10 @@ class OnlineFits:
             set_fit(self.memory, number, fit.copy())
 
     @property
+    def rollbacks(self) -> list[int]:
+        return [int(count) for count in self.memory.fits["rollbacks"][: MINIBATCH + 1].tolist()]
+
+    @property
     def rounding_cost(self) -> float:
         """A cost that rounding alone could cause."""
         target = self.memory.columns[0]
