@@ -45,7 +45,7 @@ def learn_rows(
         block = int(progress.blocks) % costs.BLOCKS
         b.predict(memory.bank, row, predictions, 0)
         predict_each(memory, row)
-        fresh = served[i] = r.served(memory, blend, 0, predictions, 0)
+        fresh = delayed = served[i] = r.served(memory, blend, 0, predictions, 0)
         if readers.horizon > 1:
             delayed = r.predict_delayed(readers, memory, blend, row)
             served[i] = 0.0 if math.isnan(delayed) else delayed
@@ -70,7 +70,7 @@ def learn_rows(
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)
         _add_costs(memory, block, row, fresh, y[i], weight)
-        r.add_costs(readers, block, row, y[i], weight)
+        r.add_costs(readers, block, row, y[i], weight, delayed, int(progress.samples), blend.plan[0].resting)
         progress.samples += 1
         progress.block_rows += 1
         if progress.samples >= blend.plan[0].due:

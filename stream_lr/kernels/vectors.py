@@ -85,8 +85,8 @@ def _as_vector(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, WIDTH)(None))
 
 
-def _signature(left: Any, right: Any) -> Any:
-    return _TYPE(*(kind if kind == _TYPE else types.float64 for kind in (left, right)))
+def _signature(*kinds: Any) -> Any:
+    return _TYPE(*(kind if kind == _TYPE else types.float64 for kind in kinds))
 
 
 def _limiter(comparison: str) -> Callable[[Vector, Vector], Vector]:
@@ -98,6 +98,14 @@ def _limiter(comparison: str) -> Callable[[Vector, Vector], Vector]:
         lambda _, value, limit: (_signature(value, limit), emit)
     )
     return limiter
+
+
+def _choose(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        vectors = [_as_vector(builder, argument) for argument in arguments]
+        return builder.select(builder.fcmp_ordered(">", *vectors[:2]), *vectors[2:])
+
+    return _signature(left, right, then, otherwise), emit
 
 
 def _define(symbol: Any, instruction: str) -> None:
@@ -120,6 +128,8 @@ lane: Callable[[Vector, int], float] = intrinsic(_lane)
 total: Callable[[Vector], float] = intrinsic(_total)  # The sum over the lanes.
 # Where the first is NaN, these give the second.
 at_most, at_least = _limiter("<"), _limiter(">")
+# The third where the first is above the second; the fourth elsewhere, and where either is NaN.
+choose: Callable[[Vector, Vector, Vector, Vector], Vector] = intrinsic(_choose)
 
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")

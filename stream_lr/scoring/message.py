@@ -5,6 +5,7 @@ from typing import Literal, Self
 import msgspec
 from msgspec import Struct
 
+from stream_lr.scoring.interval import Interval
 from stream_lr.scoring.terms import Field, Term
 
 FORMAT = 2  # The newest. A message has the oldest format whose readers can score it.
@@ -103,6 +104,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     horizon: int | None = None  # The age, in rows, at which the coefficients are meant to be used.
     cost: float | None = None  # On the recent rows, of what was served that many rows before each.
     cost_by_age: dict[str, float] | None = None
+    interval: Interval | None = None  # For coefficients of that age. Left out of the first few messages.
     references: References | None = None
     outliers: int | None = None
     filled: int | None = None  # Cells that were missing, or unusable as their field's kind.

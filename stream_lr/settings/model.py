@@ -15,6 +15,7 @@ Scaling = Literal["standard", "range", "none"]
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
 DEFAULT_MIN_CHANGE = 0.25
+DEFAULT_INTERVAL = 0.9
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _DURATION = re.compile(r"(\d*\.?\d+) ?(m|(?i:ms|s|min|h|d))", re.ASCII)  # 10M might mean millions, or months.
@@ -76,6 +77,12 @@ class ModelSettings:
         "24h or 7d. auto is a publish interval for run, and for learn the longest that its rows can judge.",
         metavar="auto|ROWS|DURATION",
     )
+    interval: float | None = option(
+        None,
+        help=f"The share of targets that the prediction interval is to cover: {DEFAULT_INTERVAL}. "
+        "If it is given, learn --predictions adds the columns low and high.",
+        metavar="LEVEL",
+    )
     learning_rate: float | Literal["auto"] = option(
         "auto", help="A number takes the textbook step at that rate.", metavar="auto|NUMBER"
     )
@@ -126,6 +133,10 @@ class ModelSettings:
             )
 
     @property
+    def interval_level(self) -> float:
+        return float(self.interval or DEFAULT_INTERVAL)
+
+    @property
     def window_rows(self) -> int:
         return self.window or (DEFAULT_KEYED_WINDOW if self.model_per else DEFAULT_WINDOW)
 
@@ -158,6 +169,10 @@ class ModelSettings:
             )
         if not 1 <= self.max_waiting <= _MOST_WAITING:
             raise SettingsError(f"--max-waiting must be from 1 to {_MOST_WAITING:,}, not {self.max_waiting}.")
+        if self.interval is not None and not 0.01 <= self.interval <= 0.9999:
+            raise SettingsError(
+                f"--interval must be from 0.01 to 0.9999, such as 0.9 for 90%, not {self.interval:g}."
+            )
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")

@@ -8,6 +8,7 @@ from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import AUTO, EXACT, LONG, SGD, Memory
 from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, write_bank
+from stream_lr.kernels.serving.intervals import Gauge, follow
 from stream_lr.kernels.vectors import WIDTH, load
 
 HOLDING = 2 * costs.BLOCKS
@@ -23,6 +24,7 @@ class Readers(NamedTuple):
     horizon: int
     gap: int
     bank: Floats  # Scratch.
+    gauge: Gauge
 
 
 @kernel(inline=True)
@@ -64,9 +66,20 @@ def hand_over(readers: Readers, memory: Memory, blend: Blend, number: int, bank:
 
 
 @kernel(inline=True)
-def add_costs(readers: Readers, block: int, row: Floats, y: float, weight: float) -> None:
-    errors = predict_eight(readers.held, 0, row) - y
-    costs.add_each(readers.recent, 2 * block, errors, weight, load(readers.recent, HOLDING, 0))
+def add_costs(
+    readers: Readers,
+    block: int,
+    row: Floats,
+    y: float,
+    weight: float,
+    own: float,
+    number: int,
+    resting: float,
+) -> None:
+    """Also tracks the intervals. `own` is what was predicted for the row at the horizon, or NaN."""
+    predictions, holding = predict_eight(readers.held, 0, row), load(readers.recent, HOLDING, 0)
+    costs.add_each(readers.recent, 2 * block, predictions - y, weight, holding)
+    follow(readers.gauge, predictions, holding, own, y, number, readers.horizon, resting)
 
 
 @kernel(inline=True)

@@ -13,6 +13,7 @@ from stream_lr.kernels.serving.readers import Readers
 from stream_lr.kernels.vectors import WIDTH
 from stream_lr.learning.long.memory import Refill, widen_fits
 from stream_lr.learning.saving import State, fill
+from stream_lr.learning.serving.intervals import Intervals
 from stream_lr.settings.model import ModelSettings
 
 AGES = (1, 10, 30, 100, 300, 1000, 3000, 10_000)
@@ -37,14 +38,19 @@ class Blending:
         )
         self.blend.scores[:, SHARES, LONG] = 1
         horizon = settings.horizon_rows or 1
+        gap = max(1, -(-(horizon - 1) // DELAYS))
+        self.intervals = Intervals(
+            settings.interval_level, (horizon, *self.ages[1:]), (gap, *ages["period"][1:])
+        )
         self.readers = Readers(
             held=np.zeros((1, WIDTH)),
             waiting=np.zeros((1, WIDTH)),
             recent=np.zeros((2 * costs.BLOCKS + 1, WIDTH)),
             delayed=np.full((DELAYS + 2 if horizon > 1 else 0, 1), np.nan),
             horizon=horizon,
-            gap=max(1, -(-(horizon - 1) // DELAYS)),
+            gap=gap,
             bank=np.zeros((1, COLUMNS)),
+            gauge=self.intervals.gauge,
         )
 
     def widen(self, added: int, refills: Sequence[Refill]) -> None:
@@ -92,10 +98,13 @@ class Blending:
         )
 
     def state(self) -> State:
-        return self._saved(delayed=True) | {"candidates": NAMES, "horizon": self.readers.horizon}
+        about = {"candidates": NAMES, "horizon": self.readers.horizon, "intervals": self.intervals.state()}
+        return self._saved(delayed=True) | about
 
     def restore(self, state: State) -> bool:
         """Whether the state could be used: another release may have other candidates, or other ages."""
+        if "intervals" in state:
+            self.intervals.restore(state["intervals"])
         if tuple(state["candidates"]) != NAMES or tuple(state["ages"]["rows"]) != self.ages:
             return False
         fill(self._saved(delayed=state["horizon"] == self.readers.horizon), state)

@@ -71,6 +71,7 @@ class Publisher:
             cost=reading.cost,
             horizon=reading.horizon,
             cost_by_age=reading.cost_by_age,
+            interval=regression.blending.intervals.interval(reading.horizon),
             outliers=reading.outliers,
             filled=encoder.filled,
             overflowed=encoder.overflowed,

@@ -1,0 +1,185 @@
+"""Prediction intervals for eight ages at once, one in each column of a table.
+
+Each side's distance from the prediction is a quantile line, learned by pinball steps in units of the
+recent error, and stretched until the intervals that readers really had cover what they should.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_lr.arrays import Floats
+from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, choose, load, store
+
+# The rows of a table. A pair is for the low side and the high; a line is a pair of (intercept, slope).
+LINE = 0  # The distance of each bound from the prediction, as it would be published now; NaN at first.
+SEEN, CENTRE, SPREAD = 4, 5, 6  # Rows; the mean of the predictions, and their mean deviation.
+SLOW, FAST = 7, 8  # The mean absolute error, over long and over short.
+JUDGED, MISSED = 9, 10  # Faded counts of the rows that readers had an interval for.
+SETTLED = 11  # Rows since FAST and SLOW last parted.
+HASTE = 12  # The share of FAST in the scale.
+STRETCH = 13
+QUANTILE, TILT = 14, 16  # Pairs: the distance in scales, and its gain for each SPREAD of the prediction.
+DUE, WAITING, HELD = 18, 19, 23  # Lines wait for a period and then stand in for a reader's, as fits do.
+SAVED = 27
+PER_AGE, PERIOD, TAIL, PACE = range(SAVED, SAVED + 4)  # 1 / age; rows; the share beyond a bound; 1 / √TAIL.
+ROWS = SAVED + 4
+SLOTS = 3 * WIDTH  # With --horizon, a ring of the first column's lines follows, a column to a slot.
+
+FIRST_ROWS = 20  # No interval is given on fewer errors.
+FAST_ROWS, SLOW_ROWS, SLOW_AGES, COVERAGE_ROWS = 12, 400, 3, 1000
+WILD = 20.0  # The most that an error counts, in scales, and a prediction, in spreads.
+PARTED = 8.0  # A ratio of FAST and SLOW that shows a change.
+QUANTILE_STEP, TILT_STEP, TILT_FADE, HASTE_STEP, STRETCH_STEP = 0.005, 0.002, 1e-4, 0.004, 0.025
+LEAST_STRETCH, MOST_STRETCH = 0.8, 1.5  # Bounded, or the misses after a change would be repaid for long.
+LARGEST, TINY, ROUNDING = 1e200, 1e-300, 1e-14
+# On a steady stream, only the first rows of each round are tracked.
+STEADY_ROWS, STEADY_HASTE, ROUND, TRACKED = 3000, 0.2, 61, 12
+
+FIRST = np.array([np.arange(WIDTH) == 0], float)
+
+
+class Gauge(NamedTuple):
+    table: Floats  # Its first column is for the rows' own predictions.
+    trail: Floats  # A ring of the rows' own bounds, by their numbers, if they are wanted.
+
+
+@kernel(inline=True)
+def follow(
+    gauge: Gauge, aged: Vector, holding: Vector, own: float, y: float, row: int, horizon: int, resting: float
+) -> None:
+    """Take in a row's predictions by the readers that are `holding` a fit, and its `own`, or NaN."""
+    table, trail = gauge
+    line, column = LINE, 0
+    if horizon > 1:
+        gap = int(table[PERIOD, 0])
+        slot = row // gap % SLOTS
+        for k in range(0 if row % gap else 4):
+            table[ROWS + slot // WIDTH * 4 + k, slot % WIDTH] = table[LINE + k, 0]
+        slot = (row - horizon + 1) // gap % SLOTS
+        line, column = ROWS + slot // WIDTH * 4, slot % WIDTH
+    is_steady = resting and table[SETTLED, 0] > STEADY_ROWS and table[HASTE, 0] < STEADY_HASTE
+    is_tracked = not is_steady or row % ROUND < TRACKED
+    if is_tracked or len(trail):
+        low, high = bounds(table, line, column, own)
+        if len(trail):
+            trail[row % len(trail), 0], trail[row % len(trail), 1] = low, high
+        if is_tracked:
+            first = load(FIRST, 0, 0)
+            counted = choose(first, 0.0, 1.0 if row and not math.isnan(own) else 0.0, holding)
+            _track(table, choose(first, 0.0, own, aged), counted, y, low, high, float(row))
+
+
+@kernel(inline=True)
+def bounds(table: Floats, line: int, column: int, prediction: float) -> tuple[float, float]:
+    """By the line that starts at this row of the table, such as LINE. NaN until there is one."""
+    below = table[line, column] + table[line + 1, column] * prediction
+    above = table[line + 2, column] + table[line + 3, column] * prediction
+    return prediction - (0.0 if below < 0 else below), prediction + (0.0 if above < 0 else above)
+
+
+@kernel(inline=True)
+def take(table: Floats, prediction: float, low: float, high: float, y: float, age: float) -> None:
+    """Track, in the first column, what was published for a row whose label came `age` labels later."""
+    if not math.isnan(prediction):
+        first = load(FIRST, 0, 0)
+        table[PER_AGE, 0] = 1 / max(age, 1.0)
+        _track(table, first * prediction, first, y, low, high, 0.0)
+
+
+@kernel(inline=True)
+def _track(
+    table: Floats, predictions: Vector, counted: Vector, y: float, low: float, high: float, row: float
+) -> None:
+    predictions = at_least(at_most(predictions, LARGEST), -LARGEST)
+    error = y - predictions
+    _stretch(table, predictions, error, counted, low - y, y - high)
+    settled = load(table, SETTLED, 0) + counted
+    store(table, SEEN, 0, load(table, SEEN, 0) + counted)
+    _step(table, predictions, error, choose(settled, 8.0, counted, 0.0), settled)
+    _rescale(table, predictions, error, counted, settled)
+    _draw(table, row)
+
+
+@kernel(inline=True)
+def _stretch(
+    table: Floats, predictions: Vector, error: Vector, counted: Vector, under: float, over: float
+) -> None:
+    """Judge the intervals that readers had. The first column's missed by `under` or `over`, if above 0."""
+    below = at_most(0.0 - load(table, HELD, 0) - load(table, HELD + 1, 0) * predictions, 0.0) - error
+    above = error - at_least(load(table, HELD + 2, 0) + load(table, HELD + 3, 0) * predictions, 0.0)
+    # NaN where there was no interval.
+    beyond = choose(
+        load(FIRST, 0, 0), 0.0, max(under, over), at_least(below, above) + 0.0 * load(table, HELD, 0)
+    )
+    judged, missed = choose(beyond, -math.inf, counted, 0.0), choose(beyond, 0.0, counted, 0.0)
+    store(table, JUDGED, 0, load(table, JUDGED, 0) * (1 - 1 / COVERAGE_ROWS) + judged)
+    store(table, MISSED, 0, load(table, MISSED, 0) * (1 - 1 / COVERAGE_ROWS) + missed)
+    # An old reader's misses show late, so a quick answer to them would swing.
+    step = at_most(load(table, PER_AGE, 0), 0.01) * (STRETCH_STEP * table[PACE, 0])
+    stretch = load(table, STRETCH, 0) + step * (missed - judged * (2 * table[TAIL, 0]))
+    store(table, STRETCH, 0, at_least(at_most(stretch, MOST_STRETCH), LEAST_STRETCH))
+
+
+@kernel(inline=True)
+def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, settled: Vector) -> None:
+    """The pinball steps."""
+    tail, per_age, slow = table[TAIL, 0], load(table, PER_AGE, 0), load(table, SLOW, 0)
+    haste, rise = load(table, HASTE, 0), load(table, FAST, 0) - slow
+    place = (predictions - load(table, CENTRE, 0)) / (load(table, SPREAD, 0) + TINY)
+    early, care = 1.0 / (tail * settled + 20.0), at_most(SLOW_ROWS * per_age, 1.0)
+    lever = at_least(at_most(place, 4.0), -4.0) * at_least(care * (TILT_STEP * table[PACE, 0]), 0.5 * early)
+    step, excess = at_least(care * (QUANTILE_STEP * table[PACE, 0]), early), 0.0 * early
+    for side in range(2):
+        quantile, tilt = load(table, QUANTILE + side, 0), load(table, TILT + side, 0)
+        distance = (slow + haste * rise) * at_least(quantile + tilt * place, 0.0)
+        miss = counted * choose(error * (2.0 * side - 1.0), distance, 1 - tail, -tail)
+        pull, excess = miss * (quantile + 1.0) * (1 / 3), excess + miss
+        # By Markov's inequality, no quantile lies beyond 1 / tail.
+        store(table, QUANTILE + side, 0, at_least(at_most(quantile + step * pull, 1 / tail), 0.0))
+        store(table, TILT + side, 0, tilt + lever * pull - TILT_FADE * care * tilt)
+    haste = haste + excess * (HASTE_STEP * table[PACE, 0]) * rise / (slow + TINY)
+    store(table, HASTE, 0, at_least(at_most(haste, per_age), 0.0))
+
+
+@kernel(inline=True)
+def _rescale(table: Floats, predictions: Vector, error: Vector, counted: Vector, settled: Vector) -> None:
+    slow, fast, spread = load(table, SLOW, 0), load(table, FAST, 0), load(table, SPREAD, 0)
+    early, scale = 3.0 / (settled + 2.0), at_least(slow, fast)
+    pace = counted * at_least(at_most(load(table, PER_AGE, 0) * (1 / SLOW_AGES), 1 / SLOW_ROWS), early)
+    size = at_most(at_least(error, 0.0 - error), choose(scale, TINY, WILD * scale, LARGEST))
+    fast = fast + counted * at_least(early, 1 / FAST_ROWS) * (size - fast)
+    slow = slow + pace * (size - slow)
+    limit = choose(settled, 8.0, WILD * (spread + slow), LARGEST)
+    move = at_least(at_most(predictions - load(table, CENTRE, 0), limit), 0.0 - limit)
+    store(table, CENTRE, 0, load(table, CENTRE, 0) + pace * move)
+    # Predictions that hardly move must not make the lines steep.
+    deviation = choose(settled, 1.0, at_least(move, 0.0 - move), 0.0) + 0.25 * slow
+    store(table, SPREAD, 0, spread + pace * (deviation - spread))
+    parting = at_least(fast - PARTED * slow, slow - PARTED * fast)
+    store(table, SETTLED, 0, choose(parting, 0.0, 2.0, settled))
+    store(table, SLOW, 0, choose(parting, 0.0, fast, slow))
+    store(table, FAST, 0, fast)
+
+
+@kernel(inline=True)
+def _draw(table: Floats, row: float) -> None:
+    """Write the lines, and hand them on at each age whose period is over."""
+    slow, centre, spread = load(table, SLOW, 0), load(table, CENTRE, 0), load(table, SPREAD, 0)
+    scale = (slow + load(table, HASTE, 0) * (load(table, FAST, 0) - slow)) * load(table, STRETCH, 0)
+    scale = scale + scale * 3.0 / (load(table, SETTLED, 0) + 1.0)  # Few errors tell the scale poorly.
+    steepness, due = scale / (spread + TINY), load(table, DUE, 0)
+    # With no noise, a reader's arithmetic may still differ from ours.
+    rounding = at_most(ROUNDING * (at_least(centre, 0.0 - centre) + spread), 100.0 * slow)
+    rounding = choose(load(table, SEEN, 0), FIRST_ROWS - 1.0, rounding, math.nan)
+    for side in range(2):
+        slope = steepness * load(table, TILT + side, 0)
+        store(table, LINE + 2 * side, 0, scale * load(table, QUANTILE + side, 0) - slope * centre + rounding)
+        store(table, LINE + 2 * side + 1, 0, slope)
+    for k in range(4):
+        waiting = load(table, WAITING + k, 0)
+        store(table, HELD + k, 0, choose(due, row, load(table, HELD + k, 0), waiting))
+        store(table, WAITING + k, 0, choose(due, row, waiting, load(table, LINE + k, 0)))
+    store(table, DUE, 0, choose(due, row, due, row + load(table, PERIOD, 0)))

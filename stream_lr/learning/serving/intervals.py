@@ -1,0 +1,89 @@
+"""Owns the table that tracks prediction intervals, and reads it for a horizon."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from stream_lr.kernels.serving import intervals as k
+from stream_lr.kernels.vectors import WIDTH
+from stream_lr.learning.saving import State
+from stream_lr.scoring.interval import Interval, bound_line
+
+FARTHEST = 3.0  # Past so many times the oldest age that has errors, an interval widens no further.
+UNSETTLED = 100  # After a change of level, the steps are as long as after this many rows.
+_NO_TRAIL = np.empty((0, 2))
+
+
+class Intervals:
+    def __init__(self, level: float, ages: Sequence[int] = (1,), periods: Sequence[float] = (1,)) -> None:
+        """The first age is that of the rows' own predictions. A line is kept at each age's period."""
+        self._level, self._ages = level, ages
+        table = np.zeros((k.ROWS + (4 * k.SLOTS // WIDTH if ages[0] > 1 else 0), WIDTH))
+        table[k.TAIL], table[k.PACE] = (1 - level) / 2, math.sqrt(2 / (1 - level))
+        table[k.PER_AGE, : len(ages)], table[k.PERIOD, : len(ages)] = np.divide(1, ages), periods
+        table[k.STRETCH], table[k.QUANTILE : k.TILT] = 1, _first_guess(level)
+        table[k.LINE : k.SEEN] = table[k.WAITING : k.SAVED] = table[k.ROWS :] = math.nan
+        self.gauge = k.Gauge(table, _NO_TRAIL)
+
+    def interval(self, horizon: float = 1) -> Interval | None:
+        """None until there have been enough errors."""
+        columns = self.gauge.table[: k.SETTLED, : len(self._ages)].T.tolist()
+        ready = [pair for pair in zip(self._ages, columns, strict=True) if pair[1][k.SEEN] >= k.FIRST_ROWS]
+        if not ready:
+            return None
+        column = _at_age(horizon, ready)
+        (low, low_slope, high, high_slope), judged = column[k.LINE : k.SEEN], column[k.JUDGED]
+        if not math.isfinite(sum(column)):
+            return None
+        about = column[k.CENTRE], column[k.SPREAD], column[k.SLOW]
+        return Interval(
+            self._level,
+            bound_line(-low, -low_slope, *about),
+            bound_line(high, high_slope, *about),
+            round(1 - column[k.MISSED] / judged, 3) if judged >= k.FIRST_ROWS else None,
+        )
+
+    def state(self) -> State:
+        table = self.gauge.table
+        saved = {"level": self._level, "ages": self._ages, "table": table[: k.SAVED, : len(self._ages)]}
+        return saved | ({"delayed": table[k.ROWS :]} if len(table) > k.ROWS else {})
+
+    def restore(self, state: State) -> None:
+        """An age that the state lacks starts afresh. Another level starts from a guess."""
+        table, saved, delayed = self.gauge.table, state["table"], state.get("delayed")
+        for number, (age, was) in enumerate(zip(self._ages, state["ages"], strict=False)):
+            if age == was and len(saved) == k.SAVED:
+                table[: k.SAVED, number] = saved[:, number]
+        if state["level"] != self._level:
+            ratio = _first_guess(self._level) / _first_guess(state["level"])
+            table[k.LINE : k.SEEN] *= ratio
+            table[k.QUANTILE : k.DUE] *= ratio
+            table[k.JUDGED : k.SETTLED], table[k.WAITING : k.SAVED] = 0, math.nan
+            table[k.SETTLED] = np.minimum(table[k.SETTLED], UNSETTLED)
+        elif delayed is not None and state["ages"][0] == self._ages[0]:
+            table[k.ROWS :] = delayed
+
+
+def _first_guess(level: float) -> float:
+    """The quantile of logistic noise, in mean absolute errors."""
+    return math.log((1 + level) / (1 - level)) / math.log(4)
+
+
+def _at_age(horizon: float, ready: list[tuple[int, list[float]]]) -> list[float]:
+    """Between two ages, a column lies between theirs. Past the oldest, its lines widen as the errors do."""
+    if ready[0][0] == horizon:
+        return ready[0][1]
+    ready.sort()
+    upper = bisect_right([age for age, _ in ready], horizon)
+    if not upper or len(ready) == 1:
+        return ready[0][1]
+    (young, near), (old, far) = ready[min(upper, len(ready) - 1) - 1 :][:2]
+    if horizon < old:
+        part = math.log(horizon / young) / math.log(old / young)
+        return [a + part * (b - a) for a, b in zip(near, far, strict=True)]
+    grows = old > young and far[k.SLOW] > near[k.SLOW] > 0
+    power = min(math.log(far[k.SLOW] / near[k.SLOW], old / young), 1.0) if grows else 0.0
+    widening = min(horizon / old, FARTHEST) ** power
+    return [widening * value for value in far[: k.SEEN]] + far[k.SEEN :]
