@@ -23,7 +23,7 @@ class Monitor:
         self._name = name
         self._lock = threading.Lock()
         self._shards: dict[int, ShardSummary] = {}
-        self._lag: dict[int, Mapping[int, int]] = {}
+        self._lag: dict[int, Mapping[tuple[str, int], int]] = {}
         self._detailed: dict[tuple[int, str | None], Message] = {}
         self._split_keys = 0
         self._probes: dict[str, Probe] = {
@@ -74,8 +74,8 @@ class Monitor:
         for message in heapq.nlargest(free, others, key=lambda message: message.samples):
             self._detailed[shard, message.key] = message
 
-    def set_lag(self, shard: int, lag: Mapping[int, int]) -> None:
-        """Report the records still to be read in each of a shard's input partitions."""
+    def set_lag(self, shard: int, lag: Mapping[tuple[str, int], int]) -> None:
+        """Report the records still to be read in each topic and partition of a shard."""
         with self._lock:
             self._lag[shard] = dict(lag)
 
@@ -101,8 +101,10 @@ class Monitor:
         for (shard, _), message in detailed.items():
             add_model(scrape, str(shard), message)
         for shard, lag in lags.items():
-            for partition, records in lag.items():
-                scrape.add("consumer_lag_records", records, shard=str(shard), partition=str(partition))
+            for (topic, part), records in lag.items():
+                scrape.add(
+                    "consumer_lag_records", records, shard=str(shard), topic=topic, partition=str(part)
+                )
         scrape.add("split_keys", self._split_keys)
         scrape.add("healthy", self._probes["/healthz"]() is None)
         scrape.add("ready", self._probes["/readyz"]() is None)

@@ -25,6 +25,6 @@ class Step(NamedTuple):
     """Records in the order to learn them."""
 
     records: Records
-    partitions: Ints
+    partitions: Ints  # As `sources.py` numbers them, here and below.
     offsets: dict[int, int]  # For each partition, the next offset once these are learned.
     last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from stream_lr.pipeline.records import OVERSIZED, Step
+from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.batch import Rejection
 from stream_lr.rows.framing import Record
 
@@ -18,9 +19,9 @@ _OVERHEAD_BYTES = 1000
 class Rejected:
     """Collects them for the next transaction: one for each input record with any unusable row."""
 
-    def __init__(self, topic: str) -> None:
+    def __init__(self, sources: Sources) -> None:
         self.size = 0
-        self._topic = topic.encode()
+        self._sources = sources
         self._records: dict[tuple[int, int], tuple[Record, int]] = {}
 
     def add(self, step: Step, first: int, rejections: Sequence[Rejection]) -> None:
@@ -36,11 +37,12 @@ class Rejected:
     def _record(self, step: Step, index: int, rejection: Rejection) -> Record:
         key, value = step.records.keys[index], step.records.values[index]
         room = MAX_VALUE_BYTES if self.size < CROWDED_BYTES else _OVERHEAD_BYTES
+        topic, partition = self._sources.place(int(step.partitions[index]))
         headers = [
             ("reason", rejection.reason.encode()),
             ("detail", rejection.detail[:1000].encode(errors="backslashreplace")),
-            ("topic", self._topic),
-            ("partition", b"%d" % step.partitions[index]),
+            ("topic", topic.encode()),
+            ("partition", b"%d" % partition),
             ("offset", b"%d" % step.records.offsets[index]),
         ]
         if value is OVERSIZED or len(value or b"") > room or len(key or b"") > MAX_KEY_BYTES:

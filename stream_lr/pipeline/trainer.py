@@ -11,6 +11,7 @@ from stream_lr.formats.decoder import Decoder
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Step
 from stream_lr.pipeline.rejected import FULL_BYTES, Rejected
+from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Reason, Rejection, Unusable
 from stream_lr.rows.framing import Record
@@ -67,8 +68,9 @@ class Trainer:
         self.models, self.offsets = self._store.models, saved.head.offsets
         self._decoder = Decoder(model)
         self._pipeline = Pipeline(self.models, Pace(model.horizon_seconds or service.publish_interval))
-        self._rejected = Rejected(service.topic)
-        self._head = msgspec.structs.replace(saved.head, topic=service.topic)
+        self._sources = Sources.of(service)
+        self._rejected = Rejected(self._sources)
+        self._head = msgspec.structs.replace(saved.head, topic=self._sources.inputs)
         self._name, self._shard, self._proven = service.name, shard, proven
         self._logged: set[Reason] = set()
         self._failure: BaseException | None = None
@@ -127,7 +129,7 @@ class Trainer:
                 continue
             self._logged.add(reason)
             at = first + origin
-            source = f"partition {step.partitions[at]}, offset {step.records.offsets[at]}"
+            source = f"{self._sources.describe(int(step.partitions[at]))}, offset {step.records.offsets[at]}"
             if self.on_trial:
                 cause = self._pipeline.survey.nothing_learned()
                 log.warning("Rejected %s, and committing nothing yet. %s", source, cause)
@@ -148,10 +150,11 @@ class Trainer:
         head, messages = self._head, []
         if order.publish:
             messages = self._pipeline.publish(now, fresh=order.fresh, first_version=head.first_version)
-        head.offsets = self.offsets
-        offsets = {str(partition): offset for partition, offset in self.offsets.items()}
+        head.offsets, head.label_topic = self.offsets, self._sources.label_topic(self.offsets)
+        by_topic = self._sources.by_topic(self.offsets)
         for message in messages:
-            message.shard, message.offsets = self._shard, offsets
+            message.shard, message.offsets = self._shard, by_topic[self._sources.topics[0]]
+            message.topic_offsets = by_topic if len(by_topic) > 1 else None
         return Commit(
             [(*record, ()) for record in self._store.commit(head, last=order.last)],
             [(self._key(message), message.to_json(), ()) for message in messages],

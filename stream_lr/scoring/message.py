@@ -113,6 +113,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     test: Scores | None = None
     shard: int | None = None
     offsets: dict[str, int] | None = None  # For each input partition, the next offset to read.
+    topic_offsets: dict[str, dict[str, int]] | None = None  # The same for each topic, if there are several.
     timestamp: float | None = None  # Seconds since the epoch.
 
     def with_least_format(self) -> Self:

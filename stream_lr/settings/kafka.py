@@ -93,12 +93,18 @@ class ConnectionSettings:
 class ServiceSettings:
     """Service"""
 
-    topic: str = option(help="The topic with the samples.", metavar="TOPIC")
+    topic: tuple[str, ...] = option(help="The topic with the samples, or several.", metavar="TOPIC")
+    label_topic: str | None = option(
+        None, help="Where the labels for --join-on come from, if not with the rows.", metavar="TOPIC"
+    )
     name: str = option(help="The model's name, which its topics start with.", metavar="NAME")
     publish_interval: float = option(
         1.0,
         help="Time between publications. A backlog with many keys can stretch it to 5.",
         metavar="SECONDS",
+    )
+    publish_predictions: bool = option(
+        False, help="Score each row on NAME.predictions, before it is learned. --join-on implies it."
     )
     metrics_port: int | None = option(
         None,
@@ -120,11 +126,9 @@ class ServiceSettings:
     )
 
     def __post_init__(self) -> None:
-        check_topic_name("--topic", self.topic)
         check_topic_name("--name", self.name, longest=200)
+        self._check_topics()
         _check_choice("--shards", self.shards, Shards)
-        if self.topic in (f"{self.name}.{suffix}" for suffix in OWN_TOPICS):
-            raise SettingsError(f"The model {self.name} writes to {self.topic}; choose another --name.")
         if not 0 < self.publish_interval < math.inf:
             raise SettingsError(f"--publish-interval must be above 0, not {self.publish_interval}.")
         if not 1 <= self.session_timeout <= 1800:
@@ -136,3 +140,16 @@ class ServiceSettings:
                 "--start-offset must be earliest, latest, an offset, or a list like 0=120,1=95, "
                 f"not {self.start_offset!r}."
             )
+        if "=" in (self.start_offset or "") and len(set(self.topic)) > 1:
+            raise SettingsError("--start-offset can name partitions only with one --topic.")
+
+    def _check_topics(self) -> None:
+        for topic in self.topic or [""]:
+            check_topic_name("--topic", topic)
+        if self.label_topic is not None:
+            check_topic_name("--label-topic", self.label_topic)
+        if self.label_topic in self.topic:
+            raise SettingsError("Leave out --label-topic when the labels come on --topic itself.")
+        for suffix in OWN_TOPICS + ("predictions",) * self.publish_predictions:
+            if (own := f"{self.name}.{suffix}") in (*self.topic, self.label_topic):
+                raise SettingsError(f"The model {self.name} writes to {own}; choose another --name.")

@@ -34,7 +34,8 @@ class Head(msgspec.Struct, kw_only=True, omit_defaults=True):
     tuning: dict[str, Any] = {}  # The others, under which the log's rows were learned.
 
     # In Kafka only.
-    topic: str | None = None
+    topic: str | None = None  # Or several, with commas between.
+    label_topic: str | None = None
     offsets: dict[int, int] = {}  # For each partition, the next to read.
     last_read: dict[int, tuple[int, int]] = {}  # For each partition, a read record's offset and timestamp.
     start_offset: str | None = None

@@ -177,13 +177,14 @@ def _describe(learner: Learner, size: int) -> _Snapshot:
 
 def _head_parts(head: Head, settings: ModelSettings) -> State:
     """What seldom changes is kept out of the head, which every commit writes."""
-    origin = {
+    origin: State = {
         "settings": stored_settings(settings, fixed=True),
         "tuning": stored_settings(settings, fixed=False),
     }
     places = {
         f"{PARTITION}{at}": (offset, *head.last_read.get(at, ())) for at, offset in head.offsets.items()
     }
+    origin |= {"label_topic": head.label_topic} if head.label_topic else {}
     return places | {ORIGIN: origin | {"topic": head.topic, "start_offset": head.start_offset}}
 
 

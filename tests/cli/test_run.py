@@ -21,7 +21,7 @@ def taken_port():
 def test_one_model_is_never_split_over_shards(taken_port):
     connection = ConnectionSettings(bootstrap_servers=f"127.0.0.1:{taken_port}")
     with pytest.raises(SettingsError, match="--model-per"):
-        run.run(ModelSettings(), connection, ServiceSettings(topic="t", name="m", shards="partition"))
+        run.run(ModelSettings(), connection, ServiceSettings(topic=("t",), name="m", shards="partition"))
 
 
 def test_only_the_default_metrics_port_gives_way(taken_port, monkeypatch, caplog):
@@ -29,8 +29,8 @@ def test_only_the_default_metrics_port_gives_way(taken_port, monkeypatch, caplog
     caplog.set_level(logging.INFO, "stream_lr")
     with contextlib.closing(Monitor("m")) as monitor:
         with pytest.raises(StreamLRError, match="--metrics-port"):
-            run._serve_metrics(monitor, ServiceSettings(topic="t", name="m", metrics_port=taken_port))
-        run._serve_metrics(monitor, ServiceSettings(topic="t", name="m"))
+            run._serve_metrics(monitor, ServiceSettings(topic=("t",), name="m", metrics_port=taken_port))
+        run._serve_metrics(monitor, ServiceSettings(topic=("t",), name="m"))
     assert "http://127.0.0.1:" in caplog.text
     assert f":{taken_port}/" not in caplog.text
 

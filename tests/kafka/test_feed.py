@@ -40,7 +40,11 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
     async with context.cluster as cluster:
         reader = await open_reader(cluster, model.topic)
         feed = feeding.Feed(
-            reader, blank_head(context.service, dict.fromkeys(range(4), 0), 1), context.service, keyed=False
+            reader,
+            blank_head(context.service, dict.fromkeys(range(4), 0), 1),
+            context.service,
+            0,
+            keyed=False,
         )
         await asyncio.wait_for(first_to_end(feed.run(), take(feed)), 120)
     assert seen == values

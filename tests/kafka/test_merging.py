@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -62,11 +63,24 @@ def test_equal_timestamps_are_taken_in_turn():
     assert longest_run(merge([[5] * 300, [5] * 300], fetch_size=70, limit=50)) < 20
 
 
-def test_one_timestamp_from_the_future_does_not_hold_up_its_partition():
-    for wild in (10, 69):  # Inside a fetch, and at its end.
-        even, odd = list(range(0, 600, 2)), list(range(1, 600, 2))
-        even[wild] = 2**41
-        assert longest_run(merge([even, odd], fetch_size=70, limit=50)) <= 3
+@pytest.mark.parametrize("wild", [2**41, 10**9 + 3000, 5, -1])
+@pytest.mark.parametrize(("start", "run"), [(0, 1), (10, 1), (699, 1), (500, 7), (690, 30), (900, 200)])
+def test_wild_timestamps_change_the_order_of_no_other_record(wild, start, run):
+    partitions = [list(range(10**9 + first, 10**9 + 6000, 2)) for first in (0, 1)]
+    partitions[0][start : start + run] = [wild] * run
+    order = [2 * at + part for part, at in merge(partitions, fetch_size=700, limit=50)]
+    sane = [place for place in order if place % 2 or not start <= place // 2 < start + run]
+    assert sane == sorted(sane)
+
+
+def test_a_partition_with_nothing_more_holds_up_no_other_and_one_that_is_behind_does():
+    rows, labels = Backlog(0), Backlog(0)
+    fetch(rows, [10, 20, 30], more=False)
+    assert len(take_step({0: rows, -1: labels}, 10).partitions) == 0
+    fetch(labels, [15, 16], more=True)
+    assert take_step({0: rows, -1: labels}, 10).partitions.tolist() == [0, -1]
+    fetch(labels, [], more=False)
+    assert take_step({0: rows, -1: labels}, 10).partitions.tolist() == [-1, 0, 0]
 
 
 def test_markers_move_the_offset_without_a_record():

@@ -66,7 +66,7 @@ def test_a_model_is_exported_as_its_message_says(monitor):
     drift = Drift("changed", ["b"], 3, Change(90, ["b"]), None)
     told = message(terms=("a", "b"), drift=drift, rollbacks=2, outliers=5, filled=6, overflowed=7)
     report(monitor, told, samples=120, skipped=8, rejected={Reason.NO_TARGET: 9})
-    monitor.set_lag(0, {0: 11, 1: 0})
+    monitor.set_lag(0, {("sales", 0): 11, ("sales", 1): 0})
     monitor.observe_commit(0.25)
 
     assert by("fit", series(monitor, "cost")) == {"served": 0.5, "sgd": 0.6, "minibatch": 0.7, "exact": 0.4}
@@ -208,7 +208,7 @@ def test_a_rise_in_cost_counts_once_though_its_position_moves(monitor):
 def test_a_lost_shard_vanishes_and_frees_its_places(monitor):
     report(monitor, *(message(f"old{index}") for index in range(10)), shard=0)
     report(monitor, message("new"), shard=1)
-    monitor.set_lag(0, {0: 5})
+    monitor.set_lag(0, {("sales", 0): 5})
     assert series(monitor, key="new") == []
     monitor.drop_shard(0)
     report(monitor, message("new"), shard=1)
@@ -219,7 +219,7 @@ def test_a_lost_shard_vanishes_and_frees_its_places(monitor):
 def test_promtool_is_silent_and_users_text_stays_text(monitor):
     odd = ['a"b', "back\\slash", "new\nline", "{x}=é", "intercept"]
     report(monitor, *(message(text, terms=odd) for text in odd))
-    monitor.set_lag(0, {0: 1})
+    monitor.set_lag(0, {("sales", 0): 1})
     scraped = generate_latest(monitor.registry)
     done = subprocess.run([require("promtool"), "check", "metrics"], input=scraped, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
@@ -229,7 +229,7 @@ def test_promtool_is_silent_and_users_text_stays_text(monitor):
 
 def test_the_manual_lists_exactly_the_metrics_that_are_exported(monitor):
     report(monitor, message("a"))
-    monitor.set_lag(0, {0: 1})
+    monitor.set_lag(0, {("sales", 0): 1})
     exported = re.findall(r"^# TYPE stream_lr_(\w+)", generate_latest(monitor.registry).decode(), re.M)
     section = (ROOT / "docs/monitoring.md").read_text(encoding="utf-8").partition("\n## Metrics")[2]
     first_cells = re.findall(r"^\| (`.*?) \|", section, re.M)

@@ -38,8 +38,12 @@ def test_refuses_a_connection_that_cannot_be_meant(options, cause):
     ("options", "cause"),
     [
         ({"name": "my model"}, "--name"),
-        ({"topic": "a,b"}, "--topic"),
-        ({"topic": "m.rejected"}, "writes to m.rejected"),
+        ({"topic": ("a b",)}, "--topic"),
+        ({"topic": ()}, "--topic"),
+        ({"topic": ("m.rejected",)}, "writes to m.rejected"),
+        ({"label_topic": "m.predictions", "publish_predictions": True}, "writes to m.predictions"),
+        ({"label_topic": "t"}, "Leave out --label-topic"),
+        ({"topic": ("a", "b"), "start_offset": "0=1"}, "only with one --topic"),
         ({"publish_interval": float("nan")}, "--publish-interval"),
         ({"session_timeout": 0}, "--session-timeout"),
         ({"metrics_port": 70_000}, "--metrics-port"),
@@ -48,4 +52,4 @@ def test_refuses_a_connection_that_cannot_be_meant(options, cause):
 )
 def test_refuses_service_settings(options, cause):
     with pytest.raises(SettingsError, match=cause):
-        ServiceSettings(**{"topic": "t", "name": "m"} | options)
+        ServiceSettings(**{"topic": ("t",), "name": "m"} | options)

@@ -28,7 +28,7 @@ class Driver:
     def start(self, publish_interval=1, **options):
         """From what was committed, as after a kill. The model's options add to those of earlier starts."""
         self._options |= options
-        service = ServiceSettings(topic="input", name="model", publish_interval=publish_interval)
+        service = ServiceSettings(topic=("input",), name="model", publish_interval=publish_interval)
         table = {key: value for key, value, _ in self.read("state")}
         saved = read_saved(table) if table else Saved.blank(Head(offsets={0: 0}))
         self.trainer = Trainer(ModelSettings(**self._options), service, 0, saved, lambda: False)

@@ -133,6 +133,7 @@ class Deployment(contextlib.AbstractContextManager):
         from stream_lr.monitoring.monitor import Monitor
 
         options = self._options | options
+        options["topic"] = tuple(options["topic"].split(","))
         groups = [
             group(
                 **{

@@ -1,5 +1,6 @@
-"""Reading one topic, a request at a time, and folding a compacted one into a table."""
+"""Reading topics, a request at a time, and folding a compacted one into a table."""
 
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from aiokafka.protocol.offset import OffsetRequest
 from stream_lr.kafka.client.batches import Batch, split
 from stream_lr.kafka.client.cluster import ANSWER_SECONDS, Cluster
 from stream_lr.kafka.client.failures import check_code
+from stream_lr.pipeline.sources import LABELS, PARTITION_MASK, Sources
 
 Result = TypeVar("Result")
 Table = dict[bytes, bytes | None]  # The newest value of each key. None is a tombstone.
@@ -36,14 +38,28 @@ class Fetched(NamedTuple):
 
 
 class Reader:
-    def __init__(self, cluster: Cluster, topic: str) -> None:
-        self.cluster, self.topic = cluster, topic
+    """Where it has several topics, a partition is numbered as a source."""
+
+    def __init__(self, cluster: Cluster, topics: str | Sources) -> None:
+        self.sources = Sources({0: topics}) if isinstance(topics, str) else topics
+        self.cluster, self.topic = cluster, self.sources.inputs
         self.leaders: dict[int, int] = {}  # For each partition, its broker.
+        self.awaited = self.sources.topics.get(LABELS)  # A topic that need not exist yet.
 
     async def refresh(self) -> None:
-        ((code, _, _, partitions),) = (await self.cluster.metadata(self.topic)).topics
-        check_code(code, self.topic)
-        self.leaders = {partition: leader for _, partition, leader, *_ in partitions}
+        leaders: dict[int, int] = {}
+        for code, topic, _, partitions in (await self.cluster.metadata(*self.sources.topics.values())).topics:
+            if topic != self.awaited or code != errors.UnknownTopicOrPartitionError.errno:
+                check_code(code, topic)
+            leaders |= {self.sources.number(topic, part): leader for _, part, leader, *_ in partitions}
+        self.leaders, self.awaited = leaders, None if min(leaders, default=0) < 0 else self.awaited
+
+    def by_topic(self, fields: Mapping[int, tuple[object, ...]]) -> list[tuple[str, list[object]]]:
+        """As requests list partitions, each with its fields, in the order given."""
+        return [
+            (topic, [(source & PARTITION_MASK, *fields[source]) for source in run])
+            for topic, run in itertools.groupby(fields, self.sources.topic)
+        ]
 
     async def persist(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         """Repeat an attempt through a change of leaders."""
@@ -53,7 +69,9 @@ class Reader:
         groups = defaultdict(list)
         for partition in partitions:
             if self.leaders.get(partition, -1) < 0:
-                raise errors.LeaderNotAvailableError(f"{self.topic}, partition {partition}")
+                raise errors.LeaderNotAvailableError(
+                    "{}, partition {}".format(*self.sources.place(partition))
+                )
             groups[self.leaders[partition]].append(partition)
         return groups
 
@@ -65,9 +83,9 @@ class Reader:
         async def attempt() -> dict[int, int]:
             offsets: dict[int, int] = {}
             for leader, group in self.by_leader(partitions).items():
-                request = OffsetRequest(-1, committed, [(self.topic, [(part, moment) for part in group])])
-                response = await self.cluster.send(leader, request, self.topic)
-                offsets |= {partition: offset for partition, _, _, offset in response.topics[0][1]}
+                request = OffsetRequest(-1, committed, self.by_topic(dict.fromkeys(sorted(group), (moment,))))
+                for topic, found in (await self.cluster.send(leader, request, self.topic)).topics:
+                    offsets |= {self.sources.number(topic, part): offset for part, _, _, offset in found}
             return offsets
 
         return await self.persist(attempt)
@@ -91,11 +109,13 @@ class Reader:
         committed: bool = True,
     ) -> dict[int, Fetched]:
         """About `size` bytes of each partition, without retries. Only the first with any may get more."""
-        wanted = [(partition, offset, size) for partition, offset in positions.items()]
-        request = FetchRequest(wait_ms, 1, size * len(wanted), committed, [(self.topic, wanted)])
+        wanted = self.by_topic({partition: (offset, size) for partition, offset in positions.items()})
+        request = FetchRequest(wait_ms, 1, size * len(positions), committed, wanted)
         return {
-            part: Fetched(data or b"", aborted or (), stable, end, f"Partition {part} of {self.topic}")
-            for _, partitions in (await self.cluster.send(leader, request, self.topic)).topics
+            self.sources.number(topic, part): Fetched(
+                data or b"", aborted or (), stable, end, f"Partition {part} of {topic}"
+            )
+            for topic, partitions in (await self.cluster.send(leader, request, self.topic)).topics
             for part, _, end, stable, _, aborted, *_, data in partitions
         }
 
@@ -141,7 +161,7 @@ def spans_backwards(start: int, end: int, length: int) -> Iterator[tuple[int, in
         end, length = end - length, 2 * length
 
 
-async def open_reader(cluster: Cluster, topic: str) -> Reader:
-    reader = Reader(cluster, topic)
+async def open_reader(cluster: Cluster, topics: str | Sources) -> Reader:
+    reader = Reader(cluster, topics)
     await cluster.persist(reader.refresh)
     return reader

@@ -13,6 +13,7 @@ from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.cluster import ANSWER_SECONDS, GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.failures import KAFKA_FAILURES
 from stream_lr.kafka.client.reader import open_reader
+from stream_lr.pipeline.sources import Sources
 from stream_lr.settings.kafka import ServiceSettings
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ _COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(50 << 20), "segm
 STATE_CONFIG = _COMPACTED | {"delete.retention.ms": "3600000"}
 COEFFICIENTS_CONFIG = _COMPACTED | {"max.message.bytes": str(8 << 20)}
 REJECTED_CONFIG = {"cleanup.policy": "delete"}
+PREDICTIONS_CONFIG = {"cleanup.policy": "delete", "max.message.bytes": str(8 << 20)}
 REPLICAS = 3
 _TOPIC, _BROKER = 2, 4  # Kinds of resources that have settings.
 
@@ -32,14 +34,26 @@ class Names(NamedTuple):
     state: str
     coefficients: str
     rejected: str
+    predictions: str
     group: str
 
     @classmethod
     def of(cls, name: str) -> "Names":
-        return cls(f"{name}.state", f"{name}.coefficients", f"{name}.rejected", f"stream-lr.{name}")
+        return cls._make([*(f"{name}.{suffix}" for suffix in cls._fields[:-1]), f"stream-lr.{name}"])
 
     def transactional_id(self, shard: int) -> str:
         return f"{self.group}.{shard}"
+
+
+def own_topics(service: ServiceSettings) -> dict[str, Mapping[str, str]]:
+    """Those that the service writes, the state first, with the settings that it creates them with."""
+    names = Names.of(service.name)
+    always = {
+        names.state: STATE_CONFIG,
+        names.coefficients: COEFFICIENTS_CONFIG,
+        names.rejected: REJECTED_CONFIG,
+    }
+    return {**always, **({names.predictions: PREDICTIONS_CONFIG} if service.publish_predictions else {})}
 
 
 async def partition_counts(cluster: Cluster, *topics: str) -> dict[str, int]:
@@ -87,18 +101,15 @@ async def _default_replicas(cluster: Cluster) -> int:
 async def prepare_topics(cluster: Cluster, service: ServiceSettings) -> int:
     """Make sure that the input and the model's own topics are fit for use; return the number of shards."""
     names = Names.of(service.name)
-    counts = await partition_counts(cluster, service.topic, names.state, names.coefficients, names.rejected)
-    if service.topic not in counts:
-        raise StreamLRError(
-            f"The topic {service.topic} does not exist at {cluster.settings.bootstrap_servers}, or this "
-            "user may not see it; correct --topic, or create it, as `stream-lr produce` does."
-        )
-    shards = counts[service.topic] if service.shards == "partition" else 1
-    for name, config in [
-        (names.state, STATE_CONFIG),
-        (names.coefficients, COEFFICIENTS_CONFIG),
-        (names.rejected, REJECTED_CONFIG),
-    ]:
+    counts = await partition_counts(cluster, *Sources.of(service).topics.values(), *own_topics(service))
+    for topic in service.topic:
+        if topic not in counts:
+            raise StreamLRError(
+                f"The topic {topic} does not exist at {cluster.settings.bootstrap_servers}, or this "
+                "user may not see it; correct --topic, or create it, as `stream-lr produce` does."
+            )
+    shards = count_shards(service, counts)
+    for name, config in own_topics(service).items():
         if name not in counts:
             counts[name] = await create_topic(cluster, name, shards, config)
     _check_partitions(service, counts, shards)
@@ -107,6 +118,20 @@ async def prepare_topics(cluster: Cluster, service: ServiceSettings) -> int:
         for whom in (Coordinator(GROUP, names.group), Coordinator(TRANSACTION, names.transactional_id(0))):
             await cluster.persist(functools.partial(cluster.find, whom))
     return shards
+
+
+def count_shards(service: ServiceSettings, counts: Mapping[str, int]) -> int:
+    """From the numbers of partitions of the topics that exist."""
+    if service.shards == "single":
+        return 1
+    read = {topic: counts[topic] for topic in Sources.of(service).topics.values() if topic in counts}
+    if len(set(read.values())) > 1:
+        raise StreamLRError(
+            "--shards partition needs co-partitioned topics, but "
+            + " and ".join(f"{topic} has {count} partition(s)" for topic, count in read.items())
+            + "; give them the same number, and key their records alike, or use --shards single."
+        )
+    return max(read.values())
 
 
 async def _check_policies(cluster: Cluster, names: Names) -> None:
@@ -126,7 +151,7 @@ def _check_partitions(service: ServiceSettings, counts: Mapping[str, int], shard
     names = Names.of(service.name)
     if counts[names.state] != shards:
         raise shard_count_error(service, counts[names.state], shards)
-    for name in (names.coefficients, names.rejected):
+    for name in own_topics(service):
         if counts[name] < shards:
             raise StreamLRError(f"The topic {name} needs a partition for each shard; raise it to {shards}.")
 
@@ -134,8 +159,8 @@ def _check_partitions(service: ServiceSettings, counts: Mapping[str, int], shard
 def shard_count_error(service: ServiceSettings, saved: int, wanted: int) -> StreamLRError:
     return StreamLRError(
         f"The model {service.name} has {saved} shard(s), the partitions of {Names.of(service.name).state}, "
-        f"but --shards {service.shards} on {service.topic} now makes {wanted}, which would move keys away "
-        "from their models; go back to the earlier --shards, or learn anew under another --name."
+        f"but --shards {service.shards} on {Sources.of(service).inputs} now makes {wanted}, which would move "
+        "keys away from their models; go back to the earlier --shards, or learn anew under another --name."
     )
 
 

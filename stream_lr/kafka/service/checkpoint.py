@@ -10,6 +10,7 @@ from stream_lr.errors import StateError
 from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.client.reader import Reader, Table, open_reader, spans_backwards
 from stream_lr.kafka.client.topics import Names
+from stream_lr.pipeline.sources import Sources
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.format import DamagedError, Head, check_settings, explain
@@ -67,7 +68,8 @@ async def _last_head(reader: Reader, shard: int, start: int, end: int) -> Head |
 def blank_head(service: ServiceSettings, offsets: dict[int, int], first_version: int) -> Head:
     """The head of a shard that has learned nothing."""
     return Head(
-        topic=service.topic,
+        topic=Sources.of(service).inputs,
+        label_topic=Sources.of(service).label_topic(offsets),
         offsets=offsets,
         start_offset=service.start_offset,
         first_version=first_version,
@@ -107,10 +109,10 @@ async def read_backwards(
 
 
 def _check_head(head: Head, service: ServiceSettings, model: ModelSettings) -> None:
-    if head.topic != service.topic:
-        raise StateError(
-            f"was learned from the topic {head.topic}, not {service.topic}; go back to that topic"
-        )
+    if head.topic != (inputs := Sources.of(service).inputs):
+        raise StateError(f"was learned from the topic {head.topic}, not {inputs}; go back to that topic")
+    if head.label_topic not in (None, service.label_topic):
+        raise StateError(f"has taken labels from {head.label_topic}; go back to that --label-topic")
     check_settings(head, model)
 
 

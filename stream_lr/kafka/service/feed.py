@@ -3,14 +3,22 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 
 from aiokafka import errors
 
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, passes
 from stream_lr.kafka.client.reader import FETCH_BYTES, LONG_POLL_MS, Reader
 from stream_lr.kafka.client.tasks import first_to_end
+from stream_lr.kafka.client.topics import count_shards
 from stream_lr.kafka.service.merging import Backlog, take_step
-from stream_lr.kafka.service.positions import check_same_records, deleted_error, describe_gaps, replaced_error
+from stream_lr.kafka.service.positions import (
+    check_same_records,
+    deleted_error,
+    describe_gaps,
+    replaced_error,
+    sources_of,
+)
 from stream_lr.kafka.service.records import NO_RECORDS, unpack
 from stream_lr.pipeline.records import Step
 from stream_lr.settings.kafka import ServiceSettings
@@ -22,11 +30,14 @@ LEAST_FETCH_BYTES = 64 << 10
 LINGER_SECONDS = 0.02  # Once caught up, so that a steady stream comes in steps worth their fixed costs.
 METADATA_SECONDS = 2
 RETRIES = 1  # It rides out a failover by itself.
+SILENT_SECONDS = 3 * LONG_POLL_MS / 1000
 UNWATCHED_SECONDS = 1.0  # Without a fetch, in which the topic could have been made anew unnoticed.
 
 
 class Feed:
-    def __init__(self, reader: Reader, head: Head, service: ServiceSettings, *, keyed: bool) -> None:
+    def __init__(
+        self, reader: Reader, head: Head, service: ServiceSettings, shard: int, *, keyed: bool
+    ) -> None:
         offsets = head.offsets
         self._last_read = dict(head.last_read)
         self.ends: dict[int, int] = {}
@@ -34,9 +45,12 @@ class Feed:
         self.behind = False  # More than a fetch of records was left to learn, at the last look.
         self.checked = asyncio.Event()  # The offsets are known to be in the topic.
         self._reader = reader
-        self._service = service
+        self._service, self._shard = service, shard
         self._fetches_ahead = 4 if keyed else 1  # Many models need long steps to get a few rows each.
-        self._backlogs = {partition: Backlog(offset) for partition, offset in sorted(offsets.items())}
+        # Labels last, so that a row goes before a label of the same millisecond.
+        self._backlogs = {
+            part: Backlog(offsets[part]) for part in sorted(offsets, key=lambda at: (at < 0, at))
+        }
         self._heard = dict.fromkeys(offsets, time.monotonic())
         self._changed = asyncio.Event()
         self._failures = 0
@@ -61,6 +75,7 @@ class Feed:
     async def next_step(self, limit: int) -> Step:
         """Wait until there are records to learn, or at least offsets to pass."""
         while True:
+            self._doubt_the_silent()
             waiting = sum(backlog.size for backlog in self._backlogs.values())
             self.behind = waiting > FETCH_BYTES or any(backlog.more for backlog in self._backlogs.values())
             step = take_step(self._backlogs, limit)
@@ -70,6 +85,13 @@ class Feed:
                 return step
             await self._changed.wait()
 
+    def _doubt_the_silent(self) -> None:
+        """Or the rest would run ahead of a partition on a slow broker, and rows would miss their labels."""
+        for partition, backlog in self._backlogs.items():
+            if not backlog.more and time.monotonic() - self._heard[partition] > SILENT_SECONDS:
+                backlog.more = True
+                self._notify()
+
     async def run(self) -> None:
         """Fetch until cancelled. Rides out a change of leader; a longer failure is the caller's."""
         while True:
@@ -77,7 +99,7 @@ class Feed:
                 await self._reader.cluster.persist(self._reader.refresh)
                 await check_same_records(self._reader, self._backlogs, self._last_read)
                 layout = self._reader.leaders
-                self._add_new_partitions()
+                await self._add_new_partitions()
                 await self._check_offsets()
                 self.checked.set()
                 groups = self._reader.by_leader(self._backlogs)
@@ -140,15 +162,19 @@ class Feed:
             await asyncio.sleep(METADATA_SECONDS)
             await self._reader.refresh()
 
-    def _add_new_partitions(self) -> None:
-        if self._service.shards == "single":
-            for partition in sorted(self._reader.leaders.keys() - self._backlogs.keys()):
-                log.info("Also reading the new partition %d of %s.", partition, self._reader.topic)
-                self._backlogs[partition] = Backlog(0)
-                self._heard[partition] = time.monotonic()
+    async def _add_new_partitions(self) -> None:
+        reader, service = self._reader, self._service
+        count_shards(service, Counter(map(reader.sources.topic, reader.leaders)))
+        new = sources_of(self._shard, service, reader.leaders.keys() - self._backlogs.keys())
+        # A label topic that is new to the model may be old. What it no longer has is no loss.
+        starts = await reader.offsets("start", new) if min(self._backlogs) >= 0 else {}
+        for partition in new:
+            log.info("Also reading %s.", reader.sources.describe(partition))
+            self._backlogs[partition] = Backlog(starts.get(partition, 0) if partition < 0 else 0)
+            self._heard[partition] = time.monotonic()
 
     async def _check_offsets(self) -> None:
-        topic, backlogs = self._reader.topic, self._backlogs
+        sources, backlogs = self._reader.sources, self._backlogs
         starts, ends = (
             await self._reader.offsets("start", backlogs),
             await self._reader.offsets("end", backlogs),
@@ -157,12 +183,12 @@ class Feed:
         for partition, backlog in backlogs.items():
             if backlog.next_offset > ends[partition]:
                 symptom = f"ends at offset {ends[partition]:,}, before the saved {backlog.next_offset:,}"
-                raise replaced_error(topic, partition, symptom)
+                raise replaced_error(sources, partition, symptom)
             if backlog.next_offset < starts[partition]:
                 gaps[partition] = range(backlog.next_offset, starts[partition])
         if gaps:
             if not self._service.accept_data_loss:
-                raise deleted_error(topic, gaps)
-            log.warning("%s; going on without them.", describe_gaps(topic, gaps))
+                raise deleted_error(sources, gaps)
+            log.warning("%s; going on without them.", describe_gaps(sources, gaps))
             for partition, gap in gaps.items():
                 backlogs[partition].add(NO_RECORDS, gap.stop, 0, more=True)

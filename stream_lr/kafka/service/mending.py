@@ -49,7 +49,7 @@ class Last(NamedTuple):
 
 async def mend(writer: Writer) -> Table:
     """Returns the messages that were open. Readers saw them if the broker lost a marker after writing it."""
-    shard, (_, coefficients, _) = writer.shard, writer.readers
+    shard, (_, coefficients, *_) = writer.shard, writer.readers
     stuck = {}
     for reader in writer.readers:
         _, end = await reader.span(shard)

@@ -1,7 +1,8 @@
 """Merging partitions by record timestamp.
 
 A backlog arrives a partition at a time. Learned that way, it would fill the window with one
-partition after another, and any difference between them would look like drift.
+partition after another, and any difference between them would look like drift. Labels must also meet
+their rows as they would have live. A partition that has nothing more holds up no other.
 """
 
 from collections import deque
@@ -13,6 +14,7 @@ from stream_lr.arrays import Ints
 from stream_lr.kafka.service.records import NO_RECORDS, concatenate
 from stream_lr.pipeline.records import Records, Step
 
+REACHES = (1, 4, 16, 64, 256, 1024, 4096)  # The last is the longest run of wild times that is seen through.
 _RANK_BITS = 20
 _LAST_TIME = (1 << 42) - 1  # Milliseconds: the year 2109.
 
@@ -24,6 +26,10 @@ class Backlog:
         self.records = NO_RECORDS
         self.next_offset = offset  # To fetch.
         self.more = True  # The broker may have records that are not fetched.
+        self.past = NO_RECORDS.timestamps  # Of the last records taken.
+        self.reserve = (
+            1  # While there is more, so many must follow a record to tell whether its time is wild.
+        )
         self._sizes: deque[tuple[int, int]] = deque()  # Of each fetch, where it ends and its bytes.
 
     @property
@@ -32,8 +38,8 @@ class Backlog:
 
     @property
     def starved(self) -> bool:
-        """Its next record cannot be placed, which takes a look at the one after."""
-        return self.more and len(self.records.offsets) < 2
+        """Its next record cannot be placed."""
+        return self.more and len(self.records.offsets) <= self.reserve
 
     @property
     def size(self) -> int:
@@ -43,11 +49,13 @@ class Backlog:
         if len(records.offsets):
             self.records = concatenate([self.records, records])
             self._sizes.append((next_offset, size))
+            self.reserve = min(max(1, len(records.offsets) // 2), REACHES[-1])
         self.next_offset, self.more = next_offset, more
 
     def take(self, count: int) -> Records:
         taken, rest = self.records.select(slice(count)), self.records.select(slice(count, None))
         self.records = rest if len(rest.offsets) else NO_RECORDS  # An empty view would keep the values.
+        self.past = np.concatenate([self.past, taken.timestamps[-REACHES[-1] :]])[-REACHES[-1] :]
         while self._sizes and self._sizes[0][0] <= self.position:
             self._sizes.popleft()
         return taken
@@ -80,8 +88,7 @@ def take_step(backlogs: Mapping[int, Backlog], limit: int) -> Step:
 
 def _merge(backlogs: list[Backlog], limit: int) -> tuple[list[int], Ints]:
     """How many records to take from each, and the order of those once concatenated."""
-    keys = [_sort_keys(backlog.records.timestamps[: limit + 1]) for backlog in backlogs]
-    keys = [key[:-1] if backlog.more else key for key, backlog in zip(keys, backlogs, strict=True)]
+    keys = [_sort_keys(backlog, limit) for backlog in backlogs]
     # The next record of a partition with more to fetch can belong anywhere after its last one.
     horizon = min(
         ((key[-1], index) for index, key in enumerate(keys) if backlogs[index].more),
@@ -98,12 +105,29 @@ def _merge(backlogs: list[Backlog], limit: int) -> tuple[list[int], Ints]:
     return counts.tolist(), order - (left_out.cumsum() - left_out)[sources]
 
 
-def _sort_keys(timestamps: Ints) -> Ints:
+def _sort_keys(backlog: Backlog, limit: int) -> Ints:
     """Rising numbers, so that a partition's own order is kept, which take equal timestamps in turn."""
-    times = timestamps.clip(0, _LAST_TIME)
-    times[:-1] = np.minimum(times[:-1], times[1:])  # One record from the future must not hold up the rest.
+    count = min(limit, len(backlog.records.offsets) - backlog.reserve * backlog.more)
+    times = backlog.records.timestamps[: count + REACHES[-1]].clip(0, _LAST_TIME)
+    times = (_tamed(times, backlog.past) if (times[1:] < times[:-1]).any() else times)[:count]
     np.maximum.accumulate(times, out=times)
     index = np.arange(len(times))
     first_equal = np.maximum.accumulate(np.where(np.diff(times, prepend=-1) > 0, index, 0))
     keys: Ints = (times << _RANK_BITS) + np.minimum(index - first_equal, (1 << _RANK_BITS) - 1)
     return keys
+
+
+def _tamed(times: Ints, past: Ints) -> Ints:
+    """Records from the future would hold up the rest, so they get the next sane time.
+
+    They show in that their partition goes on from where it was before them. After a record from the past,
+    which holds up nothing, it does not.
+    """
+    known = np.concatenate([np.zeros(REACHES[-1] - len(past), np.int64), past, times])
+    wild = np.zeros(len(times), np.bool_)
+    for reach in REACHES:
+        after = times[reach:]
+        before = known[REACHES[-1] - reach :][: len(after)]
+        wild[: len(after)] |= (before <= after) & (after < times[: len(after)])
+    next_sane = np.minimum.accumulate(np.where(wild, len(times), np.arange(len(times)))[::-1])[::-1]
+    return np.minimum(times, times[next_sane])

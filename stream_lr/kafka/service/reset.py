@@ -11,8 +11,9 @@ from stream_lr.kafka.service.checkpoint import blank_head, next_version
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import has_members
 from stream_lr.kafka.service.mending import mend
-from stream_lr.kafka.service.positions import start_offsets
+from stream_lr.kafka.service.positions import sources_of, start_offsets
 from stream_lr.kafka.service.writer import Transaction, open_writer
+from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.framing import Record
 from stream_lr.state.format import HEAD_KEY, decode_head
 
@@ -23,7 +24,7 @@ async def reset(context: Context, shards: int) -> None:
     cluster, service = context.cluster, context.service
     names = Names.of(service.name)
     await _wait_until_alone(context)
-    reader = await open_reader(cluster, service.topic)
+    reader = await open_reader(cluster, Sources.of(service))
     offsets = await start_offsets(reader, reader.leaders, service.start_offset)
     # A single model's message stays until the next replaces it. A key might never come again.
     kept = {
@@ -41,7 +42,7 @@ async def reset(context: Context, shards: int) -> None:
             for topic, table in ((names.state, saved), (names.coefficients, published))
         }
     for writer, keys in withdrawals.items():
-        own = {writer.shard: offsets[writer.shard]} if service.shards == "partition" else offsets
+        own = {source: offsets[source] for source in sources_of(writer.shard, service, offsets)}
         records: dict[str, list[Record]] = {topic: [(key, None, ()) for key in keys[topic]] for topic in keys}
         records[names.state].append((HEAD_KEY, blank_head(service, own, version).encode(), ()))
         await writer.commit(Transaction(records, own))

@@ -9,7 +9,13 @@ from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.tasks import cancel_all, first_to_end
-from stream_lr.kafka.client.topics import Names, prepare_topics, shard_count_error
+from stream_lr.kafka.client.topics import (
+    Names,
+    count_shards,
+    partition_counts,
+    prepare_topics,
+    shard_count_error,
+)
 from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
@@ -18,6 +24,7 @@ from stream_lr.kafka.service.recovery import Backoff, poll
 from stream_lr.kafka.service.reset import reset
 from stream_lr.kafka.service.shard import Shard
 from stream_lr.kafka.service.writer import group_offsets
+from stream_lr.pipeline.sources import PARTITION_MASK, Sources
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +52,12 @@ async def _prepare(context: Context) -> int:
     await cluster.connect()
     try:
         shards = await prepare_topics(cluster, service)
+        reader = await open_reader(cluster, Sources.of(service))
+        if reader.awaited:
+            log.warning(
+                "The label topic %s does not exist; predicting, and looking out for it.", reader.awaited
+            )
         if service.exit_when_caught_up:
-            reader = await open_reader(cluster, service.topic)
             context.goal = await reader.offsets("stable", reader.leaders)
         if service.reset:
             await reset(context, shards)
@@ -158,9 +169,13 @@ class Service:
 
     async def _others_are_done(self, own: set[int]) -> bool:
         cluster, service, goal = self._context.cluster, self._context.service, self._context.goal or {}
-        starts = await (await open_reader(cluster, service.topic)).offsets("start", goal)
-        committed = await group_offsets(cluster, service, goal)
-        return all(part in own or max(starts[part], committed[part]) >= end for part, end in goal.items())
+        inputs = await open_reader(cluster, Sources.of(service))
+        starts = await inputs.offsets("start", goal)
+        committed = await group_offsets(inputs, Names.of(service.name).group, goal)
+        return all(
+            part & PARTITION_MASK in own or max(starts[part], committed[part]) >= end
+            for part, end in goal.items()
+        )
 
     async def _hold_settings(self) -> None:
         """A model's first commit fixes its settings. That may be another instance's, and still to come."""
@@ -174,9 +189,11 @@ class Service:
     async def _hold_partition_count(self) -> None:
         """No shard would read an added partition."""
         cluster, service = self._context.cluster, self._context.service
+        sources = Sources.of(service)
 
         async def check() -> None:
-            if (count := len((await open_reader(cluster, service.topic)).leaders)) > self._count:
+            counts = await partition_counts(cluster, *sources.topics.values())
+            if counts and (count := count_shards(service, counts)) > self._count:
                 raise shard_count_error(service, self._count, count)
 
-        await poll(cluster, f"Counting the partitions of {service.topic}", LAYOUT_SECONDS, check)
+        await poll(cluster, f"Counting the partitions of {sources.inputs}", LAYOUT_SECONDS, check)

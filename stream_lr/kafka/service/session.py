@@ -14,9 +14,10 @@ from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint, next
 from stream_lr.kafka.service.context import Context, Result
 from stream_lr.kafka.service.feed import Feed
 from stream_lr.kafka.service.mending import mend
-from stream_lr.kafka.service.positions import start_offsets
+from stream_lr.kafka.service.positions import sources_of, start_offsets
 from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
 from stream_lr.pipeline.cadence import Cadence
+from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.trainer import LAST, Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head
@@ -32,20 +33,21 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
     cluster, service = context.cluster, context.service
     writer = await open_writer(cluster, service, shard)
     unused_version = next_version(await mend(writer))
-    reader = await open_reader(cluster, service.topic)
+    reader = await open_reader(cluster, Sources.of(service))
     checkpoint = await load_checkpoint(cluster, service, context.model, shard, on_progress)
     if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
         checkpoint = await _begin(context, shard, reader, writer, checkpoint)
     checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
     trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
     context.monitor.update_shard(shard, await context.work(trainer.report))
-    feed = Feed(reader, checkpoint.head, service, keyed=bool(context.model.model_per))
+    feed = Feed(reader, checkpoint.head, service, shard, keyed=bool(context.model.model_per))
     return Session(context, shard, trainer, feed, writer)
 
 
 def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
     """Until something is learned, a saved start holds unless another topic or --start-offset is given."""
-    if not blank.start_offset or blank.topic != service.topic:
+    same = blank.topic == Sources.of(service).inputs and blank.label_topic in (None, service.label_topic)
+    if not (blank.start_offset and same):
         return False
     if service.start_offset is None:
         log.info(
@@ -56,8 +58,7 @@ def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
 
 async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, blank: Saved | None) -> Saved:
     service = context.service
-    partitions = [shard] if service.shards == "partition" else sorted(reader.leaders)
-    offsets = await start_offsets(reader, partitions, service.start_offset)
+    offsets = await start_offsets(reader, sources_of(shard, service, reader.leaders), service.start_offset)
     head = blank_head(service, offsets, blank.head.first_version if blank else 1)
     # Saved at once where a restart could not find it again: "latest" moves, and a shard may stay idle
     # while others learn.
@@ -150,12 +151,11 @@ class Session:
             context.monitor.update_shard(self._shard, commit.report)
 
     async def _report(self) -> None:
-        trainer, monitor = self.trainer, self._context.monitor
+        trainer, monitor, place = self.trainer, self._context.monitor, Sources.of(self._context.service).place
         while True:
             offsets, ends = trainer.offsets, self.feed.ends
-            monitor.set_lag(
-                self._shard, {part: max(0, end - offsets.get(part, 0)) for part, end in ends.items()}
-            )
+            lag = {place(source): max(0, end - offsets.get(source, 0)) for source, end in ends.items()}
+            monitor.set_lag(self._shard, lag)
             if trainer.on_trial:  # No commit reports these rejections.
                 monitor.update_shard(self._shard, await self._context.work(trainer.report))
             if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._cadence.offsets):

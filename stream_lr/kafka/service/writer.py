@@ -1,6 +1,8 @@
 """Writing a shard's transactions: all of one or none, and never after another writer has taken over."""
 
 import asyncio
+import itertools
+import operator
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +15,8 @@ from stream_lr.kafka.client.batches import gzipped, pack
 from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
-from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.client.topics import Names, own_topics
+from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.framing import Record
 from stream_lr.settings.kafka import ServiceSettings
 
@@ -32,14 +35,16 @@ def as_batches(records: Iterable[Record], timestamp: int, gzip_level: int) -> It
         yield gzipped(batch, gzip_level) if gzip_level else batch
 
 
-async def group_offsets(
-    cluster: Cluster, service: ServiceSettings, partitions: Iterable[int]
-) -> dict[int, int]:
+async def group_offsets(inputs: Reader, group: str, sources: Iterable[int]) -> dict[int, int]:
     """-1 where there is none."""
-    group = Names.of(service.name).group
-    request = OffsetFetchRequest(group, [(service.topic, list(partitions))])
-    response = await cluster.ask(Coordinator(GROUP, group), request)
-    return {partition: offset for _, found in response.topics for partition, offset, *_ in found}
+    places = itertools.groupby(map(inputs.sources.place, sorted(sources)), operator.itemgetter(0))
+    request = OffsetFetchRequest(group, [(topic, [part for _, part in run]) for topic, run in places])
+    response = await inputs.cluster.ask(Coordinator(GROUP, group), request)
+    return {
+        inputs.sources.number(topic, partition): offset
+        for topic, found in response.topics
+        for partition, offset, *_ in found
+    }
 
 
 class Writer:
@@ -52,7 +57,8 @@ class Writer:
         self, producer: Producer, service: ServiceSettings, shard: int, readers: list[Reader]
     ) -> None:
         self.producer, self.shard, self.readers = producer, shard, readers  # That of NAME.state is first.
-        self._cluster, self._service = readers[0].cluster, service
+        self._cluster = readers[0].cluster
+        self._inputs = Reader(self._cluster, Sources.of(service))
         self._group = Names.of(service.name).group
         self._identity = producer.name, producer.number, producer.epoch
         self._stable: dict[Reader, int] = {}  # What readers can reach once the markers are written.
@@ -66,7 +72,7 @@ class Writer:
         self._time = now = max(time.time_ns() // 1_000_000, self._time + 1)
         batches = {
             reader: as_batches(records, now, level)
-            for reader, level in zip(self.readers, GZIP_LEVELS, strict=True)
+            for reader, level in zip(self.readers, GZIP_LEVELS, strict=False)
             if (records := transaction.records.get(reader.topic))
         }
         await self.commit_batches(batches, transaction.offsets)
@@ -82,9 +88,7 @@ class Writer:
             }
             if offsets:
                 name, number, epoch = self._identity
-                places = [
-                    (self._service.topic, [(partition, offset, "") for partition, offset in offsets.items()])
-                ]
+                places = self._inputs.by_topic({source: (offsets[source], "") for source in sorted(offsets)})
                 request = requests.TxnOffsetCommitRequest(name, self._group, number, epoch, places)
                 await self._cluster.ask(Coordinator(GROUP, self._group), request)
             await self._end(commit=True)
@@ -115,7 +119,7 @@ class Writer:
             if (await reader.offsets("stable", [self.shard]))[self.shard] < offset:
                 return f"{reader.topic}, partition {self.shard}"
         if wanted := self._offsets:
-            found = await group_offsets(self._cluster, self._service, wanted)
+            found = await group_offsets(self._inputs, self._group, wanted)
             if any(found[partition] < offset for partition, offset in wanted.items()):
                 return f"the offsets of the group {self._group}"
         return None
@@ -146,7 +150,5 @@ class Writer:
 async def open_writer(cluster: Cluster, service: ServiceSettings, shard: int) -> Writer:
     """Fence every earlier writer of this shard. Call `mend` before anything else."""
     names = Names.of(service.name)
-    readers = [
-        await open_reader(cluster, topic) for topic in (names.state, names.coefficients, names.rejected)
-    ]
+    readers = [await open_reader(cluster, topic) for topic in own_topics(service)]
     return Writer(await open_producer(cluster, names.transactional_id(shard)), service, shard, readers)
