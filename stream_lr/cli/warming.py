@@ -49,7 +49,7 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
         status.stop()
 
 
-def load_kernels(*, keyed: bool, records: bool) -> None:
+def load_kernels(*, keyed: bool, records: bool, predictions: bool = False) -> None:
     """Ahead of work that must not pause. `records` adds the kernels that read from Kafka."""
     with announcing_compiles():
         warm_up(keyed=keyed)
@@ -58,6 +58,10 @@ def load_kernels(*, keyed: bool, records: bool) -> None:
 
             warm_up_records()
             next(Decoder().decode([b'{"text": "a"}'])).rows.labels(0)
+        if predictions:
+            from stream_lr.kafka.service.framing import warm_up as warm_up_framing
+
+            warm_up_framing()
 
 
 if __name__ == "__main__":
@@ -66,4 +70,4 @@ if __name__ == "__main__":
             variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
-        load_kernels(keyed=True, records=True)
+        load_kernels(keyed=True, records=True, predictions=True)

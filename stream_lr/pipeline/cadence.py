@@ -5,6 +5,7 @@ import math
 from stream_lr.pipeline.trainer import Commit, Order, Trainer
 
 COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
+PREDICTION_SECONDS = 0.08  # At the shortest, for predictions. Each commit costs the state some 500 bytes.
 BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
 QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 STEP_SECONDS = 0.25  # A commit or a shutdown waits for the step in hand.
@@ -41,7 +42,8 @@ class Cadence:
         if self._trainer.on_trial:
             return math.inf
         publish_at = self._publish_at(caught_up, behind)
-        commit_at = math.inf if self._trainer.offsets == self.offsets else self._committed_at + COMMIT_SECONDS
+        pause = self._at_least(PREDICTION_SECONDS, behind) if self._trainer.awaited else COMMIT_SECONDS
+        commit_at = math.inf if self._trainer.offsets == self.offsets else self._committed_at + pause
         if min(publish_at, commit_at) > now and not self._trainer.full:
             return min(publish_at, commit_at) - now
         order = Order(publish_at <= now, fresh=caught_up and now >= self._learned_at + QUIET_SECONDS)
@@ -50,10 +52,13 @@ class Cadence:
             self._published_at, self._unpublished, self._stale = now, False, not order.fresh
         return order
 
-    def _publish_at(self, caught_up: bool, behind: bool) -> float:
-        # Behind a backlog, coefficients are old anyway, and readers gain most from its end coming soon.
+    def _at_least(self, seconds: float, behind: bool) -> float:
+        """Behind a backlog, all output is old anyway, and readers gain most from its end coming soon."""
         affordable = min(self._snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
-        earliest = self._published_at + max(self._interval, affordable if behind else 0.0)
+        return max(seconds, affordable if behind else 0.0)
+
+    def _publish_at(self, caught_up: bool, behind: bool) -> float:
+        earliest = self._published_at + self._at_least(self._interval, behind)
         if self._unpublished:
             return earliest
         return max(earliest, self._learned_at + QUIET_SECONDS) if self._stale and caught_up else math.inf

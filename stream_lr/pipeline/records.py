@@ -21,6 +21,14 @@ class Records(NamedTuple):
         return Records(self.offsets[index], self.timestamps[index], self.keys[index], self.values[index])
 
 
+class Lot(NamedTuple):
+    """Records to write, as slices of two buffers."""
+
+    keys: bytes
+    values: bytes
+    spans: Ints  # For each record, its key's start and size, which is -1 for none, and then its value's.
+
+
 class Step(NamedTuple):
     """Records in the order to learn them."""
 

@@ -8,9 +8,9 @@ import msgspec
 
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
+from stream_lr.pipeline import predicted, rejected
 from stream_lr.pipeline.pace import Pace
-from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Step
-from stream_lr.pipeline.rejected import FULL_BYTES, Rejected
+from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Lot, Step
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Reason, Rejection, Unusable
@@ -48,6 +48,7 @@ class Commit(NamedTuple):
     state: list[Record]
     coefficients: list[Record]
     rejected: list[Record]
+    predictions: list[Lot]
     offsets: dict[int, int]
     report: Report
 
@@ -69,7 +70,7 @@ class Trainer:
         self._decoder = Decoder(model)
         self._pipeline = Pipeline(self.models, Pace(model.horizon_seconds or service.publish_interval))
         self._sources = Sources.of(service)
-        self._rejected = Rejected(self._sources)
+        self._rejected, self._predicted = rejected.Rejected(self._sources), predicted.Predicted(self._sources)
         self._head = msgspec.structs.replace(saved.head, topic=self._sources.inputs)
         self._name, self._shard, self._proven = service.name, shard, proven
         self._logged: set[Reason] = set()
@@ -83,7 +84,13 @@ class Trainer:
     @property
     def full(self) -> bool:
         """It should commit before it takes more records."""
-        return self._rejected.size > FULL_BYTES and not self.on_trial
+        over = self._rejected.size > rejected.FULL_BYTES or self._predicted.size > predicted.FULL_BYTES
+        return over and not self.on_trial
+
+    @property
+    def awaited(self) -> bool:
+        """It holds predictions, which someone is waiting for."""
+        return self._predicted.size > 0
 
     def learn(self, step: Step) -> None:
         values, first = step.records.values.tolist(), 0
@@ -159,6 +166,7 @@ class Trainer:
             [(*record, ()) for record in self._store.commit(head, last=order.last)],
             [(self._key(message), message.to_json(), ()) for message in messages],
             self._rejected.drain(),
+            self._predicted.drain(),
             self.offsets,
             self._pipeline.report(messages),
         )

@@ -2,10 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
 
 from stream_lr.errors import SettingsError
+from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.option import option
 
 Protocol = Literal["auto", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
@@ -142,6 +143,16 @@ class ServiceSettings:
             )
         if "=" in (self.start_offset or "") and len(set(self.topic)) > 1:
             raise SettingsError("--start-offset can name partitions only with one --topic.")
+
+    def fitted_to(self, model: ModelSettings) -> Self:
+        """With what the model's settings imply, once they are checked against these."""
+        if self.shards == "partition" and not model.model_per:
+            raise SettingsError(
+                "--shards partition would split one model; add --model-per FIELD, or drop it."
+            )
+        if self.label_topic and not model.join_on:
+            raise SettingsError("--label-topic needs --join-on FIELD, the id that a row and its label share.")
+        return replace(self, publish_predictions=self.publish_predictions or bool(model.join_on))
 
     def _check_topics(self) -> None:
         for topic in self.topic or [""]:

@@ -1,8 +1,10 @@
 """Unpacking is checked against batches that aiokafka's builder wrote."""
 
+import json
 import struct
 
 import cramjam
+import numpy as np
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
@@ -10,9 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.batches import DamagedBatchError
+from stream_lr.kafka.client.batches import DamagedBatchError, gzipped, sign, split
 from stream_lr.kafka.client.reader import Fetched
 from stream_lr.kafka.service import records as unpacking
+from stream_lr.kafka.service.framing import frame
+from stream_lr.pipeline.predicted import Predicted, Predictions
+from stream_lr.pipeline.records import Records, Step
+from stream_lr.pipeline.sources import Sources
 
 ROOM = 1 << 30
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
@@ -151,3 +157,46 @@ def test_damage_is_never_read_as_records():
 def test_names_the_old_message_format():
     with pytest.raises(StreamLRError, match=r"0\.10 or older"):
         values(patched(batch(0, b"a"), 16, b"\x01"))
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.none() | st.binary(max_size=70) | st.just(b"k" * 9000), st.text(), st.integers(1, 70)),
+        min_size=1,
+        max_size=4,
+    ),
+    st.sampled_from([300, 20_000]),
+)
+def test_aiokafka_reads_the_predictions_that_we_frame(inputs, size):
+    predicted, expected = Predicted(Sources({0: "a"})), []
+    for offset, (key, identifier, rows) in enumerate(inputs):
+        keys, zeros, unknown = (
+            np.array([b"other", key], object),
+            np.zeros(rows, np.int64),
+            np.full(rows, np.nan),
+        )
+        step = Step(Records(np.array([-1, offset]), np.zeros(2), keys, keys), np.array([0, 7]), {}, {})
+        predicted.add(
+            step,
+            1,
+            Predictions(zeros, [identifier] * rows, np.arange(rows) / 3, unknown, unknown, zeros + 5, None),
+        )
+        same = {
+            "id": identifier,
+            "low": None,
+            "high": None,
+            "version": 5,
+            "key": None,
+            "partition": 7,
+            "offset": offset,
+        }
+        expected += [(key, same | {"prediction": row / 3}, 1234) for row in range(rows)]
+    found = []
+    for plain in frame(predicted.drain(), 1234, size):
+        sign(packed := gzipped(plain, 1), 1, 0, 0, transactional=True)
+        (read,) = split(bytes(packed), (), "")
+        assert len(plain) <= size or read.size == 1
+        assert [record.offset for record in read.records()] == list(range(read.end))
+        found += [(record.key, json.loads(record.value), record.timestamp) for record in read.records()]
+    assert found == expected

@@ -75,6 +75,14 @@ class Driver:
     def rejected(self, header):
         return [dict(headers)[header] for _, _, headers in self.read("rejected")]
 
+    def predictions(self):
+        """Each record's key and value."""
+        return [
+            (None if size < 0 else keys[at : at + size], json.loads(values[start : start + length]))
+            for keys, values, spans in self.read("predictions")
+            for at, size, start, length in spans.tolist()
+        ]
+
     def published(self):
         return [json.loads(value) for _, value, _ in self.read("coefficients")]
 

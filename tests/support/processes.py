@@ -145,7 +145,8 @@ class Deployment(contextlib.AbstractContextManager):
             for group in (ModelSettings, ConnectionSettings, ServiceSettings)
         ]
         assert not options
-        return Context(*groups, Monitor(self.name))
+        model, connection, service = groups
+        return Context(model, connection, service.fitted_to(model), Monitor(self.name))
 
     def serve(self, **options):
         """Run the service in this process, which saves starting one."""

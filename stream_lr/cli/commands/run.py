@@ -9,7 +9,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
-from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.errors import StreamLRError
 from stream_lr.settings.kafka import DEFAULT_METRICS_PORT, ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
 
@@ -23,8 +23,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSettings) -> None:
-    if service.shards == "partition" and not model.model_per:
-        raise SettingsError("--shards partition would split one model; add --model-per FIELD, or drop it.")
+    service = service.fitted_to(model)
     for number in STOP_SIGNALS:
         # There is nothing to commit yet, and the compiler's callbacks would swallow a SystemExit.
         signal.signal(number, lambda *_: os._exit(0))
@@ -60,17 +59,17 @@ def _serve_metrics(monitor: "Monitor", service: ServiceSettings) -> None:
 async def _serve(context: "Context") -> None:
     from stream_lr.kafka.service.service import serve
 
-    _prepare_interpreter(context.model)
+    _prepare_interpreter(context.model, context.service)
     loop = asyncio.get_running_loop()
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, context.stopping.set)
     await serve(context)
 
 
-def _prepare_interpreter(model: ModelSettings) -> None:
+def _prepare_interpreter(model: ModelSettings, service: ServiceSettings) -> None:
     from stream_lr.cli.warming import load_kernels
 
-    load_kernels(keyed=bool(model.model_per), records=True)
+    load_kernels(keyed=bool(model.model_per), records=True, predictions=service.publish_predictions)
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()
     gc.set_threshold(100_000)

@@ -1,10 +1,10 @@
 """Kafka's record batches. The layout is in Kafka's documentation, under "Message Format"."""
 
-import gzip
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import cramjam
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 
@@ -81,9 +81,16 @@ def pack(records: Iterable[tuple[int, Record]], size: int) -> Iterator[bytearray
         yield builder.build()
 
 
+def new_header(length: int, count: int, time: int) -> bytes:
+    """For a batch of so many bytes of records, all of one time. `sign` fills in the rest."""
+    return HEADER.pack(
+        0, HEADER.size - _LENGTH_END + length, -1, 2, 0, 0, count - 1, time, time, -1, -1, 0, count
+    )
+
+
 def gzipped(batch: bytearray, level: int) -> bytearray:
     """Compress a batch before it is signed, if it gains. aiokafka's builder has only the slowest level."""
-    packed = batch[: HEADER.size] + gzip.compress(memoryview(batch)[HEADER.size :], level, mtime=0)
+    packed = batch[: HEADER.size] + cramjam.gzip.compress(memoryview(batch)[HEADER.size :], level)
     struct.pack_into(">i", packed, _LENGTH_AT, len(packed) - _LENGTH_END)
     struct.pack_into(">h", packed, _FLAGS_AT, _GZIP)
     return min(batch, packed, key=len)

@@ -144,7 +144,7 @@ class Session:
             topics = names.state, names.coefficients, names.rejected
             records = dict(zip(topics, (commit.state, commit.coefficients, commit.rejected), strict=True))
             started = time.monotonic()
-            await self._writer.commit(Transaction(records, commit.offsets))
+            await self._writer.commit(Transaction(records, commit.offsets, commit.predictions))
             self.sound_at = time.monotonic()
             self._cadence.committed(commit, seconds)
             context.monitor.observe_commit(self.sound_at - started)

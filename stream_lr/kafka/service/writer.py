@@ -16,6 +16,8 @@ from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordina
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names, own_topics
+from stream_lr.kafka.service.framing import frame
+from stream_lr.pipeline.records import Lot
 from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.framing import Record
 from stream_lr.settings.kafka import ServiceSettings
@@ -28,6 +30,7 @@ MARKER_PAUSES = [0.002 * 2**step for step in range(9)]  # A second in all.
 class Transaction(NamedTuple):
     records: Mapping[str, Sequence[Record]]  # By topic. If there are any, some are for NAME.state.
     offsets: Mapping[int, int]  # Of the input. Only lag tools use these; the true ones are in the state.
+    predictions: Sequence[Lot] = ()
 
 
 def as_batches(records: Iterable[Record], timestamp: int, gzip_level: int) -> Iterator[bytearray]:
@@ -70,11 +73,14 @@ class Writer:
     async def commit(self, transaction: Transaction) -> None:
         """The records share a timestamp, by which `mending` tells that they belong together."""
         self._time = now = max(time.time_ns() // 1_000_000, self._time + 1)
-        batches = {
+        batches: dict[Reader, Iterable[bytearray]] = {
             reader: as_batches(records, now, level)
             for reader, level in zip(self.readers, GZIP_LEVELS, strict=False)
             if (records := transaction.records.get(reader.topic))
         }
+        if transaction.predictions:  # In a thread, since compressing them costs as much as making them.
+            framed = frame(transaction.predictions, now, BATCH_BYTES)
+            batches[self.readers[-1]] = await asyncio.to_thread(list, (gzipped(each, 1) for each in framed))
         await self.commit_batches(batches, transaction.offsets)
 
     async def commit_batches(

@@ -1,0 +1,52 @@
+"""Lays out records for a Kafka record batch."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lr.arrays import Ints
+from stream_lr.kernels.declare import kernel
+
+MOST_FRAMING_BYTES = 23  # Of one record, beside its key and value.
+
+
+@kernel(inline=True)
+def _width(number: int) -> int:
+    """Of a zigzag number from -1 up."""
+    return 1 + (number >= 1 << 6) + (number >= 1 << 13) + (number >= 1 << 20) + (number >= 1 << 27)
+
+
+@kernel(inline=True)
+def _put_varint(out: NDArray[np.uint8], at: int, number: int) -> int:
+    bits = (number << 1) ^ (number >> 63)
+    while bits >= 0x80:
+        out[at] = bits & 0x7F | 0x80
+        at, bits = at + 1, bits >> 7
+    out[at] = bits
+    return at + 1
+
+
+@kernel(inline=True)
+def _put_bytes(out: NDArray[np.uint8], at: int, data: NDArray[np.uint8], start: int, size: int) -> int:
+    at = _put_varint(out, at, size)
+    for index in range(size):  # Unsigned indexes cannot wrap around, so the loop becomes vector code.
+        out[np.uint64(at + index)] = data[np.uint64(start + index)]
+    return at + max(size, 0)
+
+
+@kernel()
+def frame_records(
+    keys: NDArray[np.uint8], values: NDArray[np.uint8], spans: Ints, out: NDArray[np.uint8]
+) -> int:
+    """`spans` has each record's key's start and size, then its value's. Returns the bytes written."""
+    at = 0
+    for row in range(len(spans)):
+        key_size, value_size = spans[row, 1], spans[row, 3]
+        size = 3 + _width(row) + _width(key_size) + max(key_size, 0) + _width(value_size) + value_size
+        at = _put_varint(out, at, size)
+        out[at] = out[at + 1] = 0  # No attributes, and the batch's own time.
+        at = _put_varint(out, at + 2, row)
+        at = _put_bytes(out, at, keys, spans[row, 0], key_size)
+        at = _put_bytes(out, at, values, spans[row, 2], value_size)
+        out[at] = 0  # No headers.
+        at += 1
+    return at
