@@ -15,7 +15,7 @@ from stream_lr.rows.batch import Batch, batch_from_dicts
 from stream_lr.rows.columns import Rows, rows_of, take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
-from stream_lr.scoring.spelling import Expected
+from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import ModelSettings, Ordinal, Scaling, Serve
 
@@ -51,11 +51,13 @@ class StreamRegressor(base.MiniBatchRegressor):
         ordinal: Mapping[str, Sequence[str]] | None = None,
         ignore: Sequence[str] | None = None,
         missing: float | str | Sequence[float | str] | None = None,
+        time: str | None = None,
+        timezone: str = ModelSettings.timezone,
         degree: int = ModelSettings.degree,
         weight: str | None = None,
         model_per: str | None = None,
         serve: Serve = ModelSettings.serve,
-        horizon: int | Literal["auto"] = "auto",
+        horizon: int | str = "auto",
         learning_rate: float | Literal["auto"] = ModelSettings.learning_rate,
         batch_size: int = ModelSettings.batch_size,
         l2: float = ModelSettings.l2,
@@ -73,7 +75,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.missing, self.degree, self.l2, self.scaling = missing, degree, l2, scaling
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
-        self.min_change = min_change
+        self.min_change, self.time, self.timezone = min_change, time, timezone
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
@@ -133,6 +135,9 @@ class StreamRegressor(base.MiniBatchRegressor):
                 encoder, samples = models.learners[key].encoder, models.learners[key].regression.samples
                 expected = Expected(encoder.fields, encoder.terms, seen, encoder.filled / max(1, samples))
                 expected.insist(take_rows(rows, groups[key]))
+        is_timed = any(part.source == self.time for part in models.settings.derived.values())
+        if is_timed and (faults := untimed(rows, str(self.time), self.timezone)):
+            raise faults[min(faults)]
         return models.predict(rows)
 
     def _takes(self, w: Any) -> bool:

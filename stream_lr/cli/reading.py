@@ -79,7 +79,7 @@ class Reading:
         """Log, and return, what of the file is not in these models."""
         sentences = rejected_rows(self.survey.rejected, self._path)
         if self.survey.used:
-            fields = dict.fromkeys(field.name for message in messages for field in message.fields)
+            fields = dict.fromkeys(field.input for message in messages for field in message.fields)
             sentences += [
                 *absent_fields(fields, self._seen, self._path, "learned"),
                 *self.survey.absent_fields(),
@@ -89,5 +89,5 @@ class Reading:
 
     def warn_of_test(self, message: Message) -> list[str]:
         """Log, and return, what of the file could not be scored as it should."""
-        absent = absent_fields((field.name for field in message.fields), self._seen, self._path)
+        absent = absent_fields({field.input: None for field in message.fields}, self._seen, self._path)
         return self._reader.remarks + warn_all(rejected_rows(self.survey.rejected, self._path) + absent)

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from stream_lr.cli.text import count, listing, number, printable
+from stream_lr.rows.times import CYCLES
 from stream_lr.scoring.message import Fit, Linear, Message
+from stream_lr.scoring.terms import Term
 
 FITS = ("sgd", "minibatch", "exact")
 
@@ -182,9 +184,14 @@ def models_grid(messages: Sequence[Message], most: int) -> Grid:
 def _grouped(message: Message, rows: Iterable[Sequence[str]]) -> list[list[str]]:
     """A message has its terms in the order of admission. Here numbers come by degree, and then levels."""
     intercept, *others = map(list, rows)
-    keys = [
-        (term.field or "", sum(factor.power for factor in term.factors), term.name) for term in message.terms
-    ]
+    cycles = {field.name: CYCLES.get(field.function or "", ()) for field in message.fields}
+
+    def key(term: Term) -> tuple[str, int, str]:
+        cycle = cycles.get(term.field or "", ())
+        rank = cycle.index(term.level) if term.level in cycle else sum(it.power for it in term.factors)
+        return term.field or "", rank, term.name
+
+    keys = map(key, message.terms)
     return [intercept, *(row for _, row in sorted(zip(keys, others, strict=True)))]
 
 

@@ -19,9 +19,9 @@ def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> C
     terms, added, width = list(known.terms), last.added, len(kept)
     moved = known.used.keys() & {*last.refilled, *last.unflagged, *last.codes}
     multiplies = any(map(is_product, terms if last.codes else added))
-    needed = known.used.keys() if multiplies else moved | (known.used.keys() & last.admitted)
+    needed = {name for name, it in known.used.items() if multiplies or it.function or name in last.admitted}
     # The schema goes on before the function is called.
-    used = {name: replace(known.used[name], levels=list(known.used[name].levels)) for name in needed}
+    used = {name: replace(known.used[name], levels=list(known.used[name].levels)) for name in needed | moved}
     layout = Layout(Known(terms, used, raw=known.raw))
 
     def extend(earlier: Floats) -> Floats:
@@ -29,6 +29,7 @@ def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> C
         if not len(earlier):
             return x
         x[:, :width] = earlier[:, kept] if last.retired else earlier
+        layout.unlink(x)
         numbers = np.arange(learned - len(earlier), learned)
         for place, term in enumerate(added, width):
             name = term.factors[0].field if term.field is None else term.field
@@ -44,6 +45,7 @@ def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> C
             values[missing] = used[name].origin
         if multiplies:
             layout.multiply(x, 0 if last.codes else width)
+        layout.link(x)
         return x
 
     return extend

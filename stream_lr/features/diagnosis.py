@@ -8,6 +8,7 @@ from itertools import islice
 from stream_lr.features.notices import notices_of
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.scoring.message import Message
+from stream_lr.settings.derived import TIME, time_parts
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_candidate
 
@@ -45,7 +46,7 @@ class Survey:
         if batch.rows.names is not self._last_names:
             self._last_names = batch.rows.names
             if len(self._fields) < _KEPT_FIELDS:
-                self._fields.update(dict.fromkeys(batch.rows.names))
+                self._fields.update(dict.fromkeys(name for name in batch.rows.names if name != TIME))
         self.rows += len(batch.rows)
         self.used += len(batch.rows) + len(batch.rejections) - len(rejections)
         self.skipped += len(batch.skipped)
@@ -62,6 +63,7 @@ class Survey:
         flag, name = {
             Reason.NO_TARGET: ("--target", settings.target),
             Reason.BAD_WEIGHT: ("--weight", settings.weight),
+            Reason.BAD_TIME: ("--time", settings.time),
             Reason.NO_KEY: ("--model-per", settings.model_per),
         }.get(reason, ("", None))
         if name is not None and name not in self._fields:
@@ -86,12 +88,12 @@ class Survey:
         return [
             f"No row has had the field {name!r} that {flag} names{self._suggestion(name)}."
             for name, flag in named.items()
-            if name not in self._fields
+            if name not in self._fields and name not in time_parts(settings.time)
         ]
 
     def unused_fields(self, messages: Sequence[Message]) -> str | None:
         """A sentence on the candidates that no model has made a term of, and the log has not named."""
-        used = {field.name for message in messages for field in message.fields}
+        used = {field.input for message in messages for field in message.fields}
         known = used | notices_of(self._settings).left_out
         unused = [name for name in self._fields if name not in known and is_candidate(name, self._settings)]
         if not unused:

@@ -14,7 +14,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.backfill import backfill
 from stream_lr.features.codes import take_code
-from stream_lr.features.faults import refusal
+from stream_lr.features.faults import refusal, untimed
 from stream_lr.features.known import Known
 from stream_lr.features.plan import FIRST_USED_SLOT, Plan
 from stream_lr.features.products import Factors, Layout, in_order, is_product
@@ -24,14 +24,13 @@ from stream_lr.kernels import encoding as k
 from stream_lr.kernels.extremes import KEPT
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.cells import LARGEST
-from stream_lr.rows.columns import Rows
+from stream_lr.rows.columns import Rows, numeric_cells, take_rows, with_columns
 from stream_lr.scoring.terms import Factor, Field, Term
 from stream_lr.settings.model import ModelSettings
 
 Extend = Callable[[Floats], Floats]
 _SAVED_COUNTS = {"learned": k.LEARNED, "filled": k.FILLED, "overflowed": k.OVERFLOWED}
 
-MAX_CODES = 8  # Of a field. Each costs learning the window again.
 VOID = 1 / LARGEST  # The least weight.
 _NO_FAULTS = np.empty((0, 3), np.int64)
 _NO_EXTREMES = np.array([[math.nan] * KEPT + [0] * KEPT])
@@ -164,6 +163,9 @@ class Encoder:
             name = plan.fields[slot]
             used = known.used.get(name) if slot else known.target
             refused, role = index[places[kinds == kind]], int(plan.slots[slot, k.KIND])
+            if role == k.TIME:
+                found.append(untimed(rows, refused, self._schema.settings.time or ""))
+                continue
             found.append(refusal(rows, refused, name, role, cause, (used and used.unit) or "", self._limit))
         return found
 
@@ -176,7 +178,7 @@ class Encoder:
             if place := plan.slots.item(slot, k.CODE_AT):
                 plan.slots[slot, k.CODE_AT] = 0
                 found = take_code(self._extremes[slot], place - 1)
-                if found and plan.slots[slot, k.LAST] - plan.slots[slot, k.FIRST] < MAX_CODES:
+                if found and schema.takes_code(plan.fields[slot]):
                     codes[plan.fields[slot]] = found
         if plan.alarm in slots:
             slots.remove(plan.alarm)
@@ -204,7 +206,8 @@ class Encoder:
     @property
     def settled(self) -> list[str]:
         """The fields that `revise` may make factors of."""
-        return [name for name, used in self._schema.known.used.items() if used.firsts is None]
+        used = self._schema.known.used
+        return [name for name, it in used.items() if it.firsts is None and it.function != "trend"]
 
     @property
     def needed(self) -> set[str]:
@@ -244,11 +247,15 @@ class Encoder:
         self.names = [term.name for term in self.terms]
         layout = Layout(self._schema.known)
         self._raw_map: Floats | None = None
-        self._is_raw = not layout.products
+        self._is_raw, self.trend = not (layout.products or layout.links or layout.trend), layout.trend
         self.has_origins = layout.has_origins
 
-    def peek(self, rows: Rows, index: Ints) -> Floats:
-        """The terms of these rows, for a prediction. It needs no target and changes nothing."""
+    def peek(self, rows: Rows, index: Ints, reach: tuple[float, float] | None = None) -> Floats:
+        """The terms of these rows, for a prediction, with the trend within reach. It changes nothing."""
+        if reach and self.trend:
+            days = rows.numbers[index, rows.position[self.trend.field]].clip(*reach)
+            rows = with_columns(take_rows(rows, index), {self.trend.field: numeric_cells(days)})
+            index = np.arange(len(index))
         x, unused = np.zeros((len(index), len(self.columns))), np.empty(len(index))
         self._tally[k.WRITTEN] = 0
         self._run(self.plan_for(rows), rows, index, 0, k.PEEK, _NO_FAULTS, x, unused, unused)
@@ -273,6 +280,9 @@ class Encoder:
     ) -> int:
         hashes = rows.hashes(plan.labelled)
         return k.encode_rows(rows.numbers, hashes, index, start, mode, self.tables(plan, faults), *out)
+
+    def unlinked(self, inner: Floats) -> Floats:
+        return Layout(self._schema.known).unlinked(inner)
 
     def to_raw(self) -> Floats | None:
         """The map from [intercept, inner coefficients] to raw ones; None when they are the same."""

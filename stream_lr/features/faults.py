@@ -1,5 +1,6 @@
 """Words for the cell that got a row rejected."""
 
+import math
 from functools import partial
 
 from stream_lr.arrays import Ints
@@ -8,6 +9,7 @@ from stream_lr.rows.amounts import miswritten
 from stream_lr.rows.batch import Reason, Refusal
 from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Rows
+from stream_lr.rows.times import why_no_time
 
 
 def refusal(rows: Rows, index: Ints, name: str, kind: int, cause: int, unit: str, limit: float) -> Refusal:
@@ -24,6 +26,15 @@ def refusal(rows: Rows, index: Ints, name: str, kind: int, cause: int, unit: str
     elif cause == k.WORD and kind == k.TARGET:
         reason = Reason.BAD_TARGET
     return Refusal(index, reason, partial(_detail, rows, name, role, cause, unit))
+
+
+def untimed(rows: Rows, index: Ints, name: str) -> Refusal:
+    def detail(row: int) -> str:
+        column = rows.position.get(name)
+        is_missing = column is None or math.isnan(rows.numbers[row, column])
+        return why_no_time(name, "" if is_missing else rows.label(row, rows.position[name]))
+
+    return Refusal(index, Reason.BAD_TIME, detail)
 
 
 def _detail(rows: Rows, name: str, role: str, cause: int, unit: str, row: int) -> str:

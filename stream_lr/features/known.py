@@ -8,9 +8,10 @@ from stream_lr.features.classifier import Candidate
 from stream_lr.rows.amounts import is_hex, read_in_unit
 from stream_lr.rows.cells import MISSING, TEXT, read_number
 from stream_lr.scoring.terms import Term
+from stream_lr.settings.derived import Function, Part
 
 
-class Used(Struct):
+class Used(Struct, omit_defaults=True):
     """A field that has been admitted."""
 
     kind: Literal["number", "ordinal", "category"]
@@ -26,6 +27,7 @@ class Used(Struct):
     was_absent: bool = False
     guessed: bool = False  # It was taken for a number by its first cell, which later ones may overturn.
     watched: list[tuple[float, float]] | None = None  # Its values and targets, while they leave doubt.
+    function: Part | Function | None = None
 
     @property
     def origin(self) -> float:

@@ -13,6 +13,7 @@ from stream_lr.features.products import Layout
 from stream_lr.features.schema import Schema
 from stream_lr.kernels import encoding as k
 from stream_lr.rows.columns import BLANK, LABELS, UNITS, Rows
+from stream_lr.rows.times import CYCLES, TIME, stand_in
 from stream_lr.settings.roles import is_named
 
 _KINDS = {"number": k.NUMBER, "ordinal": k.ORDINAL, "category": k.CATEGORY}
@@ -90,15 +91,19 @@ class Plan:
         for name, used in known.used.items():
             slot = self._add_used(name, _KINDS[used.kind], used)
             if used.kind != "number":
-                slot[k.FIRST] = len(self._levels)
+                slot[k.FIRST], ranks = len(self._levels), {level: n for n, level in enumerate(used.levels)}
+                unseen = [level for level in CYCLES.get(used.function or "", ()) if level not in ranks]
+                stand_ins = {it: stand_in(used.function, it, tuple(ranks)) for it in unseen if ranks}
                 self._levels += sorted(
-                    (hash(level), rank, place.get(("level", name, level), -1), False)
-                    for rank, level in enumerate(used.levels)
+                    (hash(label), ranks[level], place.get(("level", name, level), -1), label != level)
+                    for label, level in ({level: level for level in ranks} | stand_ins).items()
                 )
                 slot[k.LAST] = len(self._levels)
             slot[k.TERM] = place.get(("number", name, None), -1)
             slot[k.INDICATOR] = place.get(("missing", name, None), -1)
             slot[k.ALERTS] = self._alerts(used)
+        if settings.time:
+            self._add(TIME, k.TIME)
         # A candidate that is absent, and was so in the last row, has nothing to tell.
         present = {name for name, candidate in known.candidates.items() if candidate.current}
         for name in sorted((rows.position.keys() | present) - known.used.keys()):
@@ -147,7 +152,7 @@ class Plan:
         alerts = k.ON_MISSING * (schema.room > 0 and not used.has_indicator) | k.ON_STRAY * (not used.strayed)
         alerts |= k.IS_FLAG * used.is_flag
         if used.kind != "number":
-            return alerts | k.ON_VALUE * (schema.room > 0 and len(used.levels) < schema.settings.max_levels)
+            return alerts | k.ON_VALUE * (schema.room > 0 and len(used.levels) < schema.max_levels(used))
         if used.is_flag:
             return alerts | k.ON_UNTRUE | k.ON_ABSENT * (not used.was_absent) | _CHECKS
         if used.firsts is not None or used.watched:
@@ -169,6 +174,7 @@ class Plan:
                 low = -math.inf if factor.low is None else factor.low
                 high = math.inf if factor.high is None else factor.high
                 yield from [(column, slot_of[factor.field], *step, low, high)] * factor.power
+        yield from ((before, level, k.ADD, 0, 0, 0) for before, level in reversed(layout.links))
 
 
 def _watch(slot: Any, candidate: Candidate) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import combinations_with_replacement, groupby, product
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from stream_lr.arrays import Floats
 from stream_lr.features.known import Known, Used
 from stream_lr.kernels.encoding import ROUNDING
+from stream_lr.rows.times import CYCLES, stand_in
 from stream_lr.scoring.terms import Factor, Term
 
 Factors = tuple[Factor, ...]
@@ -39,7 +41,7 @@ def in_order(factors: Sequence[Factor]) -> Factors:
 
 
 def _has_origin(factor: Factor, used: Mapping[str, Used]) -> bool:
-    return factor.is_plain and used[factor.field].kind == "number"
+    return factor.is_plain and used[factor.field].kind == "number" and used[factor.field].function != "trend"
 
 
 def divisors(factors: Factors, used: Mapping[str, Used]) -> Iterator[tuple[Factors, float]]:
@@ -56,8 +58,19 @@ def can_centre(factors: Factors, used: Mapping[str, Used], present: Container[Fa
     return all(each in present or each in ((), factors) for each, _ in divisors(factors, used))
 
 
+class Trend(NamedTuple):
+    field: str
+    column: int
+    origin: float
+
+
 class Layout:
-    """The columns of a model's terms."""
+    """The columns of a model's terms.
+
+    A calendar's level is learned as a difference from the one that stood in for it, whose column is 1 in its
+    rows too. So a new month starts where the last one ended. A trend's column has days since 1970, and the
+    published trend days since its origin.
+    """
 
     def __init__(self, known: Known) -> None:
         self._used, self._terms, raw = known.used, known.terms, set(known.raw)
@@ -69,10 +82,29 @@ class Layout:
             else:
                 name = term.factors[0].field if term.field is None else term.field
                 self.own[term.kind, name, term.level] = column
+        self.links: list[tuple[int, int]] = []  # The columns of a stand-in and its level, oldest level first.
+        self.trend: Trend | None = None
+        for name, used in known.used.items():
+            if used.function == "trend":
+                self.trend = Trend(name, self.own.get(("number", name, None), -1), used.origin)
+            elif used.function in CYCLES:
+                for at, level in enumerate(used.levels[1:], 1):
+                    before = stand_in(used.function, level, tuple(used.levels[:at]))
+                    if ("level", name, before) in self.own:
+                        self.links.append((self.own["level", name, before], self.own["level", name, level]))
+
+    def link(self, x: Floats) -> None:
+        for before, level in reversed(self.links):
+            x[:, before] += x[:, level]
+
+    def unlink(self, x: Floats) -> None:
+        for before, level in self.links:
+            x[:, before] -= x[:, level]
 
     def origin(self, factor: Factor, *, centred: bool) -> float:
-        is_moved = centred and _has_origin(factor, self._used)
-        return self._used[factor.field].origin if is_moved else factor.minus or 0.0
+        used = self._used[factor.field]
+        is_moved = used.function == "trend" or (centred and _has_origin(factor, self._used))
+        return used.origin if is_moved else factor.minus or 0.0
 
     def members(self, factor: Factor) -> list[float]:
         """The factor's value for a missing cell, and for each of its field's levels."""
@@ -86,7 +118,7 @@ class Layout:
                 found[name] = x[:, self.own["number", name, None]]
                 continue
             ranks = found[name] = np.zeros(len(x))
-            for rank, level in enumerate(used.levels):
+            for rank, level in enumerate(used.levels):  # A level comes after those that it is linked to.
                 if (column := self.own.get(("level", name, level))) is not None:
                     ranks[x[:, column] != 0] = rank
             if used.has_indicator:
@@ -121,15 +153,24 @@ class Layout:
         kinds = {centred for _, fs, centred in self.products if any(_has_origin(f, self._used) for f in fs)}
         return kinds == {True}
 
+    def unlinked(self, inner: Floats) -> Floats:
+        """[intercept, coefficients] for levels that stand alone, and a trend that starts at its origin."""
+        fit = inner.copy()
+        for before, level in self.links:
+            fit[1 + level] += fit[1 + before]
+        if self.trend and self.trend.column >= 0:
+            fit[0] += self.trend.origin * fit[1 + self.trend.column]
+        return fit
+
     def raw_map(self) -> Floats | None:
         """The matrix that takes [intercept, inner coefficients] to raw ones; None if they are the same."""
         centred = [(at, fs) for at, fs, is_centred in self.products if is_centred]
-        if not any(_has_origin(factor, self._used) for _, factors in centred for factor in factors):
+        if not (self.links or self.trend or any(_has_origin(f, self._used) for _, fs in centred for f in fs)):
             return None
         position: dict[Factors, int] = {(): -1} | {
             factors_of(t): at for at, t in enumerate(self._terms) if t.kind != "missing"
         }
-        matrix = np.eye(1 + len(self._terms))
+        matrix = self.unlinked(np.eye(1 + len(self._terms)))
         for column, factors in centred:
             for divisor, weight in divisors(factors, self._used):
                 matrix[1 + position[divisor], 1 + column] = weight

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from itertools import islice
 
+from msgspec.structs import replace
+
 from stream_lr.features import identifiers, numbers
 from stream_lr.features.classifier import SETTLING_VALUES, Candidate, Verdict
 from stream_lr.features.known import Known, Used
@@ -15,12 +17,15 @@ from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex
 from stream_lr.rows.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.missing import named_codes
+from stream_lr.rows.times import DAY
 from stream_lr.scoring.terms import Factor, Field
+from stream_lr.settings.derived import PARTS
 from stream_lr.settings.model import ModelSettings
-from stream_lr.settings.roles import is_named
+from stream_lr.settings.roles import is_category, is_named
 
 _SUSPECT_AFTER = 32  # Unrepeated values after which the log says that a field is not being used.
 _CROWDED_TERMS = 128
+MAX_CODES = 8  # Of a field. Each costs learning the window again.
 _SWAP_EVERY, _SWAPS = 256, 16  # Rows, and fields. Each new field is slow, so a flood of names gets few.
 _YES = re.compile(r"yes|y|x|on|t|checked|[✓✔]", re.IGNORECASE)
 
@@ -32,7 +37,14 @@ class Schema(Register):
         self.turned_away = 0  # The last row's fields that there was no room to keep in mind.
 
     def is_declared(self, name: str) -> bool:
-        return name in self.ordinals or name in self.settings.categorical
+        return name in self.ordinals or is_category(name, self.settings)
+
+    def max_levels(self, used: Used) -> float:
+        return math.inf if used.function else self.settings.max_levels
+
+    def takes_code(self, name: str) -> bool:
+        used = self.known.used.get(name, self.known.target)
+        return len(used.codes) < MAX_CODES and used.function != "trend"
 
     def fields(self) -> list[Field]:
         has_origins = self.settings.degree > 1 or Layout(self.known).has_origins
@@ -41,6 +53,10 @@ class Schema(Register):
     def _describe(self, name: str, used: Used, has_origins: bool) -> Field:
         fill = None if used.kind == "category" else used.fill
         origin = fill if used.kind == "number" and has_origins else None
+        if used.function in PARTS:
+            part = Field(name, used.kind, levels=tuple(used.levels), source=self.settings.time)
+            part = replace(part, function=used.function, timezone=self.settings.timezone)
+            return part if fill is None else replace(part, fill=0.0, since=round(fill * DAY, 6))
         named = () if used.kind == "ordinal" else named_codes(self.settings.missing, name)
         missing = tuple(dict.fromkeys([*named, *used.codes]))
         return Field(
@@ -129,9 +145,8 @@ class Schema(Register):
         return identifiers.is_identifier(name, first) and not is_named(name, self.settings)
 
     def _settled_numbers(self) -> list[str]:
-        return [
-            name for name, used in self.known.used.items() if used.kind == "number" and used.firsts is None
-        ]
+        numbers = (it for it in self.known.used.items() if it[1].kind == "number" and not it[1].function)
+        return [name for name, used in numbers if used.firsts is None]
 
     def _update_levels(self, name: str, used: Used, label: str) -> None:
         if label in used.levels:
@@ -140,12 +155,12 @@ class Schema(Register):
             self.add_indicator(name, used)
             if label:
                 self.note(used, f"Field {name!r} holds {label[:40]!r}; levels not in --ordinal are missing.")
-        elif len(label) <= MAX_TEXT and len(used.levels) < self.settings.max_levels:
+        elif len(label) <= MAX_TEXT and len(used.levels) < self.max_levels(used):
             # The first level is the reference, and has no term.
             if not used.levels or self.add(level_term(name, label, self.settings.degree)):
                 self._check_level(name, used, label)
                 used.levels.append(label)
-            if len(used.levels) == self.settings.max_levels:
+            if len(used.levels) == self.max_levels(used):
                 self.warn_of_cap(f"Field {name!r} has reached --max-levels {self.settings.max_levels}")
 
     def _consider(self, name: str, label: str, number: float, learned: int) -> None:
@@ -216,6 +231,8 @@ class Schema(Register):
         else:
             used = Used("category")
         self.known.used[name] = used
+        if derived := self.settings.derived.get(name):
+            used.function = derived.function
         self.last.admitted[name] = past
         if past.reported:
             self.warn(f"Field {name!r} is used after all, as a {used.kind}, and so are its earlier cells.")

@@ -37,7 +37,7 @@ Page = list[tuple[bytes, bytes]]  # Each a key's digest and its packed version.
 
 class Updates:
     def __init__(self, settings: ModelSettings, parts: Mapping[str, bytes] = MappingProxyType({})) -> None:
-        self._settings, self._named = settings, frozenset(named_fields(settings))
+        self._settings, self._named = settings, frozenset(named_fields(settings)) - {settings.time}
         self._pages: dict[int, Page] = {}
         self._latest: dict[bytes, tuple[int, bytes]] = {}  # Each key's page and version.
         self._live: Counter[int] = Counter()  # For each page, the keys whose latest version it holds.
@@ -69,7 +69,7 @@ class Updates:
             if start < row:
                 yield np.arange(start, row)
             start, fields = row, fields_of(key)
-            if not (any(field.name in changed for field in fields) if fields else changed):
+            if not (any(field.input in changed for field in fields) if fields else changed):
                 skip(key)
                 start = row + 1
         yield np.arange(start, len(rows))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
+from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.rows.batch import Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
@@ -107,7 +109,8 @@ class Learner:
     def predict(self, rows: Rows, index: Ints) -> Floats:
         reading = self.regression.read(self._horizon or 1)
         served = reading.fits[reading.served]
-        return np.asarray(served[0] + self.encoder.peek(rows, index) @ served[1:])
+        x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
+        return np.asarray(served[0] + x @ served[1:])
 
     def message(self, *, fresh: bool, horizon: float = 1) -> Message:
         """With `fresh`, the exact fit reaches the newest row; otherwise the last scheduled solve."""

@@ -9,6 +9,7 @@ from operator import attrgetter
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.features.derived import prepared
 from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.fleet import Fleet
@@ -19,7 +20,7 @@ from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
-from stream_lr.rows.missing import without_codes
+from stream_lr.rows.times import with_times
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
@@ -102,7 +103,8 @@ class Models:
             self._maybe_due[key] = self.unsaved[key] = None
 
     def _learn(self, batch: Batch) -> Outcome:
-        rows = without_codes(batch.rows, self.settings.missing)
+        timed = with_times(batch.rows, self.settings)
+        rows = prepared(timed, self.settings)
         groups, unrouted = self._route(rows)
         runs, refused = self._fleet.learn(
             rows, {self.learners[key]: index for key, index in groups.items() if len(index)}
@@ -120,12 +122,12 @@ class Models:
         self.skipped += len(batch.skipped)
         outcome = Outcome(rejections, runs)
         if self.on_learn:
-            self.on_learn(batch.rows, outcome)
+            self.on_learn(timed, outcome)
         return outcome
 
     def predict(self, rows: Rows) -> Floats:
         """The served predictions; 0 where there is no model yet."""
-        rows, predictions = without_codes(rows, self.settings.missing), np.zeros(len(rows))
+        rows, predictions = prepared(rows, self.settings), np.zeros(len(rows))
         for key, index in split_by_key(rows, self.settings.model_per)[0].items():
             if key in self.learners:
                 predictions[index] = self.learners[key].predict(rows, index)

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.models import Models, Outcome
 from stream_lr.pipeline.pace import Pace
 from stream_lr.rows.batch import Batch, Reason
+from stream_lr.rows.times import DAY, EARLIEST, TIME, with_times
 from stream_lr.scoring.message import Message
 
 
@@ -27,17 +30,27 @@ class Pipeline:
         """`horizon` is for messages, unless the settings give one in rows."""
         self.models = models
         self.survey = survey or Survey(models.settings)
-        self._horizon = horizon
+        seconds = models.settings.horizon_seconds if models.settings.time else None
+        self._horizon, self._is_timed = Pace(seconds) if seconds else horizon, bool(seconds)
         self._surveying = True
 
     def learn(self, batch: Batch, times: Ints | None = None) -> Outcome:
         """The stages, in order. `times` has each origin's timestamp, if the rows came in records."""
         outcome = self.models.learn(batch)
-        if times is not None and isinstance(self._horizon, Pace):
+        if isinstance(self._horizon, Pace) and self._is_timed:
+            self._horizon.count(self.models, batch.rows, outcome.learned, self._milliseconds(batch))
+        elif isinstance(self._horizon, Pace) and times is not None:
             self._horizon.count(self.models, batch.rows, outcome.learned, times[batch.origins])
         if self._surveying or outcome.rejections:
             self.survey.add(batch, outcome.rejections)
         return outcome
+
+    def _milliseconds(self, batch: Batch) -> Ints:
+        """By --time, and above 0."""
+        settings = self.models.settings
+        timed = with_times(batch.rows, settings)
+        seconds = np.nan_to_num(timed.numbers[:, timed.position[TIME]]) - (EARLIEST - 2 * DAY)
+        return np.round(1000 * seconds).astype(np.int64)
 
     def absent_fields(self) -> list[str]:
         """Once there is a model, and only once: a sentence for each named field that no row has had."""

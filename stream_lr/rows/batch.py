@@ -28,6 +28,7 @@ class Reason(StrEnum):
     NO_TARGET = "no_target"
     BAD_TARGET = "bad_target"
     BAD_WEIGHT = "bad_weight"
+    BAD_TIME = "bad_time"
     NUMBER_FORMAT = "number_format"
     VALUE_TOO_LARGE = "value_too_large"
     NO_KEY = "no_key"

@@ -48,6 +48,7 @@ class Rows:
         self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
         self._spell = spell
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
+        self.times: dict[tuple[int, str], Floats] = {}  # Those that have been read as times, in a zone.
         self._hashed: set[tuple[int, int]] = set()
         self._hashes = np.empty((AMOUNTS + 1, *numbers.shape[::-1]), np.int64)
 
@@ -199,6 +200,20 @@ def _columns_of(rows: Rows) -> list[tuple[str, Cells]]:
     ]
 
 
+def with_columns(rows: Rows, columns: Mapping[str, Cells]) -> Rows:
+    """The rows with these columns too, in place of any with their names."""
+    if not columns:
+        return rows
+    names, position = _layout(tuple(dict.fromkeys((*rows.names, *columns))))
+    numbers, added = np.empty((len(rows), len(names))), {position[name]: it for name, it in columns.items()}
+    numbers[:, : len(rows.names)] = rows.numbers
+    for at, cells in added.items():
+        numbers[:, at] = cells.numbers
+    wider = Rows(names, numbers, lambda at: added[at].spell() if at in added else rows.labels(at))
+    wider.notes = rows.notes
+    return wider
+
+
 def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
     """The flat columns in one that may hold dicts or lists, named as `flatten` names them."""
     name, array = clean(str(key)), _as_array(column)
@@ -223,7 +238,8 @@ def _as_array(column: Any) -> Any:
         if not to_list or isinstance(getattr(column, "dtype", None), np.dtype):
             return array
         rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()
-        if array.ndim == 1 and array.dtype.kind not in "OV" and not rounded:  # Polars drops names in structs.
+        # Polars drops the names in structs, and it and Arrow the zones of times.
+        if array.ndim == 1 and array.dtype.kind not in "OVM" and not rounded:
             return array
         column = to_list()
     return np.fromiter(column, object, len(column))

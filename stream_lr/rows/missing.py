@@ -31,12 +31,12 @@ def holds_code(rows: Rows, column: int, numbers: Floats, codes: Collection[float
     return found
 
 
-def without_codes(rows: Rows, missing: tuple[str, ...]) -> Rows:
+def without_codes(rows: Rows, missing: tuple[str, ...], spared: str) -> Rows:
     if not missing:
         return rows
     numbers = rows.numbers.copy()
     for column, name in enumerate(rows.names):
-        if codes := named_codes(missing, name):
+        if name != spared and (codes := named_codes(missing, name)):
             numbers[holds_code(rows, column, numbers[:, column], codes), column] = MISSING
     cleared = Rows(rows.names, numbers, rows.labels)
     cleared.notes = rows.notes

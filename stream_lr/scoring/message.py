@@ -117,7 +117,8 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     timestamp: float | None = None  # Seconds since the epoch.
 
     def with_least_format(self) -> Self:
-        self.format = 1 if all(factor.is_plain for term in self.terms for factor in term.factors) else 2
+        is_plain = all(factor.is_plain for term in self.terms for factor in term.factors)
+        self.format = 1 if is_plain and all(field.source is None for field in self.fields) else 2
         return self
 
     def to_json(self) -> bytes:

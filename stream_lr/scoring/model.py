@@ -12,8 +12,9 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.amounts import read_in_unit
 from stream_lr.rows.cells import flatten, read_label, read_number
-from stream_lr.rows.columns import Rows, rows_from_flat, rows_of
+from stream_lr.rows.columns import Cells, Rows, rows_from_flat, rows_of, with_columns
 from stream_lr.rows.missing import holds_code
+from stream_lr.rows.times import CYCLES, calendar_cell, calendar_cells, read_time, read_times, stand_in
 from stream_lr.scoring.message import FORMAT, Message
 from stream_lr.scoring.spelling import Expected
 from stream_lr.scoring.terms import Factor, Field
@@ -75,10 +76,13 @@ class Model:
         """
         cells = flatten(row)
         self.expected.check(cells)
-        total = self._intercept
+        total, seconds = self._intercept, 0.0
         values: dict[str, Any] = {}
         for field in self.message.fields:
-            cell, effects = cells.get(field.name), self._effects[field.name]
+            cell, effects = cells.get(field.input), self._effects[field.name]
+            if field.timezone:
+                seconds = seconds or read_time(cell, field.timezone)
+                cell = calendar_cell(seconds, field.function or "", field.timezone)
             value = _rank(field, read_label(cell)) if field.kind == "ordinal" else read_number(cell)
             if field.unit and math.isinf(value):
                 value = read_in_unit(read_label(cell), field.unit, value)
@@ -88,6 +92,8 @@ class Model:
                 values[field.name] = _level(field, None if math.isnan(value) else read_label(cell))
                 total += effects.get(values[field.name], 0.0)
                 continue
+            if field.function and math.isfinite(value):
+                value = field.of(value)
             if not math.isfinite(value):
                 value = field.fill or 0.0
                 total += effects.get(None, 0.0)
@@ -118,14 +124,16 @@ class Model:
 
     def _own_cells(self, row: Mapping[Any, object]) -> dict[str, object]:
         self.expected.check(cells := flatten(row))
-        return {name: cells.get(name) for name in self._effects}
+        return {field.input: cells.get(field.input) for field in self.message.fields}
 
     def score(self, rows: Rows) -> Floats:
         """The predictions, whatever fields the rows have."""
         total = np.full(len(rows), self._intercept)
         values: dict[str, Any] = {}
+        rows = with_columns(rows, {it.name: _calendar(it, rows) for it in self.message.fields if it.timezone})
         for field in self.message.fields:
-            column, effects = rows.position.get(field.name), self._effects[field.name]
+            column = rows.position.get(field.name if field.timezone else field.input)
+            effects = self._effects[field.name]
             numbers = np.full(len(rows), math.nan) if column is None else field_numbers(field, rows, column)
             if field.kind != "number":
                 codes, texts = (np.zeros(len(rows), int), [""]) if column is None else rows.labels(column)
@@ -136,6 +144,8 @@ class Model:
                     values[field.name] = _Levels(levels, codes)
                     continue
                 numbers = np.array([_rank(field, text) for text in texts])[codes]
+            if field.function:
+                numbers = field.of(np.where(np.isinf(numbers), math.nan, numbers))
             missing = ~np.isfinite(numbers)
             total += effects.get(None, 0.0) * missing
             values[field.name] = np.where(missing, field.fill or 0.0, numbers)
@@ -153,10 +163,17 @@ class _Levels(NamedTuple):
         return np.array([level in wanted for level in self.levels], np.float64)[self.codes]
 
 
+def _calendar(field: Field, rows: Rows) -> Cells:
+    zone = field.timezone or ""
+    return calendar_cells(read_times(rows, field.input, zone), field.function or "", zone)
+
+
 def _level(field: Field, label: str | None) -> str | None:
     """The level that a label scores as; None if it is missing."""
     if label in field.levels or (label is None and not field.flag):
         return label
+    if field.function in CYCLES and label and field.levels:
+        return stand_in(field.function, label, field.levels)
     return field.levels[0] if field.levels else None
 
 

@@ -30,6 +30,6 @@ class Seen:
         """Tell readers which of the names they could take for misspellings."""
         names = tuple(self.names)
         for message in messages:
-            pairs = lookalikes(names, tuple(field.name for field in message.fields))
+            pairs = lookalikes(names, tuple(field.input for field in message.fields))
             message.lookalikes = sorted({name for name, _ in pairs}) or None
         return messages

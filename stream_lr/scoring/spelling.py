@@ -10,8 +10,9 @@ from itertools import count
 import numpy as np
 
 from stream_lr.errors import StreamLRError
-from stream_lr.rows.cells import read_number
+from stream_lr.rows.cells import read_label, read_number
 from stream_lr.rows.columns import Rows
+from stream_lr.rows.times import read_time, read_times, why_no_time
 from stream_lr.scoring.terms import Field, Term
 
 _SHORTEST = 4  # Shorter names differ by one letter on purpose.
@@ -21,7 +22,7 @@ _SHOWN = 10
 
 
 class FieldError(StreamLRError, ValueError):
-    """A row has a misspelling of one of the model's fields, or none of them."""
+    """A row has a misspelling of one of the model's fields, none of them, or no usable time."""
 
     def __init__(self, message: str, lacking: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -34,9 +35,11 @@ class Expected:
     def __init__(
         self, fields: Sequence[Field], terms: Sequence[Term], known: Collection[str], filled_per_row: float
     ) -> None:
-        self._all = self._needed = tuple(field.name for field in fields)
+        self._all = self._needed = tuple(dict.fromkeys(field.input for field in fields))
+        self._time = next((field for field in fields if field.timezone), None)
         self._known = known
-        optional = {term.field for term in terms if term.kind == "missing"}
+        gaps = {term.field for term in terms if term.kind == "missing"}
+        optional = {field.input for field in fields if field.name in gaps}
         if 2 * filled_per_row > len(fields):  # As with counts of words, where new names are the rule.
             self._needed = tuple(name for name in self._all if name not in optional)
         elif len(hot := {it.name for it in fields if it.name in optional and it.fill == 1}) > 1:
@@ -50,6 +53,8 @@ class Expected:
                 raise _misspelt(stray, field)
         if self._needs_any and cells.keys().isdisjoint(self._all):
             raise self._foreign(cells)
+        if (time := self._time) and math.isnan(read_time(cell := cells.get(time.input), time.timezone or "")):
+            raise _untimed(time.input, read_label(cell))
 
     def insist(self, rows: Rows) -> None:
         if faults := self.faults(rows):
@@ -57,12 +62,12 @@ class Expected:
 
     def faults(self, rows: Rows) -> dict[int, FieldError]:
         """What `check` would raise, by row."""
-        found: dict[int, FieldError] = {}
+        found = untimed(rows, self._time.input, self._time.timezone or "") if self._time else {}
         if self._needs_any:
             foreign = np.flatnonzero(rows.lack(self._all)).tolist()
             if foreign:
                 others = [name for name in rows.names if not rows.lack([name])[foreign[0]]]
-                found = dict.fromkeys(foreign, self._foreign(others))
+                found |= dict.fromkeys(foreign, self._foreign(others))
         for stray, field in reversed(self._suspects(rows.names)):
             wrong = ~np.isnan(rows.numbers[:, rows.position[stray]])
             if field in rows.position:
@@ -79,6 +84,16 @@ class Expected:
             f"The row has none of the model's fields ({_listing(self._all)}); it has {_listing(names)}.",
             self._all,
         )
+
+
+def untimed(rows: Rows, field: str, zone: str) -> dict[int, FieldError]:
+    """By row. A time that was taken for missing would be scored as some other hour."""
+    column, bad = rows.position.get(field), np.flatnonzero(np.isnan(read_times(rows, field, zone))).tolist()
+    return {row: _untimed(field, "" if column is None else rows.label(row, column)) for row in bad}
+
+
+def _untimed(field: str, label: str) -> FieldError:
+    return FieldError(f"The row cannot be scored: {why_no_time(field, label)}.", [field])
 
 
 def _misspelt(stray: str, field: str) -> FieldError:

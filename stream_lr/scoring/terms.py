@@ -6,6 +6,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from stream_lr.rows.times import DAY
+from stream_lr.settings.derived import Function, Part
+
 
 class Field(Struct, frozen=True, omit_defaults=True):
     """An input field that the model uses."""
@@ -18,6 +21,25 @@ class Field(Struct, frozen=True, omit_defaults=True):
     unit: str | None = None  # The unit, currency or percent sign that a number's cells may carry.
     missing: tuple[float | str, ...] = ()  # Numbers and labels that stand for no value.
     flag: bool = False  # It has only been true or absent, so absent is no gap.
+    source: str | None = None  # The row's field that this one is worked out from.
+    function: Part | Function | None = None
+    exponent: float | None = None
+    timezone: str | None = None  # Of a part of the time.
+    since: float | None = None  # A trend counts days from this time, in seconds since 1970,
+    low: float | None = None  # and stays within these.
+    high: float | None = None
+
+    @property
+    def input(self) -> str:
+        return self.name if self.source is None else self.source
+
+    def of(self, values: Any) -> Any:
+        """Its function of a number or an array. A trend's takes days since 1970."""
+        if self.function == "trend":
+            return np.minimum(
+                np.maximum(values - (self.since or 0.0) / DAY, self.low or 0.0), self.high or 0.0
+            )
+        return values
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):

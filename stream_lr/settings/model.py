@@ -4,9 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
 from typing import Literal, NamedTuple, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from stream_lr.errors import SettingsError
+from stream_lr.settings.derived import Derived, time_parts
 from stream_lr.settings.option import option
 
 Serve = Literal["auto", "sgd", "minibatch", "exact"]
@@ -53,6 +57,15 @@ class ModelSettings:
     missing: tuple[str, ...] = option(
         (), help="Values that mean no reading, in every field or in one.", metavar="V,FIELD=V", fixed=True
     )
+    time: str | None = option(
+        None,
+        help="The field with each row's time. It gives an hour, a weekday, a month and a trend.",
+        metavar="FIELD",
+        fixed=True,
+    )
+    timezone: str = option(
+        "UTC", help="The zone of that calendar, and of times with no offset.", metavar="ZONE", fixed=True
+    )
     degree: int = option(1, help="Add powers and products of numbers up to this degree.", fixed=True)
     weight: str | None = option(None, help="The field with each row's weight.", metavar="FIELD", fixed=True)
     model_per: str | None = option(
@@ -73,8 +86,9 @@ class ModelSettings:
     serve: Serve = option("auto", help="The fit to publish on top; auto blends those that predict best.")
     horizon: int | str = option(
         "auto",
-        help="How old the coefficients are when they are used: rows or, for run, a time such as 90s, 10m, "
-        "24h or 7d. auto is a publish interval for run, and for learn the longest that its rows can judge.",
+        help="How old the coefficients are when they are used: rows or, for run or with --time, a time such "
+        "as 90s, 10m, 24h or 7d. auto is a publish interval for run, and for learn the longest that its rows "
+        "can judge.",
         metavar="auto|ROWS|DURATION",
     )
     interval: float | None = option(
@@ -110,9 +124,17 @@ class ModelSettings:
     def __post_init__(self) -> None:
         self._check_numbers()
         self._check_roles()
+        self._check_zone()
         for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
             if getattr(self, name) not in choices:
                 raise SettingsError(f"--{name} must be one of {', '.join(choices)}.")
+
+    @cached_property
+    def derived(self) -> dict[str, Derived]:
+        """The fields that a model works out from others."""
+        parts = time_parts(self.time)
+        chosen = (parts.keys() & self.features or parts.keys()) - set(self.ignore)
+        return {name: part for name, part in parts.items() if name in chosen and self.time not in self.ignore}
 
     @property
     def horizon_rows(self) -> int | None:
@@ -127,9 +149,10 @@ class ModelSettings:
         return seconds_in(self.label_timeout) or 0.0
 
     def check_untimed(self, source: str) -> None:
-        if self.horizon_seconds:
+        if self.horizon_seconds and not self.time:
             raise SettingsError(
-                f"--horizon {self.horizon} needs times, and the rows of {source} have none; give it in rows."
+                f"--horizon {self.horizon} needs times, and the rows of {source} have none; "
+                "give it in rows, or name their time with --time."
             )
 
     @property
@@ -177,6 +200,20 @@ class ModelSettings:
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")
 
+    def _check_zone(self) -> None:
+        if self.timezone == "UTC":
+            return
+        if not self.time:
+            raise SettingsError("--timezone needs --time, the field with each row's time.")
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            zones = sorted(available_timezones())
+            known = {name.lower(): zone for zone in zones for name in (zone, zone.rpartition("/")[2])}
+            near = get_close_matches(self.timezone.lower(), known, 1, 0.85)
+            hint = f"did you mean {known[near[0]]}?" if near else "give a name such as Europe/Oslo."
+            raise SettingsError(f"--timezone {self.timezone} is not a known zone; {hint}") from None
+
     def _check_roles(self) -> None:
         for field, levels in self.ordinal:
             if len(set(levels)) != len(levels) or len(levels) < 2:
@@ -186,16 +223,17 @@ class ModelSettings:
             if levels != dict(self.ordinal)[field]:
                 raise SettingsError(f"--ordinal {field} was given twice, with other levels; keep one.")
         ordinals = [ordinal.field for ordinal in self.ordinal]
-        typed = [*self.categorical, *ordinals]
+        typed, timed = [*self.categorical, *ordinals], [self.time, *time_parts(self.time)]
         roles: list[tuple[str, Sequence[str | None]]] = [
             ("--target", [self.target]),
             ("--weight", [self.weight]),
             ("--model-per", [self.model_per]),
             ("--join-on", [self.join_on] * (self.join_on != self.model_per)),
-            ("--ignore", [field for field in self.ignore if field != self.join_on]),
+            ("--ignore", [field for field in self.ignore if field not in (self.join_on, *timed)]),
+            ("--time", [field for field in timed if field != self.join_on]),
             ("--categorical", self.categorical),
             ("--ordinal", ordinals),
-            ("--features", [field for field in self.features if field not in typed]),
+            ("--features", [field for field in self.features if field not in (*typed, *timed)]),
         ]
         role_of: dict[str | None, str] = {}
         for role, fields in roles:

@@ -75,7 +75,7 @@ def test_the_schema_is_valid_and_has_every_field_of_the_message():
 @pytest.mark.parametrize(
     ("path", "wrong"),
     [
-        (["format"], 2),
+        (["format"], 3),
         (["coefficients", "x"], None),  # What a NaN would be encoded as.
         (["fits", "sgd", "cost"], -1),
         (["drift", "verdict"], "fine"),

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_lr.arrays import Floats
 from stream_lr.cli.reading import absent_fields, label, rejected_rows, warn_all
@@ -88,6 +89,8 @@ class _Account:
         for model in models:
             self._scorer.replace(None, model)
         fields = [field for model in models for field in model.message.fields]
+        self._time = next((field.input for field in fields if field.timezone), None)
+        fields = [replace(field, name=field.input) for field in fields if not field.timezone]
         self._fields = dict.fromkeys(field.name for field in fields)
         # Keyed models may differ; a cell is strange if it is so to all of them.
         self._readings = {
@@ -103,8 +106,9 @@ class _Account:
 
     def reading_settings(self) -> ModelSettings:
         fields, categories = tuple(self._fields), tuple(self._levels)
+        per = self._scorer.model_per
         return ModelSettings(
-            target="", features=fields, categorical=categories, model_per=self._scorer.model_per
+            target="", features=fields, categorical=categories, model_per=per, time=self._time
         )
 
     def score(self, batch: Batch, path: str) -> Floats:
@@ -117,7 +121,8 @@ class _Account:
             if isinstance(fault, FieldError) and self._seen.keys().isdisjoint(fault.lacking):
                 raise StreamLRError(f"Cannot score row {batch.origins[row]} of {label(path)}. {fault}")
             reason = Reason.MALFORMED if isinstance(fault, FieldError) else Reason.NO_KEY
-            refused[row] = (reason, str(fault).replace("The row", "it", 1).removesuffix("."))
+            _, is_untimed, why = str(fault).replace("The row", "it", 1).rpartition("it cannot be scored: ")
+            refused[row] = (Reason.BAD_TIME if is_untimed else reason, why.removesuffix("."))
         for row in np.flatnonzero(~np.isfinite(predictions)).tolist():
             refused.setdefault(row, (Reason.VALUE_TOO_LARGE, "its prediction overflows"))
         predictions[list(refused)] = math.nan

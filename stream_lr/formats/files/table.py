@@ -19,7 +19,7 @@ from stream_lr.rows.batch import Batch, Chunk, Reason, Rejection
 from stream_lr.rows.cells import MAX_FIELDS, MAX_TEXT, TEXT, clean, read_number
 from stream_lr.rows.columns import Cells, Labels, rows_from_cells
 from stream_lr.settings.model import ModelSettings
-from stream_lr.settings.roles import is_candidate, may_hold_numbers
+from stream_lr.settings.roles import is_candidate, may_hold_numbers, named_fields
 
 _EXAMPLES = 5
 _TOTALS = "Left out as totals or other summaries of %s: %s."
@@ -187,7 +187,7 @@ def _named_columns(
                 f"Column {place + 1} of {file} has a name of over {MAX_TEXT} characters; shorten it."
             )
         elif places.setdefault(name, place) != place and (
-            is_candidate(name, settings) or name in (settings.target, settings.weight, settings.model_per)
+            is_candidate(name, settings) or name in named_fields(settings)
         ):
             raise StreamLRError(f"{file} has two columns named {name!r}; rename one of them.")
     return places

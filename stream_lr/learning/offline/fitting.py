@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from stream_lr.features.encoder import Encoder
 from stream_lr.learning.offline.design import Intake
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
+from stream_lr.learning.serving.trend import reach, with_reach
 from stream_lr.learning.window.solution import r_squared
 from stream_lr.rows.batch import Batch, Rejection
 from stream_lr.scoring.message import FORMAT, Message, Scores
@@ -31,6 +33,7 @@ class BatchFit:
     _settings: ModelSettings
     _encoder: Encoder
     _inner: Floats
+    _reach: tuple[float, float] | None
 
     def score(self, batches: Iterable[Batch], survey: Survey | None = None) -> tuple[Floats, Floats]:
         """Set `message.test` from these rows, which count equally; return their predictions and targets."""
@@ -39,8 +42,9 @@ class BatchFit:
             unweighted = replace(unweighted, weight=None, ignore=(*unweighted.ignore, unweighted.weight))
         # A copy of the encoder rejects rows as in training; the terms that it admits are not the model's.
         intake = Intake(Encoder.restore(unweighted, self._encoder.state()), unweighted, survey)
+        peek = partial(self._encoder.peek, reach=self._reach)
         pairs = [
-            (self._inner[0] + self._encoder.peek(batch.rows, segment.index) @ self._inner[1:], segment.y)
+            (self._inner[0] + peek(batch.rows, segment.index) @ self._inner[1:], segment.y)
             for batch, segment in intake.segments(batches)
         ]
         if not pairs:
@@ -71,7 +75,8 @@ def fit_batch(
     encoder = Encoder(settings)
     intake = Intake(encoder, settings, survey)
     design = intake.design(batches)
-    to_raw = encoder.to_raw()
+    to_raw, times_in = encoder.to_raw(), design.x.T.__getitem__
+    fields, ends = with_reach(encoder, times_in), reach(encoder, times_in)
     # Powers about an origin hide an intercept: their values where every field is 0.
     hidden = np.zeros(len(encoder.terms)) if intercept or to_raw is None else to_raw[0, 1:]
     design.x[...] -= hidden
@@ -94,7 +99,7 @@ def fit_batch(
         coefficients=solved.fit.coefficients,
         fits={served: solved.fit},
         drift=None,
-        fields=encoder.fields,
+        fields=fields,
         terms=encoder.terms,
         about_origin=about_origin(encoder, inner),
         cost=solved.fit.cost,
@@ -113,4 +118,5 @@ def fit_batch(
         settings,
         encoder,
         inner,
+        ends,
     )

@@ -59,7 +59,7 @@ def about_origin(encoder: Encoder, inner: Floats) -> Linear | None:
     if not encoder.has_origins:
         return None
     origins = {field.name: field.origin or 0.0 for field in encoder.fields}
-    intercept, *values = inner.tolist()
+    intercept, *values = encoder.unlinked(inner).tolist()
     for term, value in zip(encoder.terms, values, strict=True):
         if term.factors and not is_product(term):
             intercept += value * origins[term.factors[0].field]

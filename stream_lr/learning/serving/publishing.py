@@ -1,6 +1,7 @@
 """Reads a learner as a message. Nothing here changes what it learns."""
 
 from collections.abc import Sequence
+from functools import partial
 from operator import sub
 
 import numpy as np
@@ -13,6 +14,7 @@ from stream_lr.learning.gradient.fits import OnlineFits
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.serving.describing import about_origin, describe
 from stream_lr.learning.serving.reading import Reading
+from stream_lr.learning.serving.trend import learned_times, with_reach
 from stream_lr.scoring.message import FORMAT, Change, CostRise, Drift, Fit, Message, References, Verdict
 from stream_lr.settings.model import ModelSettings
 
@@ -64,7 +66,7 @@ class Publisher:
             coefficients=dict(zip(names, raw[served][1:], strict=True)),
             fits=fits,
             drift=self._drift(encoder, regression, reading),
-            fields=encoder.fields,
+            fields=with_reach(encoder, partial(learned_times, regression)),
             terms=list(encoder.terms),
             about_origin=about_origin(encoder, inner[served]),
             references=References(cost[MEAN], cost[LAST], cost[costs.PUBLISHED]),
