@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from stream_lr.errors import SettingsError
+from stream_lr.settings.kafka import check_topic_name
+from stream_lr.settings.model import seconds_in
 from stream_lr.settings.option import option
 
 _REPORT = "Write a self-contained page with plots and the coefficients."
@@ -126,6 +128,14 @@ class ProduceSettings:
         False, help="In place of FILE, send made-up sales of flats whose `price` drifts now and then."
     )
     samples: int | None = option(None, help="With --demo, stop after this many rows; by default never.")
+    label_topic: str | None = option(
+        None, help="With --demo, send each `price` later, to this topic, with its `sale_id`.", metavar="TOPIC"
+    )
+    label_delay: str | None = option(
+        None,
+        help="About how much later: 5s. Without --label-topic, labels go to --topic.",
+        metavar="DURATION",
+    )
     rate: float | None = option(
         None, help="Rows a second: 500 for the endless --demo, else no limit.", metavar="ROWS"
     )
@@ -138,6 +148,16 @@ class ProduceSettings:
         _at_least("--partitions", self.partitions, 1)
         if self.rate is not None and not 0 < self.rate < math.inf:
             raise SettingsError(f"--rate must be above 0, not {self.rate:g}.")
+        if self.label_topic is not None:
+            check_topic_name("--label-topic", self.label_topic)
+        if self.label_delay is not None and seconds_in(self.label_delay) is None:
+            raise SettingsError(f"--label-delay must be a time such as 5s or 2m, not {self.label_delay}.")
+
+    @property
+    def label_seconds(self) -> float | None:
+        """None if the demo's rows go whole."""
+        late = self.demo and (self.label_topic or self.label_delay)
+        return seconds_in(self.label_delay or "5s") if late else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,7 +45,7 @@ def test_the_settings_page_is_current():
 @pytest.mark.parametrize(
     ("call", "complaint"),
     [
-        ("run --topic a --topic b --name n", "--topic was given as 'a' and as 'b'"),
+        ("run --topic t --name a --name b", "--name was given as 'a' and as 'b'"),
         ("learn in.csv --json --no-json", "--no-json was given with its opposite"),
         ("learn in.csv --ordinal s=a,b --ordinal s=b,a", "--ordinal s was given twice"),
         ("produce --demo --topic t --topic t --format avro", "--format must be arrow or json, not 'avro'"),

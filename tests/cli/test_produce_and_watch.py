@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from stream_lr.formats.decoder import Decoder
+from stream_lr.formats.export import plain_rows
 from stream_lr.learning.models import Models
 from stream_lr.settings.model import ModelSettings
 from tests.support.broker import create_topic, unique_name
@@ -107,6 +108,35 @@ def test_arrow_records_hold_one_key_each_in_order(cli, servers, read_topic, writ
         for record in read_topic(topic)
     }
     assert sent == {b"north": shops["y"][::2].tolist(), b"south": shops["y"][1::2].tolist()}
+
+
+@pytest.mark.parametrize("form", ["json", "arrow"])
+def test_the_demos_late_labels_complete_its_rows(cli, servers, read_topic, form):
+    def send(*flags):
+        topic = unique_name()
+        out = cli(
+            "produce", "--demo", "--samples", 2100, "--key", "district", *servers, "--topic", topic, *flags
+        ).out
+        records = read_topic(topic)
+        return out, [
+            (records[at], row)
+            for batch in Decoder().decode([each.value() for each in records])
+            for at, row in zip(batch.origins, plain_rows(batch.rows), strict=True)
+        ]
+
+    label_topic = unique_name()
+    out, sent = send("--format", form, "--label-topic", label_topic, "--label-delay", "0.4s")
+    assert out.endswith(f"Sent 2,100 labels to {label_topic}; join them on sale_id.\n")
+    labels = {json.loads(record.value())["sale_id"]: record for record in read_topic(label_topic)}
+    assert list(labels) != [row["sale_id"] for _, row in sent]
+    for record, row in sent:
+        label = labels.pop(row.pop("sale_id"))
+        assert ("price" in row, label.key()) == (False, record.key())
+        assert label.timestamp()[1] >= record.timestamp()[1] + 199
+        row["price"] = json.loads(label.value())["price"]
+    assert sorted(tuple(row.values()) for _, row in sent) == sorted(
+        tuple(row.values()) for _, row in send()[1]
+    )
 
 
 def test_the_endless_demo_keeps_under_its_rate_and_stops_cleanly(servers, new_topic, read_topic):

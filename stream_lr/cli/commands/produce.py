@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Ints
+from stream_lr.cli.late import ID, LateLabels
 from stream_lr.cli.reading import label, rejected_rows, warn_all
 from stream_lr.cli.sales import TARGET, Sales
 from stream_lr.cli.signals import run_until_terminated
@@ -21,7 +22,7 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Tally
 from stream_lr.formats.codecs import CODECS
 from stream_lr.formats.files.reader import FileReader
-from stream_lr.kafka.client.sending import send_all
+from stream_lr.kafka.client.sending import Records, send_all
 from stream_lr.rows.batch import Batch, batch_from_columns
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.commands import FileSettings, ProduceSettings
@@ -37,7 +38,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Record(NamedTuple):
-    rows: int
+    rows: Ints  # Of its batch.
     key: bytes | None
     value: bytes
 
@@ -49,6 +50,10 @@ def produce(
         raise SettingsError("Give either a FILE to send, or --demo for a made-up stream.")
     if settings.samples and not settings.demo:
         raise SettingsError("--samples applies only to --demo; a file is sent whole.")
+    if not settings.demo and (
+        settings.label_topic or settings.label_delay
+    ):  # As in a file shared with `run`.
+        log.warning("--label-topic and --label-delay apply only to --demo; the file goes whole to --topic.")
     endless = settings.demo and not settings.samples
     feed = _Feed(settings, settings.rate or (_DEMO_RATE if endless else None))
     share: Callable[[], float | None]
@@ -66,16 +71,33 @@ def produce(
         log.info("Sending made-up sales to %s until stopped; their target is %s.", settings.topic, TARGET)
     with progress_bar(f"Sending to {settings.topic}") as advance:
         records = feed.records(batches, lambda: advance(feed.rows, share()))
-        sent = run_until_terminated(
-            send_all(connection, settings.topic, records, partitions=settings.partitions)
-        )
+        sent, *labels = run_until_terminated(_send(connection, settings, records, feed))
     warn_all(rejected_rows(feed.rejected, path or ""))
     if feed.keyless:
         log.warning("Sent %s without a key, as %r was empty there.", count(feed.keyless, "row"), settings.key)
     packed = "" if sent == feed.rows else f" in {count(sent, 'record')}"
     console().print(f"Sent {count(feed.rows, 'row')}{packed} to {settings.topic}.")
+    if labels:
+        where = settings.label_topic or settings.topic
+        console().print(f"Sent {count(labels[0], 'label')} to {where}; join them on {ID}.")
     if feed.stop.is_set() and not endless:
         raise KeyboardInterrupt
+
+
+async def _send(
+    connection: ConnectionSettings, settings: ProduceSettings, rows: Records, feed: "_Feed"
+) -> list[int]:
+    """The numbers of records sent: those with rows, and any late labels."""
+    streams = [(settings.topic, rows)]
+    if feed.late:
+        streams.append((settings.label_topic or settings.topic, feed.late.records(feed.stop)))
+    sending = [
+        asyncio.create_task(send_all(connection, *stream, partitions=settings.partitions))
+        for stream in streams
+    ]
+    if late := feed.late:
+        sending[0].add_done_callback(lambda _: late.end())
+    return await asyncio.gather(*sending)
 
 
 class _Feed:
@@ -86,6 +108,7 @@ class _Feed:
         self.keyless = 0
         self.rejected = Tally()
         self.stop = asyncio.Event()
+        self.late = None if settings.label_seconds is None else LateLabels(settings.label_seconds)
         self._settings = settings
         self._rate = rate
         formats = sorted(name for name, codec in CODECS.items() if codec.writes)
@@ -96,7 +119,8 @@ class _Feed:
     def demo_batches(self) -> Iterator[Batch]:
         rows = self._settings.samples
         era = (rows + 1) // 2 if rows else max(_LEAST_ERA_ROWS, round(_ERA_SECONDS * (self._rate or 0)))
-        return (batch_from_columns(columns) for columns in Sales(era).chunks(0, rows))
+        chunks = Sales(era).chunks(0, rows)
+        return map(batch_from_columns, map(self.late.withhold, chunks) if self.late else chunks)
 
     def first_batch(self, batches: Iterator[Batch], path: str) -> Batch:
         for batch in batches:
@@ -127,7 +151,9 @@ class _Feed:
                 if self.stop.is_set():
                     return
                 yield record.key, record.value
-                self.rows += record.rows
+                self.rows += len(record.rows)
+                if self.late:
+                    self.late.schedule(record.key, record.rows)
             show_progress()
 
     async def _pace(self, began: float, rate: float) -> float:
@@ -149,12 +175,15 @@ class _Feed:
         encode, groups = self._codec.load().encode, self._by_key(batch)
         if self._codec.packs:
             most = min(_RECORD_ROWS, max(1, round(self._rate / 10))) if self._rate else _RECORD_ROWS
-            return (_Record(n, key, value) for key, at in groups for n, value in encode(batch.rows, at, most))
-        keys = np.full(len(batch.rows), None)
+            for key, index in groups:
+                first = 0
+                for rows, value in encode(batch.rows, index, most):
+                    yield _Record(index[first : (first := first + rows)], key, value)
+            return
+        keys, every = np.full(len(batch.rows), None), np.arange(len(batch.rows))
         for key, index in groups:
             keys[index] = key
-        values = encode(batch.rows, np.arange(len(keys)), 1)
-        return (_Record(1, key, value) for key, (_, value) in zip(keys, values, strict=True))
+        yield from map(_Record, every[:, None], keys, (value for _, value in encode(batch.rows, every, 1)))
 
     def _by_key(self, batch: Batch) -> list[tuple[bytes | None, Ints]]:
         if not self._settings.key:
