@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.ridge import solve_due
 from stream_lr.kernels.clock import nanoseconds
 from stream_lr.kernels.declare import kernel
@@ -143,7 +144,7 @@ def _solve(memory: Memory, blocks: Blocks, watch: Watch, tally: Ints) -> None:
         table, kinds, inverse, identified, intercept = solve_factor(factor, rows - 1)
         coefficients = np.empty(len(kinds))
         for term in range(len(kinds)):
-            coefficients[term] = memory.columns[term + 1].exact
+            coefficients[term] = memory.terms[t.EXACT, term]
         intercept = fit_to_serve(
             factor, rows, memory.rules[0].l2, table, kinds, inverse, intercept, coefficients
         )

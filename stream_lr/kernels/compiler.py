@@ -104,6 +104,7 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
         state, context = self.state, self.state.targetctx
         context.mangler, state.typingctx = _symbol, shortcuts.remembering(state.typingctx)
+        context.get_preferred_array_alignment = lambda _: 64  # A vector then lies in one cache line.
         if state.flags.no_cpython_wrapper:
             state.library = _InlineLibrary(context.codegen(), function.__qualname__)
             context.get_executable = lambda *_: object()

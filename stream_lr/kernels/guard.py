@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import Record, Records
-from stream_lr.kernels.scaler import ROUNDING, is_missing
+from stream_lr.kernels.layout import Record
+from stream_lr.kernels.scaler import ROUNDING, or_mean
+from stream_lr.kernels.vectors import WIDTH, Mask, Vector, any_of, at_least, load, size_of, store
 
 ACCEPTED, DOUBTED, WILD = range(3)  # A doubted row is set aside, but is not yet counted as an outlier.
 
@@ -26,8 +28,8 @@ def noise_variance(progress: Record, target: Record) -> float:
 
 
 @kernel(inline=True)
-def _within(deviation: float, variance: float, reach: float, surge: float) -> bool:
-    return deviation <= reach * surge or deviation * deviation <= DEVIATIONS**2 * variance * surge * surge
+def _is_beyond(deviation: Vector, variance: Vector, reach: Vector, surge: float) -> Mask:
+    return (deviation > reach * surge) & (deviation * deviation > DEVIATIONS**2 * surge * surge * variance)
 
 
 @kernel(inline=True)
@@ -37,28 +39,26 @@ def _stretched(deviation: float, variance: float, reach: float) -> float:
 
 
 @kernel(inline=True)
-def judge(progress: Record, columns: Records, target: Record, row: Floats, error: float) -> int:
+def judge(progress: Record, terms: Floats, target: Record, row: Floats, error: float) -> int:
     """Judge a row by its terms and by the best fit's error on it, and move the limits."""
     if progress.samples >= FIRST_ROWS:
         noise = noise_variance(progress, target)
-        expected = _within(error, noise, progress.error_reach, progress.surge)
+        expected = not (math.isnan(error) or _is_beyond(error, noise, progress.error_reach, progress.surge))
         explained, ruling = expected or target.variance == 0, ACCEPTED
-        for j in range(row.size):
-            column = columns[j]
-            if column.binary > 0 or is_missing(column, row):
+        for j in range(row.size if _may_stray(terms, row, progress.surge) else 0):
+            if terms[t.BINARY, j] or terms[t.MISSING, j]:
                 continue
-            deviation = abs(row[j] - column.mean)
-            if column.variance > 0:
-                if not _within(deviation, column.variance, column.reach, progress.surge):
-                    column.reach = _stretched(deviation, column.variance, column.reach)
-                    ruling = WILD
+            deviation, variance = abs(row[j] - terms[t.MEAN, j]), terms[t.VARIANCE, j]
+            if variance > 0:
+                if _is_beyond(deviation, variance, terms[t.REACH, j], progress.surge):
+                    terms[t.REACH, j], ruling = _stretched(deviation, variance, terms[t.REACH, j]), WILD
             elif deviation > ROUNDING * abs(row[j]):
                 explained = True
                 if expected:
-                    ruling = max(ruling, _judge_a_constant(progress, column, deviation))
+                    ruling = max(ruling, _judge_a_constant(progress, terms[t.LAST_MOVE], j, deviation))
         if ruling == ACCEPTED and not explained:
             progress.error_reach = _stretched(error, noise, progress.error_reach)
-            explained = _blames_a_level(columns, row, progress.accepted)
+            explained = _blames_a_level(terms, row, progress.accepted)
         if ruling == WILD or not (explained and math.isfinite(error)):
             progress.surge *= SURGE_UP
             return WILD
@@ -71,39 +71,52 @@ def judge(progress: Record, columns: Records, target: Record, row: Floats, error
 
 
 @kernel(inline=True)
-def _judge_a_constant(progress: Record, column: Record, deviation: float) -> int:
+def _may_stray(terms: Floats, row: Floats, surge: float) -> bool:
+    """Whether any number is beyond its limit, or has left its constant value. Few rows need a closer look."""
+    strays = False
+    for first in range(0, row.size, WIDTH):
+        deviation = size_of(or_mean(terms, row, first) - load(terms, t.MEAN, first))
+        variance = load(terms, t.VARIANCE, first)
+        is_far = _is_beyond(deviation, variance, load(terms, t.REACH, first), surge)
+        has_moved = ~(variance > 0) & (deviation > 0)
+        strays |= any_of((is_far | has_moved) & (load(terms, t.BINARY, first) < 1))
+    return strays
+
+
+@kernel(inline=True)
+def _judge_a_constant(progress: Record, last_moves: Floats, term: int, deviation: float) -> int:
     """A constant has no scale. If the target does not move with it, its next move says how far is usual."""
-    if deviation > NEAR * column.last_move:
-        column.last_move = deviation
+    if deviation > NEAR * last_moves[term]:
+        last_moves[term] = deviation
         return DOUBTED
-    if column.last_move > NEAR * deviation:
+    if last_moves[term] > NEAR * deviation:
         progress.outliers += 1
-    column.last_move = deviation
+    last_moves[term] = deviation
     return ACCEPTED
 
 
 @kernel(inline=True)
-def _blames_a_level(columns: Records, row: Floats, accepted: float) -> bool:
+def _blames_a_level(terms: Floats, row: Floats, accepted: float) -> bool:
     """Whether most rows of one of this row's levels have looked wild: then the level has a large effect."""
     blamed = False
     for j in range(row.size):
-        column = columns[j]
-        if column.binary and row[j] != 0:
-            column.misses += 1
-            blamed |= column.misses >= 2 and column.misses > column.mean * accepted / 2
+        if terms[t.BINARY, j] and row[j] != 0:
+            misses = terms[t.MISSES, j] = terms[t.MISSES, j] + 1
+            blamed |= misses >= 2 and misses > terms[t.MEAN, j] * accepted / 2
     return blamed
 
 
 @kernel(inline=True)
-def note_accepted(column: Record, value: float) -> None:
-    column.reach = max(column.reach, HEADROOM * abs(value - column.mean))
+def note_accepted(terms: Floats, row: Floats, first: int) -> None:
+    deviation = size_of(or_mean(terms, row, first) - load(terms, t.MEAN, first))
+    store(terms, t.REACH, first, at_least(HEADROOM * deviation, load(terms, t.REACH, first)))
 
 
 @kernel(inline=True)
-def tighten(progress: Record, columns: Records) -> None:
+def tighten(progress: Record, terms: Floats) -> None:
     progress.error_reach *= REACH_DECAY
-    for j in range(columns.size):
-        columns[j].reach *= REACH_DECAY
+    for j in range(terms.shape[1]):
+        terms[t.REACH, j] *= REACH_DECAY
 
 
 @kernel(allocates=True)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats
+from stream_lr.kernels.terms import FIELDS
 
 Record = Any  # One element of an array below; numba reads its fields as attributes.
 Records = NDArray[Any]
@@ -23,23 +24,7 @@ def record(*names: str) -> np.dtype[Any]:
     return np.dtype([(name, np.float64) for name in names])
 
 
-# A term, or the target.
-COLUMN = record(
-    "binary",
-    "indicator",  # The index of its missing indicator, or -1.
-    "fill",  # Its value in a row where it is missing.
-    "weight",  # Of the rows behind the statistics.
-    "mean",
-    "variance",  # 0 while the column is constant.
-    "low",
-    "high",
-    "origin",  # Weights apply to (value − origin), which keeps their digits at a large offset.
-    "reach",  # A deviation this large has been seen to be real.
-    "last_move",  # How far it last strayed while it was a constant.
-    "misses",  # Rows with this level that were set aside.
-    "settled_variance",  # The variance when fast lanes last shrank their weight.
-    "exact",  # Its coefficient in the served exact fit.
-)
+COLUMN = record(*FIELDS)  # The target; and a term, as Python sees and saves it.
 
 FIT = record(
     "loss",  # Recent squared error, bounded.
@@ -76,7 +61,8 @@ class Memory(NamedTuple):
 
     rules: Records
     progress: Records
-    columns: Records  # The target, then the terms.
+    target: Records
+    terms: Floats  # See terms.py.
     fits: Records
     lanes: Floats
     weights: Floats
@@ -85,4 +71,3 @@ class Memory(NamedTuple):
     bank: Floats  # A column for each candidate fit; see candidates/candidate.py.
     published: Floats  # The intercept and coefficients that readers have; NaN until there are any.
     predictions: Floats  # Of the row in hand, by each candidate; and a row of scratch.
-    scratch: Floats  # Two numbers for each term.

@@ -6,12 +6,13 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.table import COLUMNS
 from stream_lr.kernels.costs import PREDICTORS
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient import lanes
 from stream_lr.kernels.gradient.blending import blend
-from stream_lr.kernels.layout import AUTO, EXACT, MINIBATCH, SGD, Memory, Record, Records
+from stream_lr.kernels.layout import AUTO, EXACT, MINIBATCH, SGD, Memory, Records
 from stream_lr.kernels.serving.blend import SHARES, Blend, mix, write_bank
 from stream_lr.kernels.serving.readers import Readers, between, chosen_fit
 from stream_lr.kernels.vectors import WIDTH, load
@@ -48,19 +49,18 @@ def take_exact(
     rank: int,
 ) -> None:
     """Store a new exact fit, and move each origin to its term's mean."""
-    rules, progress, columns, weights = memory.rules[0], memory.progress[0], memory.columns, memory.weights
+    rules, progress, terms, weights = memory.rules[0], memory.progress[0], memory.terms, memory.weights
     for j in range(len(coefficients)):
-        column = columns[j + 1]
-        if not column.binary and column.weight:
-            is_complete = column.indicator < 0 or means[int(column.indicator)] == 0
+        if not terms[t.BINARY, j] and terms[t.WEIGHT, j]:
+            is_complete = terms[t.INDICATOR, j] < 0 or means[int(terms[t.INDICATOR, j])] == 0
             if not rules.fixed_rate:
                 if is_complete and rows >= ROWS_TO_TRUST_A_SPREAD:
-                    _forget_stale_spread(column, means[j], spreads[j] ** 2, rows / progress.accepted)
+                    _forget_stale_spread(terms[:, j], means[j], spreads[j] ** 2, rows / progress.accepted)
                 for lane in range(lanes.COLUMNS):
-                    weights[0, lane] += weights[j + 1, lane] * (column.mean - column.origin)
-            column.origin = column.mean
-        column.exact = coefficients[j]
-        intercept += column.exact * column.origin
+                    weights[0, lane] += weights[j + 1, lane] * (terms[t.MEAN, j] - terms[t.ORIGIN, j])
+            terms[t.ORIGIN, j] = terms[t.MEAN, j]
+        terms[t.EXACT, j] = coefficients[j]
+        intercept += coefficients[j] * terms[t.ORIGIN, j]
     progress.exact_intercept, progress.solved = intercept, 1.0
     progress.trusted = rows > ROWS_PER_COEFFICIENT * rank
     if progress.best == EXACT and not progress.trusted:
@@ -68,12 +68,12 @@ def take_exact(
 
 
 @kernel(inline=True)
-def _forget_stale_spread(column: Record, mean: float, variance: float, part_of_rows: float) -> None:
+def _forget_stale_spread(term: Floats, mean: float, variance: float, part_of_rows: float) -> None:
     """Long after a jump, its spread would still hide all of the term's movement from the steps."""
-    if 0 < STALE_VARIANCE * variance < column.variance:
-        column.mean, column.variance, column.settled_variance = mean, variance, variance
-        column.low, column.high = mean - 2 * math.sqrt(variance), mean + 2 * math.sqrt(variance)
-        column.weight *= min(1.0, part_of_rows)
+    if 0 < STALE_VARIANCE * variance < term[t.VARIANCE]:
+        term[t.MEAN], term[t.VARIANCE], term[t.SETTLED_VARIANCE] = mean, variance, variance
+        term[t.LOW], term[t.HIGH] = mean - 2 * math.sqrt(variance), mean + 2 * math.sqrt(variance)
+        term[t.WEIGHT] *= min(1.0, part_of_rows)
 
 
 @kernel()
@@ -107,7 +107,7 @@ def read_out(
     judged = int(progress.best) if served == AUTO else served
     figures.lags = (
         records[judged].loss > LAGGING * records[EXACT].loss
-        and figures.costs[judged] > NEGLIGIBLE * memory.columns[0].variance
+        and figures.costs[judged] > NEGLIGIBLE * memory.target[0].variance
     )
     figures.outliers = progress.outliers
     if progress.history_length:

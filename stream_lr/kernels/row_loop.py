@@ -11,11 +11,11 @@ from stream_lr.kernels.gradient import blending
 from stream_lr.kernels.layout import EXACT, LONG, Memory, Record
 from stream_lr.kernels.long import shocks
 from stream_lr.kernels.long.moments import Memories
-from stream_lr.kernels.scaler import is_missing, observe
+from stream_lr.kernels.scaler import mark_missing, observe_target, observe_terms
 from stream_lr.kernels.serving import blend as b
 from stream_lr.kernels.serving import readers as r
 from stream_lr.kernels.serving import schedule
-from stream_lr.kernels.vectors import load
+from stream_lr.kernels.vectors import WIDTH, load
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -38,11 +38,12 @@ def learn_rows(
     memory: Memory, serving: Serving, x: Floats, y: Floats, weights: Floats, outliers: Flags, served: Floats
 ) -> None:
     """Learn the rows in order. Fills `served` with the predictions, and adds to the flags in `outliers`."""
-    progress, target, columns = memory.progress[0], memory.columns[0], memory.columns[1:]
+    progress, target, terms = memory.progress[0], memory.target[0], memory.terms
     (memories, lookout, blend, readers), predictions = serving, memory.predictions
     for i in range(len(y)):
         row, weight, rows = x[i], weights[i], progress.samples - lookout.status[0].first
         block = int(progress.blocks) % costs.BLOCKS
+        mark_missing(terms, row)
         b.predict(memory.bank, row, predictions, 0)
         predict_each(memory, row)
         fresh = delayed = served[i] = r.served(memory, blend, 0, predictions, 0)
@@ -53,7 +54,7 @@ def learn_rows(
                 costs.add(memory.recent, block, costs.DELAYED, delayed - y[i], weight)
 
         error, surge = abs(predictions[0, int(progress.best)] - y[i]), progress.surge
-        ruling = guard.WILD if outliers[i] else guard.judge(progress, columns, target, row, error)
+        ruling = guard.WILD if outliers[i] else guard.judge(progress, terms, target, row, error)
         outliers[i] = ruling != guard.ACCEPTED
         progress.outliers += ruling == guard.WILD
         long_error = predictions[0, LONG] - y[i]
@@ -77,7 +78,7 @@ def learn_rows(
             schedule.pass_time(memory, blend, readers, rows + 1, lookout.status[0].noise)
         if costs.block_is_full(progress):
             r.clear_costs(readers, costs.close_block(progress, memory.recent, memory.history))
-            guard.tighten(progress, columns)
+            guard.tighten(progress, terms)
 
 
 @kernel(inline=True)
@@ -85,17 +86,15 @@ def _add_costs(memory: Memory, block: int, row: Floats, served: float, y: float,
     counted = load(costs.COUNTED, int(memory.progress[0].solved), 0)
     costs.add_each(memory.recent[block], costs.SQUARES, load(memory.predictions, 0, 0) - y, weight, counted)
     costs.add(memory.recent, block, costs.SERVED, served - y, weight)
-    as_published = memory.published[0]
-    if not math.isnan(as_published):
-        for j in range(row.size):
-            as_published += memory.published[j + 1] * row[j]
+    if not math.isnan(memory.published[0]):
+        as_published = b.predict_one(memory.published, row)
         costs.add(memory.recent, block, costs.PUBLISHED, as_published - y, weight)
 
 
 @kernel(inline=True)
 def _score_fits(memory: Memory, served: float, y: float, weight: float) -> None:
     """Update the noise, the bounded losses and the choice of the best of the three named fits."""
-    progress, target, fits = memory.progress[0], memory.columns[0], memory.fits
+    progress, target, fits = memory.progress[0], memory.target[0], memory.fits
     predictions = memory.predictions[0]
     progress.block_cost += costs.weighted_square(served - y, weight)
     progress.block_weight += weight
@@ -130,9 +129,7 @@ def _update_noise(progress: Record, target: Record, error: float, part: float) -
 def _observe(memory: Memory, row: Floats, y: float, weight: float) -> None:
     progress = memory.progress[0]
     progress.accepted += 1
-    observe(memory.columns[0], y, weight)
-    for j in range(row.size):
-        column = memory.columns[j + 1]
-        if not is_missing(column, row):
-            observe(column, row[j], weight)
-            guard.note_accepted(column, row[j])
+    observe_target(memory.target[0], y, weight)
+    for first in range(0, row.size, WIDTH):
+        observe_terms(memory.terms, row, first, weight)
+        guard.note_accepted(memory.terms, row, first)

@@ -73,7 +73,7 @@ class Regression:
 
     def widen(self, extend: Callable[[Floats], Floats], columns: Sequence[Column], first_row: Floats) -> None:
         """Admit new terms; `extend` gives earlier rows in the new terms."""
-        old, long, window = len(self.online.memory.columns) - 1, self.long, self.window
+        old, long, window = self.online.terms, self.long, self.window
         window.widen(extend)
         added = window.values_from(old) if self.samples else first_row[None, old:]
         refills = self.online.widen(columns, window.recent(ROWS_TO_SEED_A_TERM).x, first_row)
@@ -173,7 +173,7 @@ class Regression:
     def restore(self, state: State) -> None:
         self._tally[a.SAMPLES], self._tally[a.SOLVED_AT] = state["samples"], state["solved_at"]
         self.online.restore(state["online"])
-        terms = len(self.online.memory.columns) - 1
+        terms = self.online.terms
         self.drift.restore(state["drift"], terms)
         self.window.restore(state["window"])
         self.long.widen(np.zeros(terms), ())

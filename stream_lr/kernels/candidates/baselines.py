@@ -8,7 +8,7 @@ from stream_lr.kernels.layout import Memory
 
 @kernel(inline=True)
 def learn(memory: Memory, column: int, row: Floats, y: float, weight: float) -> None:
-    memory.bank[0, column], memory.bank[0, column + 1] = memory.columns[0].mean, y
+    memory.bank[0, column], memory.bank[0, column + 1] = memory.target[0].mean, y
 
 
 CANDIDATE = Candidate(("mean", "last"), learn)

@@ -3,6 +3,7 @@
 import math
 
 from stream_lr.arrays import Floats
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.candidate import Candidate
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.gradient import blending, lanes, textbook
@@ -29,7 +30,7 @@ def learn(memory: Memory, column: int, row: Floats, y: float, weight: float) -> 
         if full_batch:
             lanes.apply_batch(memory.weights, full_batch)
         if not lanes.is_finite(memory.weights):
-            blending.start(memory.weights, memory.lanes, memory.columns[0].mean)
+            blending.start(memory.weights, memory.lanes, memory.target[0].mean)
             for fit in range(2):
                 memory.fits[fit].rollbacks += 1
         accepted = int(progress.accepted)
@@ -42,14 +43,13 @@ def learn(memory: Memory, column: int, row: Floats, y: float, weight: float) -> 
 
 @kernel(inline=True)
 def predict(memory: Memory, column: int, row: Floats) -> None:
-    rules, columns, predictions = memory.rules[0], memory.columns[1:], memory.predictions
+    rules, predictions = memory.rules[0], memory.predictions
     if rules.fixed_rate:
-        scaled = memory.scratch[0]
-        textbook.scale_row(columns, row, rules.scaling, scaled)
+        textbook.scale_row(memory.terms, row, rules.scaling)
         for fit in range(2):
-            predictions[0, column + fit] = textbook.predict(memory.weights, fit, scaled)
+            predictions[0, column + fit] = textbook.predict(memory.weights, fit, memory.terms)
     else:
-        lanes.predict(memory.weights, columns, row, memory.lanes)
+        lanes.predict(memory.weights, memory.terms, row, memory.lanes)
         for fit in range(2):
             by_lane = load(memory.lanes, lanes.PREDICTION, fit * WIDTH)
             predictions[0, column + fit] = blending.blend(memory.lanes, fit, by_lane)
@@ -57,37 +57,34 @@ def predict(memory: Memory, column: int, row: Floats) -> None:
 
 @kernel(inline=True)
 def write(memory: Memory, column: int, bank: Floats) -> None:
-    rules = memory.rules[0]
+    rules, terms = memory.rules[0], memory.terms
     for j in range(len(bank)):
-        term = memory.columns[j]
         for fit in range(2):
             if rules.fixed_rate:
-                scale = math.sqrt(precision(term, rules.scaling)) if j else 1.0
-                value = memory.weights[j, textbook.CURRENT + fit] * scale
+                value = memory.weights[j, textbook.CURRENT + fit] * _scale(terms, j, rules)
             else:
                 value = blending.blend(memory.lanes, fit, load(memory.weights, j, fit * WIDTH))
             bank[j, column + fit] += value
             if j:
-                bank[0, column + fit] -= value * _anchor(term, rules)
-                if term.indicator >= 0:
-                    bank[1 + int(term.indicator), column + fit] += value * (
-                        _stand_in(term, rules) - term.fill
+                bank[0, column + fit] -= value * _anchor(terms, j - 1, rules)
+                if terms[t.INDICATOR, j - 1] >= 0:
+                    bank[1 + int(terms[t.INDICATOR, j - 1]), column + fit] += value * _refill(
+                        terms, j - 1, rules
                     )
 
 
 @kernel()
 def set_fit(memory: Memory, fit: int, values: Floats) -> None:
     """The reverse of `write`: set a fit's weights from its intercept and coefficients, which are used up."""
-    rules, columns, weights = memory.rules[0], memory.columns, memory.weights
-    for j in range(1, len(columns)):
-        term = columns[j]
-        if term.indicator >= 0:
-            values[1 + int(term.indicator)] -= values[j] * (_stand_in(term, rules) - term.fill)
-    for j in range(1, len(columns)):
-        values[0] += values[j] * _anchor(columns[j], rules)
-    for j in range(len(columns)):
+    rules, terms, weights = memory.rules[0], memory.terms, memory.weights
+    for term in range(len(values) - 1):
+        if terms[t.INDICATOR, term] >= 0:
+            values[1 + int(terms[t.INDICATOR, term])] -= values[term + 1] * _refill(terms, term, rules)
+    for term in range(len(values) - 1):
+        values[0] += values[term + 1] * _anchor(terms, term, rules)
+    for j in range(len(values)):
         if rules.fixed_rate:
-            scale = math.sqrt(precision(columns[j], rules.scaling)) if j else 1.0
+            scale = _scale(terms, j, rules)
             weights[j, textbook.CURRENT + fit] = weights[j, textbook.SAVED + fit] = (
                 values[j] / scale if scale else 0.0
             )
@@ -97,15 +94,22 @@ def set_fit(memory: Memory, fit: int, values: Floats) -> None:
 
 
 @kernel(inline=True)
-def _anchor(term: Record, rules: Record) -> float:
-    """The value at which a term adds nothing to the stored intercept."""
-    return textbook.centre(term, rules.scaling) if rules.fixed_rate else float(term.origin)
+def _scale(terms: Floats, j: int, rules: Record) -> float:
+    """Of a row of the weights at a fixed rate."""
+    return math.sqrt(precision(terms, j - 1, rules.scaling)) if j else 1.0
 
 
 @kernel(inline=True)
-def _stand_in(term: Record, rules: Record) -> float:
-    """The value that these fits take for a missing one, where readers take the fill."""
-    return textbook.centre(term, rules.scaling) if rules.fixed_rate else float(term.mean)
+def _anchor(terms: Floats, term: int, rules: Record) -> float:
+    """The value at which a term adds nothing to the stored intercept."""
+    return textbook.centre(terms, term, rules.scaling) if rules.fixed_rate else float(terms[t.ORIGIN, term])
+
+
+@kernel(inline=True)
+def _refill(terms: Floats, term: int, rules: Record) -> float:
+    """What these fits take for a missing value, less the fill that readers take."""
+    stand_in = textbook.centre(terms, term, rules.scaling) if rules.fixed_rate else terms[t.MEAN, term]
+    return float(stand_in - terms[t.FILL, term])
 
 
 CANDIDATE = Candidate(("sgd", "minibatch"), learn, predict, write)

@@ -15,7 +15,7 @@ PACES = 1 - 0.5 ** (1 / np.array(HALF_LIVES))
 def learn(memory: Memory, column: int, row: Floats, y: float, weight: float) -> None:
     progress = memory.progress[0]
     if progress.accepted > 1:
-        relative_weight = weight * progress.accepted / memory.columns[0].weight
+        relative_weight = weight * progress.accepted / memory.target[0].weight
         for fit in range(len(PACES)):
             error = y - memory.predictions[0, column + fit]
             move = memory.bank[0, column + fit] + min(PACES[fit] * relative_weight, 1.0) * error

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Floats
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.candidate import Candidate
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.lapack import UPPER, dposv
@@ -89,12 +90,12 @@ def _scale(memories: Memories, memory: Memory, work: _Work) -> tuple[float, bool
         False,
     )
     for j in range(len(work.scales)):
-        column, variance, mean = memory.columns[j + 1], moments[j, j] / totals.weight, moments[-1, j]
+        binary, variance, mean = memory.terms[t.BINARY, j], moments[j, j] / totals.weight, moments[-1, j]
         if variance > max((ROUNDING * mean) ** 2, SMALLEST_SPREAD**2):
-            work.scales[j] = LEVEL_VARIANCE if column.binary else variance
+            work.scales[j] = LEVEL_VARIANCE if binary else variance
             spread += variance / work.scales[j]
             beyond = max(ranges[1, j] - mean, mean - ranges[0, j]) ** 2 - FAR_VARIANCES * variance
-            if streaks > 0 and beyond > 0 and not column.binary:
+            if streaks > 0 and beyond > 0 and not binary:
                 work.far[j], has_far = FAR_WEIGHT * streaks * beyond / (1 + totals.rows / FAR_ROWS), True
     return spread, has_far
 

@@ -18,7 +18,7 @@ CANDIDATES = (
 
 NAMES = tuple(name for candidate in CANDIDATES for name in candidate.names)
 COUNT = len(NAMES)
-COLUMNS = -(-COUNT // WIDTH) * WIDTH  # Of the bank, in whole vectors.
+COLUMNS = COUNT + -COUNT % (2 * WIDTH)  # Of the bank, in pairs of vectors.
 
 
 def _in_turn(hook: str) -> Callable[..., None]:

@@ -9,10 +9,23 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Floats
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import MINIBATCH, SGD, Memory, Record, Records
-from stream_lr.kernels.scaler import is_missing, precision
-from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, total
+from stream_lr.kernels.layout import MINIBATCH, SGD, Memory
+from stream_lr.kernels.scaler import or_mean, precisions
+from stream_lr.kernels.vectors import (
+    WIDTH,
+    Vector,
+    any_of,
+    at_least,
+    at_most,
+    lane,
+    load,
+    splat,
+    store,
+    total,
+    where,
+)
 
 # A lane's rate for a term is annealing / (its sum of squares) + steady / (its variance), and for the
 # intercept, annealing / rows + tracking. The first lane is the running mean. The last two follow a
@@ -37,17 +50,17 @@ LANES_SHAPE = (5, 2 * WIDTH)
 NUMBER_PRIOR, LEVEL_PRIOR = 8.0, 0.25
 SPREAD_GROWTH = 1.2
 
-ANNEALED, SCALED = range(2)  # The rows of `memory.scratch`.
+ANNEALED, SCALED = t.FIRST_SCRATCH, t.SECOND_SCRATCH  # The two directions of a step.
 
 
 @kernel(inline=True)
-def predict(weights: Floats, columns: Records, row: Floats, lanes: Floats) -> None:
+def predict(weights: Floats, terms: Floats, row: Floats, lanes: Floats) -> None:
+    for first in range(0, row.size, WIDTH):
+        store(terms, t.FIRST_SCRATCH, first, or_mean(terms, row, first) - load(terms, t.ORIGIN, first))
     by_sgd, by_batch = load(weights, 0, 0), load(weights, 0, WIDTH)
     for j in range(row.size):
-        column = columns[j]
-        offset = (column.mean if is_missing(column, row) else row[j]) - column.origin
-        by_sgd = by_sgd + load(weights, j + 1, 0) * offset
-        by_batch = by_batch + load(weights, j + 1, WIDTH) * offset
+        by_sgd = by_sgd + load(weights, j + 1, 0) * terms[t.FIRST_SCRATCH, j]
+        by_batch = by_batch + load(weights, j + 1, WIDTH) * terms[t.FIRST_SCRATCH, j]
     store(lanes, PREDICTION, 0, by_sgd)
     store(lanes, PREDICTION, WIDTH, by_batch)
 
@@ -55,8 +68,8 @@ def predict(weights: Floats, columns: Records, row: Floats, lanes: Floats) -> No
 @kernel(inline=True)
 def step(memory: Memory, row: Floats, y: float, weight: float) -> None:
     """Take the implicit step η·e / (1 + η‖z‖²), which cannot overshoot, in every lane."""
-    rules, weights, scratch = memory.rules[0], memory.weights, memory.scratch
-    part = weight / memory.columns[0].weight
+    rules, weights, terms = memory.rules[0], memory.weights, memory.terms
+    part = weight / memory.target[0].weight
     relative_weight = part * memory.progress[0].accepted
     usual_weight = weight / relative_weight
     annealed_norm, scaled_norm, annealed_shift, scaled_shift = _aim(
@@ -67,27 +80,34 @@ def step(memory: Memory, row: Floats, y: float, weight: float) -> None:
     reach = tracking + annealing * annealed_norm + steady * scaled_norm
     # The step is on centred terms, so the intercept at the origins makes up the difference.
     intercept_rate = tracking - annealing * annealed_shift - steady * scaled_shift
-    for fit in range(2):
-        # A batch's step is the mean of its rows' steps, so their rates are that much larger.
-        size, into = (1.0, 0) if fit == SGD else (rules.batch_size, GATHERED)
-        damping = size / (1.0 + size * reach)
-        gain = damping * (y - load(memory.lanes, PREDICTION, fit * WIDTH))
-        store(weights, 0, into, load(weights, 0, into) + gain * intercept_rate)
-        annealed_gain, scaled_gain = gain * annealing, gain * steady
-        for j in range(row.size):
-            change = annealed_gain * scratch[ANNEALED, j] + scaled_gain * scratch[SCALED, j]
-            store(weights, j + 1, into, load(weights, j + 1, into) + change)
-        if rules.l2:
-            _penalize(memory, fit, into, damping, relative_weight, usual_weight)
+    # A batch's step is the mean of its rows' steps, so their rates are that much larger.
+    damping, batch_damping = 1.0 / (1.0 + reach), rules.batch_size / (1.0 + rules.batch_size * reach)
+    gain = damping * (y - load(memory.lanes, PREDICTION, 0))
+    batch_gain = batch_damping * (y - load(memory.lanes, PREDICTION, WIDTH))
+    _move(weights, 0, gain, batch_gain, intercept_rate)
+    for j in range(row.size):
+        _move(weights, j + 1, gain, batch_gain, annealing * terms[ANNEALED, j] + steady * terms[SCALED, j])
+    if rules.l2:
+        _penalize(memory, SGD, 0, damping, relative_weight, usual_weight)
+        _penalize(memory, MINIBATCH, GATHERED, batch_damping, relative_weight, usual_weight)
+
+
+@kernel(inline=True)
+def _move(weights: Floats, j: int, gain: Vector, batch_gain: Vector, direction: Vector) -> None:
+    store(weights, j, 0, load(weights, j, 0) + gain * direction)
+    store(weights, j, GATHERED, load(weights, j, GATHERED) + batch_gain * direction)
 
 
 @kernel(inline=True)
 def _term_rates(
-    column: Record, scaling: float, relative_weight: float, usual_weight: float
-) -> tuple[float, float]:
-    prior = usual_weight * (LEVEL_PRIOR if column.binary > 0 else NUMBER_PRIOR * column.variance)
-    annealed = relative_weight * usual_weight / (column.weight * column.variance + prior)
-    return annealed, relative_weight * precision(column, scaling)
+    terms: Floats, first: int, scaling: float, relative_weight: float, usual_weight: float
+) -> tuple[Vector, Vector]:
+    """Of eight terms; 0 for a constant."""
+    variance = load(terms, t.VARIANCE, first)
+    prior = usual_weight * where(load(terms, t.BINARY, first) > 0, LEVEL_PRIOR, NUMBER_PRIOR * variance)
+    annealed = relative_weight * usual_weight / (load(terms, t.WEIGHT, first) * variance + prior)
+    scaled = relative_weight * precisions(terms, first, scaling)
+    return where(variance > 0, annealed, 0), where(variance > 0, scaled, 0)
 
 
 @kernel(inline=True)
@@ -95,42 +115,43 @@ def _aim(
     memory: Memory, row: Floats, relative_weight: float, usual_weight: float
 ) -> tuple[float, float, float, float]:
     """Store the two directions of a step; return their products with the row, and with the means."""
-    annealed_norm = scaled_norm = annealed_shift = scaled_shift = 0.0
-    scaling = int(memory.rules[0].scaling)
-    for j in range(row.size):
-        column = memory.columns[j + 1]
-        centred = annealed = scaled = 0.0
-        moved = column.mean - column.origin
-        if column.variance > 0 and not is_missing(column, row):
-            centred = row[j] - column.mean
-            annealed_rate, scaled_rate = _term_rates(column, scaling, relative_weight, usual_weight)
-            annealed, scaled = centred * annealed_rate, centred * scaled_rate
-            if column.variance > SPREAD_GROWTH * column.settled_variance and not column.binary:
-                _shrink(memory.weights, memory.lanes, j + 1, column, centred)
-        memory.scratch[ANNEALED, j], memory.scratch[SCALED, j] = annealed, scaled
-        annealed_norm += annealed * centred
-        scaled_norm += scaled * centred
-        annealed_shift += annealed * moved
-        scaled_shift += scaled * moved
-    return annealed_norm, scaled_norm, annealed_shift, scaled_shift
+    annealed_norm = scaled_norm = annealed_shift = scaled_shift = splat(0)
+    terms, scaling = memory.terms, memory.rules[0].scaling
+    for first in range(0, row.size, WIDTH):
+        mean = load(terms, t.MEAN, first)
+        centred, moved = or_mean(terms, row, first) - mean, mean - load(terms, t.ORIGIN, first)
+        annealed_rate, scaled_rate = _term_rates(terms, first, scaling, relative_weight, usual_weight)
+        annealed, scaled = centred * annealed_rate, centred * scaled_rate
+        store(terms, ANNEALED, first, annealed)
+        store(terms, SCALED, first, scaled)
+        annealed_norm, scaled_norm = annealed_norm + annealed * centred, scaled_norm + scaled * centred
+        annealed_shift, scaled_shift = annealed_shift + annealed * moved, scaled_shift + scaled * moved
+        has_grown = load(terms, t.VARIANCE, first) > SPREAD_GROWTH * load(terms, t.SETTLED_VARIANCE, first)
+        has_grown = has_grown & (load(terms, t.BINARY, first) + load(terms, t.MISSING, first) < 1)
+        for place in range(WIDTH if any_of(has_grown) else 0):
+            if lane(where(has_grown, 1, 0), place):
+                _shrink(memory.weights, memory.lanes, terms, first + place, lane(centred, place))
+    return total(annealed_norm), total(scaled_norm), total(annealed_shift), total(scaled_shift)
 
 
 @kernel(inline=True)
-def _shrink(weights: Floats, lanes: Floats, term: int, column: Record, centred: float) -> None:
+def _shrink(weights: Floats, lanes: Floats, terms: Floats, term: int, centred: float) -> None:
     """What a fast lane learned over a narrow spread is mostly noise over a wide one."""
-    lost = (1 - math.sqrt(column.settled_variance / column.variance)) * load(RATES, SHRINKS, 0)
-    column.settled_variance = column.variance
+    lost = (1 - math.sqrt(terms[t.SETTLED_VARIANCE, term] / terms[t.VARIANCE, term])) * load(
+        RATES, SHRINKS, 0
+    )
+    terms[t.SETTLED_VARIANCE, term] = terms[t.VARIANCE, term]
     for first in range(0, GATHERED, WIDTH):
-        change = lost * load(weights, term, first)
-        _take_from(weights, term, first, column, change)
+        change = lost * load(weights, term + 1, first)
+        _take_from(weights, terms, term, first, change)
         store(lanes, PREDICTION, first, load(lanes, PREDICTION, first) - change * centred)
 
 
 @kernel(inline=True)
-def _take_from(weights: Floats, term: int, first: int, column: Record, change: Vector) -> None:
+def _take_from(weights: Floats, terms: Floats, term: int, first: int, change: Vector) -> None:
     """Lessen a term's weights, and keep the predictions at its mean."""
-    store(weights, term, first, load(weights, term, first) - change)
-    store(weights, 0, first, load(weights, 0, first) + change * (column.mean - column.origin))
+    store(weights, term + 1, first, load(weights, term + 1, first) - change)
+    store(weights, 0, first, load(weights, 0, first) + change * (terms[t.MEAN, term] - terms[t.ORIGIN, term]))
 
 
 @kernel(inline=True)
@@ -138,14 +159,14 @@ def _penalize(
     memory: Memory, fit: int, into: int, damping: Vector, relative_weight: float, usual_weight: float
 ) -> None:
     """The ridge penalty's part of the step, damped as the rest was."""
-    rules, weights = memory.rules[0], memory.weights
-    for term in range(1, len(weights)):
-        column = memory.columns[term]
-        if column.variance:
-            annealed, scaled = _term_rates(column, rules.scaling, relative_weight, usual_weight)
-            rate = damping * (load(RATES, ANNEALING, 0) * annealed + load(RATES, STEADY, 0) * scaled)
-            decay = at_most(rate * (rules.l2 * column.variance), 1.0)
-            _take_from(weights, term, into, column, decay * load(weights, term, fit * WIDTH))
+    rules, weights, terms = memory.rules[0], memory.weights, memory.terms
+    for first in range(0, len(weights) - 1, WIDTH):
+        annealed, scaled = _term_rates(terms, first, rules.scaling, relative_weight, usual_weight)
+        for term in range(first, min(first + WIDTH, len(weights) - 1)):
+            rate = load(RATES, ANNEALING, 0) * lane(annealed, term - first)
+            rate = damping * (rate + load(RATES, STEADY, 0) * lane(scaled, term - first))
+            decay = at_most(rate * (rules.l2 * terms[t.VARIANCE, term]), 1.0)
+            _take_from(weights, terms, term, into, decay * load(weights, term + 1, fit * WIDTH))
 
 
 @kernel(inline=True)

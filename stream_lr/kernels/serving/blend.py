@@ -9,7 +9,7 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels.candidates.table import COLUMNS, COUNT, write_each
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import LONG, Memory, Records, record
-from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, total
+from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, load_part, splat, store, total
 
 AGE = record(
     "rows",  # How old the coefficients are. Age 1 is the next row.
@@ -57,19 +57,28 @@ class Blend(NamedTuple):
 @kernel(inline=True)
 def predict_eight(bank: Floats, first: int, row: Floats) -> Vector:
     sums = load(bank, 0, first)
-    others = sums - sums
-    for j in range(0, row.size - 1, 2):  # Two sums, so that neither waits for the other.
+    for j in range(row.size):
         sums = sums + load(bank, j + 1, first) * row[j]
-        others = others + load(bank, j + 2, first) * row[j + 1]
-    if row.size % 2:
-        sums = sums + load(bank, row.size, first) * row[-1]
-    return sums + others
+    return sums
+
+
+@kernel(inline=True)
+def predict_one(fit: Floats, row: Floats) -> float:
+    sums = splat(0)
+    for first in range(0, row.size, WIDTH):
+        sums = sums + load_part(fit, first + 1) * load_part(row, first)
+    return float(fit[0] + total(sums))
 
 
 @kernel(inline=True)
 def predict(bank: Floats, row: Floats, predictions: Floats, into: int) -> None:
-    for first in range(0, COLUMNS, WIDTH):
-        store(predictions, into, first, predict_eight(bank, first, row))
+    for first in range(0, COLUMNS, 2 * WIDTH):  # Two sums, so that neither waits for the other.
+        sums, others = load(bank, 0, first), load(bank, 0, first + WIDTH)
+        for j in range(row.size):
+            sums = sums + load(bank, j + 1, first) * row[j]
+            others = others + load(bank, j + 1, first + WIDTH) * row[j]
+        store(predictions, into, first, sums)
+        store(predictions, into, first + WIDTH, others)
 
 
 @kernel(inline=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, choose, load, store
+from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, where
 
 # The rows of a table. A pair is for the low side and the high; a line is a pair of (intercept, slope).
 LINE = 0  # The distance of each bound from the prediction, as it would be published now; NaN at first.
@@ -68,8 +68,8 @@ def follow(
             trail[row % len(trail), 0], trail[row % len(trail), 1] = low, high
         if is_tracked:
             first = load(FIRST, 0, 0)
-            counted = choose(first, 0.0, 1.0 if row and not math.isnan(own) else 0.0, holding)
-            _track(table, choose(first, 0.0, own, aged), counted, y, low, high, float(row))
+            counted = where(first > 0.0, 1.0 if row and not math.isnan(own) else 0.0, holding)
+            _track(table, where(first > 0.0, own, aged), counted, y, low, high, float(row))
 
 
 @kernel(inline=True)
@@ -98,7 +98,7 @@ def _track(
     _stretch(table, predictions, error, counted, low - y, y - high)
     settled = load(table, SETTLED, 0) + counted
     store(table, SEEN, 0, load(table, SEEN, 0) + counted)
-    _step(table, predictions, error, choose(settled, 8.0, counted, 0.0), settled)
+    _step(table, predictions, error, where(settled > 8.0, counted, 0.0), settled)
     _rescale(table, predictions, error, counted, settled)
     _draw(table, row)
 
@@ -111,10 +111,10 @@ def _stretch(
     below = at_most(0.0 - load(table, HELD, 0) - load(table, HELD + 1, 0) * predictions, 0.0) - error
     above = error - at_least(load(table, HELD + 2, 0) + load(table, HELD + 3, 0) * predictions, 0.0)
     # NaN where there was no interval.
-    beyond = choose(
-        load(FIRST, 0, 0), 0.0, max(under, over), at_least(below, above) + 0.0 * load(table, HELD, 0)
+    beyond = where(
+        load(FIRST, 0, 0) > 0.0, max(under, over), at_least(below, above) + 0.0 * load(table, HELD, 0)
     )
-    judged, missed = choose(beyond, -math.inf, counted, 0.0), choose(beyond, 0.0, counted, 0.0)
+    judged, missed = where(beyond > -math.inf, counted, 0.0), where(beyond > 0.0, counted, 0.0)
     store(table, JUDGED, 0, load(table, JUDGED, 0) * (1 - 1 / COVERAGE_ROWS) + judged)
     store(table, MISSED, 0, load(table, MISSED, 0) * (1 - 1 / COVERAGE_ROWS) + missed)
     # An old reader's misses show late, so a quick answer to them would swing.
@@ -135,7 +135,7 @@ def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, se
     for side in range(2):
         quantile, tilt = load(table, QUANTILE + side, 0), load(table, TILT + side, 0)
         distance = (slow + haste * rise) * at_least(quantile + tilt * place, 0.0)
-        miss = counted * choose(error * (2.0 * side - 1.0), distance, 1 - tail, -tail)
+        miss = counted * where(error * (2.0 * side - 1.0) > distance, 1 - tail, -tail)
         pull, excess = miss * (quantile + 1.0) * (1 / 3), excess + miss
         # By Markov's inequality, no quantile lies beyond 1 / tail.
         store(table, QUANTILE + side, 0, at_least(at_most(quantile + step * pull, 1 / tail), 0.0))
@@ -149,18 +149,18 @@ def _rescale(table: Floats, predictions: Vector, error: Vector, counted: Vector,
     slow, fast, spread = load(table, SLOW, 0), load(table, FAST, 0), load(table, SPREAD, 0)
     early, scale = 3.0 / (settled + 2.0), at_least(slow, fast)
     pace = counted * at_least(at_most(load(table, PER_AGE, 0) * (1 / SLOW_AGES), 1 / SLOW_ROWS), early)
-    size = at_most(at_least(error, 0.0 - error), choose(scale, TINY, WILD * scale, LARGEST))
+    size = at_most(at_least(error, 0.0 - error), where(scale > TINY, WILD * scale, LARGEST))
     fast = fast + counted * at_least(early, 1 / FAST_ROWS) * (size - fast)
     slow = slow + pace * (size - slow)
-    limit = choose(settled, 8.0, WILD * (spread + slow), LARGEST)
+    limit = where(settled > 8.0, WILD * (spread + slow), LARGEST)
     move = at_least(at_most(predictions - load(table, CENTRE, 0), limit), 0.0 - limit)
     store(table, CENTRE, 0, load(table, CENTRE, 0) + pace * move)
     # Predictions that hardly move must not make the lines steep.
-    deviation = choose(settled, 1.0, at_least(move, 0.0 - move), 0.0) + 0.25 * slow
+    deviation = where(settled > 1.0, at_least(move, 0.0 - move), 0.0) + 0.25 * slow
     store(table, SPREAD, 0, spread + pace * (deviation - spread))
     parting = at_least(fast - PARTED * slow, slow - PARTED * fast)
-    store(table, SETTLED, 0, choose(parting, 0.0, 2.0, settled))
-    store(table, SLOW, 0, choose(parting, 0.0, fast, slow))
+    store(table, SETTLED, 0, where(parting > 0.0, 2.0, settled))
+    store(table, SLOW, 0, where(parting > 0.0, fast, slow))
     store(table, FAST, 0, fast)
 
 
@@ -173,13 +173,13 @@ def _draw(table: Floats, row: float) -> None:
     steepness, due = scale / (spread + TINY), load(table, DUE, 0)
     # With no noise, a reader's arithmetic may still differ from ours.
     rounding = at_most(ROUNDING * (at_least(centre, 0.0 - centre) + spread), 100.0 * slow)
-    rounding = choose(load(table, SEEN, 0), FIRST_ROWS - 1.0, rounding, math.nan)
+    rounding = where(load(table, SEEN, 0) > FIRST_ROWS - 1.0, rounding, math.nan)
     for side in range(2):
         slope = steepness * load(table, TILT + side, 0)
         store(table, LINE + 2 * side, 0, scale * load(table, QUANTILE + side, 0) - slope * centre + rounding)
         store(table, LINE + 2 * side + 1, 0, slope)
     for k in range(4):
         waiting = load(table, WAITING + k, 0)
-        store(table, HELD + k, 0, choose(due, row, load(table, HELD + k, 0), waiting))
-        store(table, WAITING + k, 0, choose(due, row, waiting, load(table, LINE + k, 0)))
-    store(table, DUE, 0, choose(due, row, due, row + load(table, PERIOD, 0)))
+        store(table, HELD + k, 0, where(due > row, load(table, HELD + k, 0), waiting))
+        store(table, WAITING + k, 0, where(due > row, waiting, load(table, LINE + k, 0)))
+    store(table, DUE, 0, where(due > row, due, row + load(table, PERIOD, 0)))

@@ -7,7 +7,7 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import AUTO, EXACT, LONG, SGD, Memory
-from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, write_bank
+from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, predict_one, write_bank
 from stream_lr.kernels.serving.intervals import Gauge, follow
 from stream_lr.kernels.vectors import WIDTH, load
 
@@ -102,7 +102,4 @@ def predict_delayed(readers: Readers, memory: Memory, blend: Blend, row: Floats)
     slot = (samples - readers.horizon + 1) // gap
     if slot <= 0:
         return math.nan
-    prediction = delayed[slot % len(delayed), 0]
-    for j in range(row.size):
-        prediction += delayed[slot % len(delayed), j + 1] * row[j]
-    return float(prediction)
+    return predict_one(delayed[slot % len(delayed)], row)

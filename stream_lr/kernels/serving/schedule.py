@@ -47,7 +47,7 @@ def score_ages(
                 store(predictions, 1, column, load(predictions, 0, column))
         stands_for = 1.0 if always else TURN_WEIGHTS[number]
         score(
-            blend, number, predictions, y, stands_for * weight * progress.accepted / memory.columns[0].weight
+            blend, number, predictions, y, stands_for * weight * progress.accepted / memory.target[0].weight
         )
     if alarmed:
         weigh(blend, 0, rows, True)

@@ -7,6 +7,7 @@ import numpy as np
 from stream_lr.arrays import Flags, Floats
 from stream_lr.features.encoder import Column
 from stream_lr.kernels import costs
+from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.gradient import set_fit
 from stream_lr.kernels.candidates.ridge import BOLD
 from stream_lr.kernels.candidates.table import COLUMNS, NAMES
@@ -33,12 +34,21 @@ from stream_lr.learning.long.memory import Refill, widen_fits
 from stream_lr.learning.saving import State, fill
 from stream_lr.settings.model import ModelSettings
 
-# Settings, scratch, and what follows the clock. Every other array of Memory is saved under its name.
-_UNSAVED = ("rules", "published", "predictions", "scratch")
+# Settings, scratch, what follows the clock, and the columns. Every other array is saved under its name.
+_UNSAVED = ("rules", "published", "predictions", "target", "terms")
 _SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
     "served": costs.SERVED,
     "delayed": costs.DELAYED,
 }
+
+
+def _spread_out(columns: Records) -> tuple[Records, Floats]:
+    """The target and the terms, as the kernels have them."""
+    count = len(columns) - 1
+    terms = np.zeros((t.ROWS, count + -count % WIDTH))
+    terms[t.INDICATOR] = -1
+    terms[: len(t.FIELDS), :count] = columns[1:].view((np.float64, len(t.FIELDS))).T
+    return columns[:1].copy(), terms
 
 
 def _blank_memory(rules: Records, columns: Records) -> Memory:
@@ -52,7 +62,7 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
     return Memory(
         rules,
         progress,
-        columns,
+        *_spread_out(columns),
         fits,
         lane_table,
         weights=np.zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS)),
@@ -61,7 +71,6 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
         bank=np.zeros((len(columns), COLUMNS)),
         published=np.full(len(columns), np.nan),
         predictions=np.zeros((2, COLUMNS)),
-        scratch=np.zeros((2, len(columns) - 1)),
     )
 
 
@@ -83,10 +92,28 @@ class OnlineFits:
         )
         self.memory = _blank_memory(rules, np.zeros(1, COLUMN))
 
+    @property
+    def terms(self) -> int:
+        return len(self.memory.bank) - 1
+
+    @property
+    def columns(self) -> Records:
+        """A copy of the target's record, and then one for each term."""
+        table = np.empty((1 + self.terms, len(t.FIELDS)))
+        table[0], table[1:] = (
+            self.memory.target.view(np.float64),
+            self.memory.terms[: len(t.FIELDS), : self.terms].T,
+        )
+        return table.view(COLUMN)[:, 0]
+
+    @columns.setter
+    def columns(self, columns: Records) -> None:
+        target, terms = _spread_out(columns)
+        self.memory = self.memory._replace(target=target, terms=terms)
+
     def widen(self, columns: Sequence[Column], earlier: Floats, first_row: Floats) -> list[Refill]:
         """Admit terms with weight 0, and return the fills that moved. `earlier` has recent rows in them."""
-        memory = self.memory
-        old = len(memory.columns) - 1
+        memory, old, present = self.memory, self.terms, self.columns
         added = np.zeros(len(columns) - old, COLUMN)
         added["binary"] = binary = np.array([column.binary for column in columns[old:]], bool)
         added["origin"] = np.where(binary, 0, first_row[old:])
@@ -94,35 +121,35 @@ class OnlineFits:
             # A late number starts as a constant at its fill, so that the guard judges its first value.
             fills = [column.fill for column in columns[old:]]
             added["mean"] = added["origin"] = added["low"] = added["high"] = fills
-            added["weight"] = memory.columns["weight"][0] / memory.progress["accepted"][0]
+            added["weight"] = present["weight"][0] / memory.progress["accepted"][0]
         if len(earlier):
             share = earlier[:, old:][:, binary].mean(axis=0)
-            added["weight"][binary], added["mean"][binary] = memory.columns["weight"][0], share
+            added["weight"][binary], added["mean"][binary] = present["weight"][0], share
             added["variance"][binary] = share * (1 - share)
-        widened = np.concatenate([memory.columns, added], dtype=COLUMN)
+        widened = np.concatenate([present, added], dtype=COLUMN)
         refills = [
             (term, column.indicator, column.fill - float(was["fill"]))
-            for term, (was, column) in enumerate(zip(memory.columns[1:], columns, strict=False))
+            for term, (was, column) in enumerate(zip(present[1:], columns, strict=False))
             if was["indicator"] >= 0 and column.fill != was["fill"]
         ]
-        widened["exact"] = widen_fits(memory.columns["exact"], len(added), refills)
+        widened["exact"] = widen_fits(present["exact"], len(added), refills)
         widened["indicator"][1:] = [column.indicator for column in columns]
         widened["fill"][1:] = [column.fill for column in columns]
         self.memory = memory._replace(
-            columns=widened,
             weights=np.vstack([memory.weights, np.zeros((len(added), memory.weights.shape[1]))]),
             bank=widen_fits(memory.bank, len(added), refills),
             published=widen_fits(memory.published, len(added), refills),
-            scratch=np.zeros((2, len(columns))),
         )
+        self.columns = widened
         return refills
 
     def learn_again(self, serving: Serving, x: Floats, y: Floats, weight: Floats, outliers: Flags) -> None:
         """Forget everything, and learn the newest rows again without their outliers."""
         old = self.memory
-        columns = np.zeros_like(old.columns)
+        present = self.columns
+        columns = np.zeros_like(present)
         for name in ("binary", "indicator", "fill"):
-            columns[name] = old.columns[name]
+            columns[name] = present[name]
         columns["origin"][1:] = np.where(columns["binary"][1:], 0, np.median(x, axis=0))
         new = self.memory = _blank_memory(old.rules, columns)
         new.progress["samples"] = old.progress["samples"] - len(y)
@@ -153,7 +180,7 @@ class OnlineFits:
     def start_from(self, moments: Floats, weight: float, noise: float) -> None:
         """Take the statistics from the long memory, and let every fit go on from the long fit."""
         memory = self.memory
-        columns, progress, fit = memory.columns, memory.progress, memory.bank[:, LONG]
+        columns, progress, fit = self.columns, memory.progress, memory.bank[:, LONG]
         means, variances = np.roll(moments[-1], 1), np.roll(moments.diagonal() / weight, 1)
         columns["mean"], columns["variance"], columns["settled_variance"] = means, variances, variances
         columns["low"], columns["high"] = means - 3 * np.sqrt(variances), means + 3 * np.sqrt(variances)
@@ -161,7 +188,7 @@ class OnlineFits:
         progress["noise"] = progress["latest_noise"] = memory.fits["loss"] = noise
         progress["error_reach"], progress["surge"], memory.lanes[lanes.LOSS] = 0, 1, noise
         columns["exact"][1:], progress["exact_intercept"] = fit[1:], fit[0] + fit[1:] @ columns["origin"][1:]
-        memory.bank[:, BOLD + 1 :] = 0
+        memory.bank[:, BOLD + 1 :], self.columns = 0, columns
         self._set_gradient_fits([fit, fit])
 
     def _set_gradient_fits(self, fits: Sequence[Floats]) -> None:
@@ -176,19 +203,21 @@ class OnlineFits:
     @property
     def rounding_cost(self) -> float:
         """A cost that rounding alone could cause."""
-        target = self.memory.columns[0]
+        target = self.memory.target[0]
         return float(1e-12 * target["variance"] + (1e-13 * target["mean"]) ** 2)
 
     def cost_history(self) -> Floats:
         return self.memory.history[: int(self.memory.progress["history_length"][0])]
 
     def state(self) -> State:
-        return _saved_views(self.memory) | self._stepping
+        return _saved_views(self.memory) | {"columns": self.columns} | self._stepping
 
     def restore(self, state: State) -> None:
         rules, old_rules = self.memory.rules, self.memory.rules.copy()
         old_rules["fixed_rate"], old_rules["scaling"] = state["rate"], SCALINGS.index(state["scaling"])
-        self.memory = _blank_memory(old_rules, np.zeros(len(state["columns"]), COLUMN))
+        columns = np.zeros(len(state["columns"]), COLUMN)
+        fill(columns, state["columns"])
+        self.memory = _blank_memory(old_rules, columns)
         fill(_saved_views(self.memory), state)
         if old_rules != rules:
             self._change_stepping(rules)
@@ -197,7 +226,7 @@ class OnlineFits:
         """Go on from the same predictions under another rate or scaling."""
         old, fits = self.memory, np.empty_like(self.memory.bank)
         write_bank(old, fits)
-        new = _blank_memory(rules, old.columns)
+        new = _blank_memory(rules, self.columns)
         blank = self.memory = old._replace(rules=rules, fits=new.fits, lanes=new.lanes, weights=new.weights)
         for name in ("rollbacks", "loss"):
             blank.fits[name] = old.fits[name]

@@ -39,7 +39,7 @@ def read(memory: Memory, memories: Memories, blending: Blending, horizon: float)
     if is_frozen := horizon == FROZEN:
         horizon = min(memory.progress["samples"][0] / ROWS_TO_JUDGE, blending.ages[-1])
     horizon = max(1, round(horizon))
-    fits, out = np.empty((len(FITS) + 1, len(memory.columns))), np.zeros(1, FIGURES)
+    fits, out = np.empty((len(FITS) + 1, len(memory.bank))), np.zeros(1, FIGURES)
     served = read_out(memory, blending.blend, blending.readers, float(horizon), fits, out)
     figures: Any = out.item()
     recent, aged, (shares,), rates, rollbacks, *rest = figures
