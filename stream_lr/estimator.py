@@ -17,10 +17,10 @@ from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
-from stream_lr.settings.model import ModelSettings, Ordinal, Scaling, Serve
+from stream_lr.settings.model import UNNAMED_TARGET, ModelSettings, Ordinal, Scaling, Serve
 
 # river passes these beside the row, and a row may well have a field called y.
-TARGET, WEIGHT = "(target)", "(weight)"
+TARGET, WEIGHT = UNNAMED_TARGET, "(weight)"
 _TELLING_ROWS = 10  # With fewer, a new name is as likely to be a new field as a misspelling.
 _PATIENCE_ROWS = 100  # Single rows may be sparse, so a named field has this long to appear.
 
@@ -51,6 +51,9 @@ class StreamRegressor(base.MiniBatchRegressor):
         ordinal: Mapping[str, Sequence[str]] | None = None,
         ignore: Sequence[str] | None = None,
         missing: float | str | Sequence[float | str] | None = None,
+        formula: str | None = None,
+        floor: float | None = None,
+        ceiling: float | None = None,
         time: str | None = None,
         timezone: str = ModelSettings.timezone,
         degree: int = ModelSettings.degree,
@@ -76,6 +79,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
         self.min_change, self.time, self.timezone = min_change, time, timezone
+        self.formula, self.floor, self.ceiling = formula, floor, ceiling
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
@@ -90,14 +94,15 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._pipeline = Pipeline(self._models)
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
-        self._learn(
-            batch_from_dicts([{**x, self.target: y, WEIGHT: w} if self._takes(w) else {**x, self.target: y}])
-        )
+        target = self._models.settings.target
+        self._learn(batch_from_dicts([{**x, target: y, WEIGHT: w} if self._takes(w) else {**x, target: y}]))
         if self._models.samples >= _PATIENCE_ROWS:
             self._report_absent_fields()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
-        given = {self.target: y} | ({WEIGHT: np.broadcast_to(w, len(y))} if self._takes(w) else {})
+        given = {self._models.settings.target: y} | (
+            {WEIGHT: np.broadcast_to(w, len(y))} if self._takes(w) else {}
+        )
         rows = rows_of(X, given)
         self._learn(Batch(rows, np.arange(len(rows))))
         self._report_absent_fields()

@@ -18,6 +18,7 @@ def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> C
     """A function of the newest of the `learned` earlier rows, oldest first, whose terms `kept` stay."""
     terms, added, width = list(known.terms), last.added, len(kept)
     moved = known.used.keys() & {*last.refilled, *last.unflagged, *last.codes}
+    moved = {name for name in moved if not known.used[name].hidden}
     multiplies = any(map(is_product, terms if last.codes else added))
     needed = {name for name, it in known.used.items() if multiplies or it.function or name in last.admitted}
     # The schema goes on before the function is called.
@@ -37,14 +38,15 @@ def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> C
                 x[:, place] = _recall(term, used[name], last.admitted[name], numbers)
         for name in moved:
             values = x[:, layout.own["number", name, None]]
-            missing = values == (0 if name in last.unflagged else last.codes.get(name, math.nan))
+            code = used[name].value(last.codes.get(name, math.nan))
+            missing = values == (0 if name in last.unflagged else code)
             if used[name].has_indicator:
                 indicator = x[:, layout.own["missing", name, None]]
                 indicator[missing] = 1
                 missing = indicator == 1
             values[missing] = used[name].origin
         if multiplies:
-            layout.multiply(x, 0 if last.codes else width)
+            layout.multiply(x, width, last.codes)
         layout.link(x)
         return x
 
@@ -65,4 +67,4 @@ def _value(term: Term, used: Used, label: str) -> float:
         number = used.read(label)
     if term.kind == "missing":
         return float(not math.isfinite(number))
-    return number + 0.0 if math.isfinite(number) else used.fill
+    return used.value(number) + 0.0 if math.isfinite(number) else used.origin

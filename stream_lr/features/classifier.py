@@ -168,6 +168,12 @@ class Candidate(Struct, omit_defaults=True):
         )
         return Verdict.LEAVE_OUT if hopeless else Verdict.WAIT, cause
 
+    def guess(self) -> Verdict:
+        """For a field that cannot wait: whatever its first real cell is."""
+        if self.numbers or (self.amounts and MISWRITTEN not in self.amounts):
+            return Verdict.NUMBER
+        return Verdict.WAIT if all(map(_PLACEHOLDER.fullmatch, self.levels)) else Verdict.CATEGORY
+
     def _judge_amounts(self) -> Verdict | None:
         words = [label for label in self.levels if read_number(label) == TEXT and not read_amount(label)]
         strays = sum(self.levels[word] for word in filterfalse(_PLACEHOLDER.fullmatch, words))

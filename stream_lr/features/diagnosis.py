@@ -61,7 +61,10 @@ class Survey:
         [(reason, count)] = counts.most_common(1)
         settings = self._settings
         flag, name = {
-            Reason.NO_TARGET: ("--target", settings.target),
+            Reason.NO_TARGET: (
+                "--formula" if "~" in (settings.formula or "") else "--target",
+                settings.target,
+            ),
             Reason.BAD_WEIGHT: ("--weight", settings.weight),
             Reason.BAD_TIME: ("--time", settings.time),
             Reason.NO_KEY: ("--model-per", settings.model_per),
@@ -81,6 +84,7 @@ class Survey:
         parents = {name[:end] for name in self._fields for end, sign in enumerate(name) if sign == "."}
         named = dict.fromkeys(settings.features, "--features")
         named |= dict.fromkeys(settings.categorical, "--categorical") | dict.fromkeys(ordinals, "--ordinal")
+        named |= dict.fromkeys(settings.parsed.named if settings.parsed else (), "--formula")
         named |= {name: "--ignore" for name in settings.ignore if name not in parents}
         named |= {
             field: "--missing" for entry in settings.missing if (field := entry.rpartition("=")[0].strip())

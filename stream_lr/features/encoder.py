@@ -73,7 +73,7 @@ class Segment(NamedTuple):
 class Encoder:
     def __init__(self, settings: ModelSettings, known: Known | None = None) -> None:
         self._schema = Schema(settings, known or Known())
-        self._limit = float(LARGEST ** (1 / settings.degree))
+        self._limit = float(LARGEST ** (1 / settings.greatest_degree))
         self._tally = np.zeros(k.TALLY_SIZE, np.int64)
         self._extremes = _NO_EXTREMES.repeat(FIRST_USED_SLOT + len(self._schema.known.used), 0)  # By slot.
         self._plan: Plan | None = None
@@ -193,7 +193,8 @@ class Encoder:
         self._follow_terms()
         if last.admitted or last.retired:
             self._follow_fields(plan, last)
-        code = codes.get(schema.settings.target)
+        code, value = codes.get(schema.settings.target), schema.known.target.value
+        code = code and (value(code[0]), value(code[1]))
         kept = [place for place, term in enumerate(before) if not last.retired or term in self.terms]
         return Change(
             backfill(schema.known, kept, last, learned), kept, last.retired or bool(last.codes), code
@@ -207,7 +208,11 @@ class Encoder:
     def settled(self) -> list[str]:
         """The fields that `revise` may make factors of."""
         used = self._schema.known.used
-        return [name for name, it in used.items() if it.firsts is None and it.function != "trend"]
+        return [
+            name
+            for name, it in used.items()
+            if it.firsts is None and it.function != "trend" and not it.hidden
+        ]
 
     @property
     def needed(self) -> set[str]:

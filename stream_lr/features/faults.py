@@ -23,7 +23,7 @@ def refusal(rows: Rows, index: Ints, name: str, kind: int, cause: int, unit: str
         return Refusal(index, Reason.VALUE_TOO_LARGE, lambda _: detail)
     if cause in (k.FORMAT, k.OTHER_UNIT):
         reason = Reason.NUMBER_FORMAT
-    elif cause == k.WORD and kind == k.TARGET:
+    elif cause in (k.WORD, k.DOMAIN) and kind == k.TARGET:
         reason = Reason.BAD_TARGET
     return Refusal(index, reason, partial(_detail, rows, name, role, cause, unit))
 
@@ -44,6 +44,9 @@ def _detail(rows: Rows, name: str, role: str, cause: int, unit: str, row: int) -
     text = rows.label(row, column)[:40]
     if cause == k.CODE:
         return f"the target {name!r} is {text}, a code for no reading"
+    if cause == k.DOMAIN:
+        cure = " (log1p takes 0)" * (text == "0")
+        return f"the target {name!r} is {text}, outside the domain of its function in --formula{cure}"
     if cause == k.WORD:
         return f"the {role} {name!r} is {text!r}, not a number"
     return f"{name!r} holds {text!r}, {miswritten(text, unit)}"

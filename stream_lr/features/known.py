@@ -1,5 +1,6 @@
 """What a model remembers of its fields. It is saved by name, so a new field needs a default."""
 
+import math
 from typing import Literal
 
 from msgspec import Struct, field
@@ -7,7 +8,7 @@ from msgspec import Struct, field
 from stream_lr.features.classifier import Candidate
 from stream_lr.rows.amounts import is_hex, read_in_unit
 from stream_lr.rows.cells import MISSING, TEXT, read_number
-from stream_lr.scoring.terms import Term
+from stream_lr.scoring.terms import Term, apply
 from stream_lr.settings.derived import Function, Part
 
 
@@ -27,17 +28,23 @@ class Used(Struct, omit_defaults=True):
     was_absent: bool = False
     guessed: bool = False  # It was taken for a number by its first cell, which later ones may overturn.
     watched: list[tuple[float, float]] | None = None  # Its values and targets, while they leave doubt.
-    function: Part | Function | None = None
+    function: Part | Function | None = None  # The fill, the unit and the codes are of cells, before it.
+    exponent: float | None = None
+    hidden: bool = False  # It is only in products, and has no term of its own.
 
     @property
     def origin(self) -> float:
-        return self.fill
+        return self.value(self.fill)
+
+    def value(self, number: float) -> float:
+        return float(apply(self.function, self.exponent, number)) if self.function else number
 
     def read(self, label: str) -> float:
         return self.unless_code(read_in_unit(label, self.unit, TEXT if is_hex(label) else read_number(label)))
 
     def unless_code(self, number: float) -> float:
-        return MISSING if number in self.codes else number
+        is_outside = self.function and math.isfinite(number) and not math.isfinite(self.value(number))
+        return MISSING if is_outside or number in self.codes else number
 
 
 class Known(Struct):

@@ -11,18 +11,21 @@ from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
 from stream_lr.rows.cells import MISSING, TEXT, read_label
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.missing import named_codes
-from stream_lr.settings.roles import is_named
+from stream_lr.settings.roles import is_named, source_of
 
 
 def new_number(register: Register, name: str, past: Candidate) -> Used:
     values = past.amounts or past.numbers
     used = Used("number", unit="" if not all(map(_may_be_code, filter(None, values))) else None)
+    if derived := register.settings.derived.get(name):
+        _, used.function, used.exponent = derived
     if past.amounts:
         _take_unit(register, name, used, past.unit or "")
     elif len(values) == 1 and not is_named(name, register.settings):
         used.guessed = True
         used.watched = [(values[0], 0.0)] if identifiers.is_doubtful(name, values) else None
-    _take_fill(used, [value for value in values if value not in used.codes][:SETTLING_VALUES] or [0.0])
+    usable = [value for value in values if not math.isnan(used.unless_code(value))]
+    _take_fill(used, usable[:SETTLING_VALUES] or [1.0 if used.function else 0.0])
     return used
 
 
@@ -65,7 +68,7 @@ def _update_unit(register: Register, name: str, used: Used, number: float, label
 def _take_unit(register: Register, name: str, used: Used, unit: str) -> None:
     register.changes += 1
     used.unit = unit
-    named = named_codes(register.settings.missing, name)
+    named = named_codes(register.settings.missing, source_of(name, register.settings))
     used.codes = [*used.codes, *(code for code in named if not isinstance(code, str))]
     register.warn(f"Field {name!r} is read as a number in {unit!r}.")
 

@@ -17,6 +17,7 @@ from stream_lr.rows.times import CYCLES, TIME, stand_in
 from stream_lr.settings.roles import is_named
 
 _KINDS = {"number": k.NUMBER, "ordinal": k.ORDINAL, "category": k.CATEGORY}
+_FUNCTIONS = {"log": k.LOG, "log1p": k.LOG1P, "sqrt": k.POWER, "power": k.POWER}
 _WITH_LABELS = (k.ORDINAL, k.CATEGORY, k.UNSEEN_ORDINAL)
 _CHECKS = k.CHECK_FORMAT | k.CHECK_SIZE
 _WEIGHT_SLOT = 1
@@ -122,6 +123,10 @@ class Plan:
     def _add_used(self, name: str, kind: int, used: Used) -> list[int]:
         slot = self._add(name, kind, used.origin)
         slot[k.UNIT], slot[k.FIRST] = hash(used.unit or ""), len(self._codes)
+        slot[k.FUNCTION], self._values[-1][k.EXPONENT] = (
+            _FUNCTIONS.get(used.function or "", 0),
+            used.exponent or 0.5,
+        )
         self._codes += used.codes
         slot[k.LAST] = len(self._codes)
         return slot
@@ -186,6 +191,7 @@ def _watch(slot: Any, candidate: Candidate) -> None:
 
 
 def _unit_alerts(used: Used) -> int:
+    is_plain = not (used.codes or used.hidden or used.function in _FUNCTIONS)
     if used.unit is None:
         return k.ON_BARE | k.ON_UNIT | k.TAKES_TEXT
-    return k.ON_BARE * (not used.has_bare) if used.unit else k.IS_PLAIN * (not used.codes)
+    return k.ON_BARE * (not used.has_bare) if used.unit else k.IS_PLAIN * is_plain

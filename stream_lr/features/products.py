@@ -114,6 +114,9 @@ class Layout:
         """Each field's number in these rows; for a category, its level's rank, or -1 where it is missing."""
         found = {}
         for name, used in self._used.items():
+            if used.hidden:  # Only for a new product, whose new field or level the earlier rows lack.
+                found[name] = np.full(len(x), -1.0 if used.kind == "category" else used.origin)
+                continue
             if used.kind != "category":
                 found[name] = x[:, self.own["number", name, None]]
                 continue
@@ -125,11 +128,11 @@ class Layout:
                 ranks[x[:, self.own["missing", name, None]] != 0] = -1
         return found
 
-    def multiply(self, x: Floats, first: int) -> None:
-        """Write the products from this column on. The order is the kernel's, and so are the bits."""
+    def multiply(self, x: Floats, first: int, moved: Container[str]) -> None:
+        """Write the products from this column on, and those of these fields, to the kernel's bits."""
         inputs = self.inputs(x)
         for column, factors, centred in self.products:
-            if column >= first:
+            if column >= first or any(factor.field in moved for factor in factors):
                 parts = [self._value(f, inputs[f.field], centred) for f in factors for _ in range(f.power)]
                 x[:, column] = reduce(np.multiply, parts) + 0.0
 

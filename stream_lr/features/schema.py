@@ -3,17 +3,18 @@
 import math
 import re
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from stream_lr.features import identifiers, numbers
 from stream_lr.features.classifier import SETTLING_VALUES, Candidate, Verdict
+from stream_lr.features.expansion import formula_products, has_own_term, is_entangled
 from stream_lr.features.known import Known, Used
 from stream_lr.features.names import level_term, number_term
 from stream_lr.features.products import Factors, Layout, monomials
 from stream_lr.features.register import Amendments, Register
-from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex
+from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
 from stream_lr.rows.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.missing import named_codes
@@ -33,6 +34,7 @@ _YES = re.compile(r"yes|y|x|on|t|checked|[✓✔]", re.IGNORECASE)
 class Schema(Register):
     def __init__(self, settings: ModelSettings, known: Known) -> None:
         super().__init__(settings, known)
+        known.target.function = settings.link
         self.ordinals = {name: [read_label(level) for level in levels] for name, levels in settings.ordinal}
         self.turned_away = 0  # The last row's fields that there was no room to keep in mind.
 
@@ -44,24 +46,25 @@ class Schema(Register):
 
     def takes_code(self, name: str) -> bool:
         used = self.known.used.get(name, self.known.target)
-        return len(used.codes) < MAX_CODES and used.function != "trend"
+        is_fixed = used.function == "trend" or is_entangled(self.settings.parsed, name)
+        return len(used.codes) < MAX_CODES and not is_fixed
 
     def fields(self) -> list[Field]:
         has_origins = self.settings.degree > 1 or Layout(self.known).has_origins
         return [self._describe(name, used, has_origins) for name, used in self.known.used.items()]
 
     def _describe(self, name: str, used: Used, has_origins: bool) -> Field:
-        fill = None if used.kind == "category" else used.fill
-        origin = fill if used.kind == "number" and has_origins else None
+        fill = None if used.kind == "category" else used.origin
+        field = Field(name, used.kind, fill, levels=tuple(used.levels), flag=used.is_flag)
+        if derived := self.settings.derived.get(name):
+            field = replace(field, source=derived.source, function=used.function, exponent=used.exponent)
         if used.function in PARTS:
-            part = Field(name, used.kind, levels=tuple(used.levels), source=self.settings.time)
-            part = replace(part, function=used.function, timezone=self.settings.timezone)
-            return part if fill is None else replace(part, fill=0.0, since=round(fill * DAY, 6))
-        named = () if used.kind == "ordinal" else named_codes(self.settings.missing, name)
+            field = replace(field, timezone=self.settings.timezone)
+            return field if fill is None else replace(field, fill=0.0, since=round(fill * DAY, 6))
+        named = () if used.kind == "ordinal" else named_codes(self.settings.missing, field.input)
+        origin = fill if used.kind == "number" and has_origins else None
         missing = tuple(dict.fromkeys([*named, *used.codes]))
-        return Field(
-            name, used.kind, fill, origin, tuple(used.levels), used.unit or None, missing, used.is_flag
-        )
+        return replace(field, origin=origin, unit=used.unit or None, missing=missing)
 
     def observe(
         self, rows: Rows, row: int, names: list[str], learned: int, codes: dict[str, tuple[float, float]]
@@ -72,7 +75,8 @@ class Schema(Register):
         """
         last = self.last = Amendments()
         self.turned_away = 0
-        settled = self._settled_numbers() if self.settings.degree > 1 else []
+        multiplies = self.settings.greatest_degree > 1
+        before = (self._settled(), self.changes) if multiplies else None
         for name in sorted(names):
             column = rows.position.get(name)
             number = MISSING if column is None else float(rows.numbers[row, column])
@@ -91,8 +95,12 @@ class Schema(Register):
             else:
                 label = self._label(rows, row, name, number)
                 self._consider(name, label, TEXT if is_hex(label) else number, learned)
-        if self.settings.degree > 1 and settled != self._settled_numbers():
-            self.add_products(monomials(self._settled_numbers(), self.settings.degree))
+        if before and (formula := self.settings.parsed):
+            if before != (self._settled(), self.changes):
+                self.add_products(formula_products(formula, self.known.used))
+        elif before and before[0] != (settled := self._settled()):
+            own = [name for name in settled if name not in self.settings.derived]
+            self.add_products(monomials(own, self.settings.degree))
         self.last = Amendments()
         last.added.sort(key=lambda term: term.name)
         self.known.terms += last.added
@@ -144,9 +152,8 @@ class Schema(Register):
     def _identifies(self, name: str, first: float) -> bool:
         return identifiers.is_identifier(name, first) and not is_named(name, self.settings)
 
-    def _settled_numbers(self) -> list[str]:
-        numbers = (it for it in self.known.used.items() if it[1].kind == "number" and not it[1].function)
-        return [name for name, used in numbers if used.firsts is None]
+    def _settled(self) -> list[str]:
+        return [name for name, it in self.known.used.items() if it.kind == "number" and it.firsts is None]
 
     def _update_levels(self, name: str, used: Used, label: str) -> None:
         if label in used.levels:
@@ -156,12 +163,18 @@ class Schema(Register):
             if label:
                 self.note(used, f"Field {name!r} holds {label[:40]!r}; levels not in --ordinal are missing.")
         elif len(label) <= MAX_TEXT and len(used.levels) < self.max_levels(used):
-            # The first level is the reference, and has no term.
-            if not used.levels or self.add(level_term(name, label, self.settings.degree)):
+            # The first level is the reference, and has no term, unless it stands for the intercept.
+            has_term = not used.hidden and (used.levels or not self._has_constant())
+            self.changes += 1
+            if not has_term or self.add(level_term(name, label, self.settings.degree)):
                 self._check_level(name, used, label)
                 used.levels.append(label)
             if len(used.levels) == self.max_levels(used):
                 self.warn_of_cap(f"Field {name!r} has reached --max-levels {self.settings.max_levels}")
+
+    def _has_constant(self) -> bool:
+        terms = chain(self.known.terms, self.last.added)
+        return self.settings.has_intercept or any(term.kind == "level" for term in terms)
 
     def _consider(self, name: str, label: str, number: float, learned: int) -> None:
         known, named = self.known, is_named(name, self.settings)
@@ -169,6 +182,10 @@ class Schema(Register):
         if has_room and math.isfinite(number) and not named and identifiers.is_time(name, number):
             self.leave_out(name, identifiers.TIMES, holds_numbers=True)
             return
+        formula = self.settings.parsed
+        if formula and name in formula.numbers and number == TEXT and not read_amount(label):
+            self.warn(f"--formula needs numbers for {name!r}, so text there counts as missing.")
+            label = ""
         candidate = known.candidates.get(name) or self._new_candidate(name, label, number)
         if candidate is None:
             return
@@ -176,7 +193,7 @@ class Schema(Register):
         if math.isfinite(number) and not (
             candidate.numbers or (candidate.identifies and number.is_integer())
         ):
-            candidate.reconsider(LARGEST ** (1 / self.settings.degree))
+            candidate.reconsider(LARGEST ** (1 / self.settings.greatest_degree))
         keyed, crowded = self.settings.model_per is not None, len(known.terms) >= _CROWDED_TERMS
         verdict, cause = candidate.judge(
             named=named, max_levels=self.settings.max_levels, keyed=keyed, crowded=crowded
@@ -184,6 +201,8 @@ class Schema(Register):
         if verdict is Verdict.NUMBER and candidate.numbers and not named:
             cause = identifiers.judge_values(name, candidate.numbers, SETTLING_VALUES)
             verdict = Verdict.LEAVE_OUT if cause else verdict
+        if verdict is Verdict.WAIT and is_entangled(formula, name):
+            verdict = candidate.guess()
         if self.is_declared(name) or verdict in (Verdict.NUMBER, Verdict.CATEGORY):
             del known.candidates[name]
             self._admit(name, candidate, verdict)
@@ -216,27 +235,29 @@ class Schema(Register):
         if self.room <= 0:
             return
         labels = dict.fromkeys(past.runs + [""] * (past.starts[0] > 0))
-        words = list(filter(None, labels))
+        words, entangled = list(filter(None, labels)), is_entangled(self.settings.parsed, name)
         if name in self.ordinals:
             levels = self.ordinals[name]
             used = Used("ordinal", fill=float((len(levels) - 1) // 2), levels=list(levels))
         elif verdict is Verdict.NUMBER and not self.is_declared(name):
             used = (
                 numbers.new_number(self, name, past)
-                if words != ["true"]
+                if words != ["true"] or name in self.settings.derived
                 else numbers.new_flag(absent="" in labels)
             )
-        elif len(words) == 1 and _YES.fullmatch(words[0]) and not self.is_declared(name):
+        elif len(words) == 1 and _YES.fullmatch(words[0]) and not (self.is_declared(name) or entangled):
             used = Used("category", levels=[""], is_flag=True)
         else:
             used = Used("category")
         self.known.used[name] = used
         if derived := self.settings.derived.get(name):
             used.function = derived.function
+        if entangled:
+            used.firsts, used.hidden = None, not has_own_term(self.settings.parsed, name)
         self.last.admitted[name] = past
         if past.reported:
             self.warn(f"Field {name!r} is used after all, as a {used.kind}, and so are its earlier cells.")
-        if used.kind != "category":
+        if used.kind != "category" and not used.hidden:
             self.add(number_term((Factor(name),), self.settings.degree))
         for label in words if used.is_flag else labels:
             if used.kind != "number":

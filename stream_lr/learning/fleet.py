@@ -13,6 +13,7 @@ from stream_lr.arrays import Ints
 from stream_lr.features.plan import Plan
 from stream_lr.kernels.fleet import Seat, first_seat, learn_groups, put_seat
 from stream_lr.learning.learner import Learned, Learner
+from stream_lr.learning.serving.outlet import raw_targets
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.columns import Rows
 
@@ -35,7 +36,7 @@ class Fleet:
         learned: list[Learned] = []
         refused: list[Refusal] = []
         while groups:
-            turns, later = {}, {}
+            turns, later, first = {}, {}, len(learned)
             for learner, index in groups.items():
                 turns[learner] = index
                 if len(index) > (count := learner.turn_rows):
@@ -47,6 +48,7 @@ class Fleet:
                 for refusal in refusals:
                     learner.rejected += len(refusal.rows)
                 refused += refusals
+            _settle(rows, turns, learned[first:])
             for learner in turns:
                 learner.end_turn()
             groups = later
@@ -104,3 +106,19 @@ class Fleet:
                 self._places[learner] = self._free.pop() if self._free else len(self._places)
             put_seat(self._seats, self._places[learner], seat)
         return self._places[learner]
+
+
+def _settle(rows: Rows, turns: Groups, runs: list[Learned]) -> None:
+    """With a link or a bound, make a turn's scores predictions, and its targets raw."""
+    if not (first := next(iter(turns)).outlet):
+        return
+    settings, table = first.settings, np.empty((4, len(rows)))
+    table[:, np.concatenate(list(turns.values()))] = np.nan  # Some were rejected.
+    for run in runs:
+        table[0, run.rows], table[1, run.rows] = run.predictions, run.targets
+        table[2, run.rows] = raw_targets(settings, rows, run.rows, run.targets)
+        table[3, run.rows] = rows.numbers[run.rows, rows.position[settings.weight]] if settings.weight else 1
+    for learner, index in turns.items():
+        (learner.outlet or first).settle(index, table)
+    for run in runs:
+        run.predictions[:], run.targets[:] = table[0, run.rows], table[2, run.rows]

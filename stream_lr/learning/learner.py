@@ -12,11 +12,13 @@ from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
+from stream_lr.learning.serving.outlet import Outlet
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.rows.batch import Rows
 from stream_lr.scoring.message import Message
+from stream_lr.scoring.output import Output
 from stream_lr.settings.model import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ class Learner:
         self.encoder = Encoder(settings)
         self.regression = Regression(settings)
         self.publisher = Publisher(settings, name, key)
+        self.outlet = Outlet(settings) if settings.has_output else None
         self.key = key
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
@@ -110,7 +113,12 @@ class Learner:
         reading = self.regression.read(self._horizon or 1)
         served = reading.fits[reading.served]
         x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
-        return np.asarray(served[0] + x @ served[1:])
+        return np.asarray(self.output(reading).prediction(served[0] + x @ served[1:]))
+
+    def output(self, reading: Reading) -> Output:
+        if not self.outlet:
+            return Output()
+        return self.outlet.output(reading, self.regression.long.memories.totals["noise"][0].item())
 
     def message(self, *, fresh: bool, horizon: float = 1) -> Message:
         """With `fresh`, the exact fit reaches the newest row; otherwise the last scheduled solve."""
@@ -126,6 +134,8 @@ class Learner:
     def _message(self, reading: Reading, fresh: bool) -> Message:
         message = self.publisher.message(self.encoder, self.regression, reading, fresh=fresh)
         message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
+        if self.outlet:
+            self.outlet.convert(message, self.output(reading))
         return message
 
     def is_due(self, *, fresh: bool) -> bool:
@@ -155,6 +165,7 @@ class Learner:
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""
         pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
+        pieces |= {"outlet": self.outlet.state()} if self.outlet else {}
         return {"key": self.key, "number": self.number} | self.counts() | pieces
 
     @classmethod
@@ -164,6 +175,8 @@ class Learner:
         learner.restore_counts(state)
         learner.encoder = Encoder.restore(settings, state["encoder"])
         learner.regression.restore(state["regression"])
+        if learner.outlet:
+            learner.outlet.restore(state["outlet"])
         learner._told_at = learner.regression.samples
         learner._logged_rollbacks = learner.regression.online.rollbacks
         return learner

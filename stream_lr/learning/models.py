@@ -16,6 +16,7 @@ from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.learner import Learned, Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.saving import State
+from stream_lr.learning.serving.outlet import output_of
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
@@ -61,6 +62,7 @@ class Outcome:
 
 class Models:
     def __init__(self, settings: ModelSettings, name: str, *, on_solve: OnSolve | None = None) -> None:
+        settings.check_streamed()
         self.settings, self.name = settings, name
         self.samples = self.skipped = 0
         self.rejected: Counter[Reason] = Counter()
@@ -126,12 +128,15 @@ class Models:
         return outcome
 
     def predict(self, rows: Rows) -> Floats:
-        """The served predictions; 0 where there is no model yet."""
-        rows, predictions = prepared(rows, self.settings), np.zeros(len(rows))
+        """The served predictions; 0, within the bounds, where there is no model yet."""
+        rows, predictions = (
+            prepared(rows, self.settings),
+            output_of(self.settings).bounded(np.zeros(len(rows))),
+        )
         for key, index in split_by_key(rows, self.settings.model_per)[0].items():
             if key in self.learners:
                 predictions[index] = self.learners[key].predict(rows, index)
-        return predictions
+        return np.asarray(predictions)
 
     def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:
         """Each model's rows, once the new keys have their models; and the rows that no model takes."""

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from stream_lr.scoring.interval import Interval
+from stream_lr.scoring.output import Link
 from stream_lr.scoring.terms import Field, Term
 
 FORMAT = 2  # The newest. A message has the oldest format whose readers can score it.
@@ -101,6 +102,9 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     terms: list[Term]
     # With --degree: the served fit on (field − origin), which keeps the digits that raw powers cancel.
     about_origin: Linear | None = None
+    link: Link | None = None
+    floor: float | None = None
+    ceiling: float | None = None
     horizon: int | None = None  # The age, in rows, at which the coefficients are meant to be used.
     cost: float | None = None  # On the recent rows, of what was served that many rows before each.
     cost_by_age: dict[str, float] | None = None
@@ -118,6 +122,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
 
     def with_least_format(self) -> Self:
         is_plain = all(factor.is_plain for term in self.terms for factor in term.factors)
+        is_plain = is_plain and self.link is None and self.floor is None and self.ceiling is None
         self.format = 1 if is_plain and all(field.source is None for field in self.fields) else 2
         return self
 

@@ -16,6 +16,7 @@ from stream_lr.rows.columns import Cells, Rows, rows_from_flat, rows_of, with_co
 from stream_lr.rows.missing import holds_code
 from stream_lr.rows.times import CYCLES, calendar_cell, calendar_cells, read_time, read_times, stand_in
 from stream_lr.scoring.message import FORMAT, Message
+from stream_lr.scoring.output import Output
 from stream_lr.scoring.spelling import Expected
 from stream_lr.scoring.terms import Factor, Field
 
@@ -34,7 +35,7 @@ class Model:
     def __init__(self, message: Message) -> None:
         self.message = message
         fit = message.about_origin or message
-        self._intercept = fit.intercept
+        self._intercept, self._output = fit.intercept, Output(message.link, message.floor, message.ceiling)
         self._origins = {
             field.name: (field.origin or 0.0) if message.about_origin else 0.0 for field in message.fields
         }
@@ -74,6 +75,9 @@ class Model:
 
         Raises FieldError, a ValueError, if the row misspells one of the model's fields or has none of them.
         """
+        return float(self._output.prediction(self._linear_one(row)))
+
+    def _linear_one(self, row: Mapping[Any, object]) -> float:
         cells = flatten(row)
         self.expected.check(cells)
         total, seconds = self._intercept, 0.0
@@ -128,6 +132,9 @@ class Model:
 
     def score(self, rows: Rows) -> Floats:
         """The predictions, whatever fields the rows have."""
+        return np.asarray(self._output.prediction(self._linear(rows)))
+
+    def _linear(self, rows: Rows) -> Floats:
         total = np.full(len(rows), self._intercept)
         values: dict[str, Any] = {}
         rows = with_columns(rows, {it.name: _calendar(it, rows) for it in self.message.fields if it.timezone})

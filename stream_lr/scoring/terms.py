@@ -1,5 +1,6 @@
 """What each term means, so that a reader scores a row without parsing names."""
 
+import math
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +9,20 @@ from msgspec import Struct
 
 from stream_lr.rows.times import DAY
 from stream_lr.settings.derived import Function, Part
+
+
+def apply(function: str | None, exponent: float | None, values: Any) -> Any:
+    """Of a number, to the encoding kernel's bits, or of an array. Outside its domain, it is not finite."""
+    if function not in ("log", "log1p", "sqrt", "power"):
+        return values
+    library: Any = math if isinstance(values, float) else np
+    try:
+        with np.errstate(all="ignore"):
+            if function in ("log", "log1p"):
+                return getattr(library, function)(values)
+            return library.pow(values, exponent or 0.5)
+    except (ValueError, OverflowError):
+        return math.nan
 
 
 class Field(Struct, frozen=True, omit_defaults=True):
@@ -39,7 +54,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
             return np.minimum(
                 np.maximum(values - (self.since or 0.0) / DAY, self.low or 0.0), self.high or 0.0
             )
-        return values
+        return apply(self.function, self.exponent, values)
 
 
 class Factor(Struct, frozen=True, omit_defaults=True):

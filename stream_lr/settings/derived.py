@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 Part = Literal["hour", "weekday", "month", "trend"]
-Function = Literal["log", "log1p", "sqrt", "power"]
+Link = Literal["log", "log1p", "sqrt"]  # What a target may go through.
+Function = Link | Literal["power"]
 PARTS: tuple[Part, ...] = ("hour", "weekday", "month", "trend")
 TIME = " (when)"  # The column of each row's time, in seconds. No field's name begins with a space.
 

@@ -10,12 +10,14 @@ from typing import Literal, NamedTuple, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from stream_lr.errors import SettingsError
-from stream_lr.settings.derived import Derived, time_parts
+from stream_lr.settings.derived import Derived, Link, time_parts
+from stream_lr.settings.formula import Formula, degree_of, read_formula
 from stream_lr.settings.option import option
 
 Serve = Literal["auto", "sgd", "minibatch", "exact"]
 Scaling = Literal["standard", "range", "none"]
 
+UNNAMED_TARGET = "(target)"  # The estimator's, which comes beside the row.
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
 DEFAULT_MIN_CHANGE = 0.25
@@ -57,6 +59,12 @@ class ModelSettings:
     missing: tuple[str, ...] = option(
         (), help="Values that mean no reading, in every field or in one.", metavar="V,FIELD=V", fixed=True
     )
+    formula: str | None = option(
+        None,
+        help='The target and the terms, as in "log(units) ~ log(price)*shop".',
+        metavar="TEXT",
+        fixed=True,
+    )
     time: str | None = option(
         None,
         help="The field with each row's time. It gives an hour, a weekday, a month and a trend.",
@@ -67,6 +75,10 @@ class ModelSettings:
         "UTC", help="The zone of that calendar, and of times with no offset.", metavar="ZONE", fixed=True
     )
     degree: int = option(1, help="Add powers and products of numbers up to this degree.", fixed=True)
+    floor: float | None = option(None, help="The least prediction, and bound of an interval.", fixed=True)
+    ceiling: float | None = option(
+        None, help="The greatest prediction, and bound of an interval.", fixed=True
+    )
     weight: str | None = option(None, help="The field with each row's weight.", metavar="FIELD", fixed=True)
     model_per: str | None = option(
         None, help="Keep a model for each value of this field.", metavar="FIELD", fixed=True
@@ -123,6 +135,7 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         self._check_numbers()
+        self._take_formula()
         self._check_roles()
         self._check_zone()
         for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
@@ -130,9 +143,36 @@ class ModelSettings:
                 raise SettingsError(f"--{name} must be one of {', '.join(choices)}.")
 
     @cached_property
+    def parsed(self) -> Formula | None:
+        if self.formula is None:
+            return None
+        ignored = (*self.ignore, *(time_parts(self.time) if self.time in self.ignore else ()))
+        unwanted = (self.weight, self.model_per, self.join_on, *ignored)
+        return read_formula(self.formula, self.target, self.time, unwanted)
+
+    @property
+    def link(self) -> Link | None:
+        return self.parsed.link if self.parsed else None
+
+    @property
+    def has_output(self) -> bool:
+        """Whether a prediction is anything but the linear score."""
+        return bool(self.link) or self.floor is not None or self.ceiling is not None
+
+    @property
+    def has_intercept(self) -> bool:
+        return not self.parsed or () in self.parsed.terms
+
+    @cached_property
+    def greatest_degree(self) -> int:
+        return max([self.degree, *map(degree_of, self.parsed.terms if self.parsed else ())])
+
+    @cached_property
     def derived(self) -> dict[str, Derived]:
         """The fields that a model works out from others."""
         parts = time_parts(self.time)
+        if formula := self.parsed:
+            return formula.derived | {name: part for name, part in parts.items() if name in formula.used}
         chosen = (parts.keys() & self.features or parts.keys()) - set(self.ignore)
         return {name: part for name, part in parts.items() if name in chosen and self.time not in self.ignore}
 
@@ -196,9 +236,38 @@ class ModelSettings:
             raise SettingsError(
                 f"--interval must be from 0.01 to 0.9999, such as 0.9 for 90%, not {self.interval:g}."
             )
+        for name, bound in (("floor", self.floor), ("ceiling", self.ceiling)):
+            if bound is not None and not math.isfinite(bound):
+                raise SettingsError(f"--{name} must be a finite number, not {bound}.")
+        if self.floor is not None and self.ceiling is not None and self.floor >= self.ceiling:
+            raise SettingsError(f"--floor {self.floor:g} must be below --ceiling {self.ceiling:g}.")
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")
+
+    def check_streamed(self) -> None:
+        if not self.has_intercept:
+            raise SettingsError("Only fit can do without an intercept; take the 0 or - 1 out of --formula.")
+
+    def _take_formula(self) -> None:
+        if not (formula := self.parsed):
+            return
+        if self.features or self.degree > 1:
+            flag = "--features" if self.features else "--degree"
+            raise SettingsError(f"--formula says which terms there are; leave out {flag}.")
+        if self.target not in (formula.target, ModelSettings.target, UNNAMED_TARGET):
+            raise SettingsError(
+                f"--formula predicts {formula.target!r}, not {self.target!r}; leave out --target."
+            )
+        object.__setattr__(self, "target", formula.target)
+        if formula.target in (formula.derived.get(name, [name])[0] for name in formula.used):
+            raise SettingsError(f"--formula has its target, {formula.target!r}, on the right side too.")
+        if both := sorted(
+            formula.numbers & {*self.categorical} | formula.categories & dict(self.ordinal).keys()
+        ):
+            raise SettingsError(
+                f"--formula takes {both[0]!r} for another kind of field than the other flags do."
+            )
 
     def _check_zone(self) -> None:
         if self.timezone == "UTC":
@@ -234,6 +303,7 @@ class ModelSettings:
             ("--categorical", self.categorical),
             ("--ordinal", ordinals),
             ("--features", [field for field in self.features if field not in (*typed, *timed)]),
+            ("--formula", sorted(self.parsed.used - {*typed, *timed}) if self.parsed else ()),
         ]
         role_of: dict[str | None, str] = {}
         for role, fields in roles:

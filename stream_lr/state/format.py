@@ -88,8 +88,10 @@ def check_settings(head: Head, settings: ModelSettings) -> None:
 
 def _as_flag(name: str, value: Any) -> str:
     flag = "--" + name.replace("_", "-")
-    if not value:
+    if value is None or value in ([], "") or value is False:
         return f"no {flag}"
+    if name == "formula":
+        return f'{flag} "{value}"'
     if name == "ordinal":
         return " ".join(f"{flag} {field}={','.join(levels)}" for field, levels in value)
     return f"{flag} {','.join(map(str, value)) if isinstance(value, list) else value}"

@@ -37,6 +37,7 @@ def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSe
     from stream_lr.learning.footprint import check_memory
     from stream_lr.monitoring.monitor import Monitor
 
+    model.check_streamed()
     check_memory(model)
     with contextlib.closing(Monitor(service.name)) as monitor:
         _serve_metrics(monitor, service)

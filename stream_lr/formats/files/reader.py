@@ -54,7 +54,12 @@ class FileReader:
 
     def __init__(self, path: str, settings: ModelSettings, options: FileSettings) -> None:
         self._path, self._settings, self._options = path, settings, options
-        self._wanted = {settings.target, settings.time or "", *settings.features} - {""}
+        self._wanted = {
+            settings.target,
+            settings.time or "",
+            *settings.features,
+            *(settings.parsed.named if settings.parsed else ()),
+        } - {""}
         self._name = "standard input" if path == "-" else path
         self._share: float | None = None
         self.remarks: list[str] = []  # What has been logged about the file so far.

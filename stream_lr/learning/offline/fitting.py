@@ -15,10 +15,12 @@ from stream_lr.features.encoder import Encoder
 from stream_lr.learning.offline.design import Intake
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
+from stream_lr.learning.serving.outlet import batch_correction, convert, output_of
 from stream_lr.learning.serving.trend import reach, with_reach
 from stream_lr.learning.window.solution import r_squared
 from stream_lr.rows.batch import Batch, Rejection
 from stream_lr.scoring.message import FORMAT, Message, Scores
+from stream_lr.scoring.output import Output
 from stream_lr.settings.model import ModelSettings
 
 
@@ -51,11 +53,17 @@ class BatchFit:
             cause = intake.survey.nothing_learned().partition(": ")[2]
             raise StreamLRError(f"No row of the --test file could be scored: {cause}")
         predictions, targets = map(np.concatenate, zip(*pairs, strict=True))
+        output = Output(self.message.link, self.message.floor, self.message.ceiling)
+        predictions, targets = output.prediction(predictions), _undone(output, targets)
         errors = predictions - targets
         rmse = float(np.hypot.reduce(errors, initial=0.0)) / math.sqrt(len(errors))
         r2 = r_squared(rmse, float(targets.mean()), float(targets.std()))
         self.message.test = Scores(r2, rmse, float(np.abs(errors).mean()))
         return predictions, targets
+
+
+def _undone(output: Output, learned: Floats) -> Floats:
+    return output.link.inverse(learned) if output.link else learned
 
 
 def fit_batch(
@@ -72,7 +80,7 @@ def fit_batch(
     """Raises StreamLRError, with the cause, if no row can be used."""
     if settings.model_per:
         raise SettingsError("fit makes one model; leave out --model-per, or use learn.")
-    encoder = Encoder(settings)
+    encoder, intercept = Encoder(settings), intercept and settings.has_intercept
     intake = Intake(encoder, settings, survey)
     design = intake.design(batches)
     to_raw, times_in = encoder.to_raw(), design.x.T.__getitem__
@@ -107,13 +115,20 @@ def fit_batch(
         overflowed=encoder.overflowed,
     ).with_least_format()
     intake.seen.mark([message])
-    predictions = solved.intercept + design.x @ solved.coefficients
+    predictions, targets = solved.intercept + design.x @ solved.coefficients, design.y
+    if settings.has_output:
+        output = output_of(settings, batch_correction(settings, predictions, design.y, design.weight))
+        scored = float(np.average((predictions - targets) ** 2, weights=design.weight))
+        predictions, targets = output.prediction(predictions), _undone(output, targets)
+        predicted = float(np.average((predictions - targets) ** 2, weights=design.weight))
+        convert(message, output, predicted / scored if scored else 1.0)
+        message.cost = solved.fit.cost = predicted / 2
     return BatchFit(
         message,
         intake.rejections,
         solved.costs,
         predictions,
-        design.y,
+        targets,
         solved.advice,
         settings,
         encoder,

@@ -1,0 +1,95 @@
+"""With a function of the target, a floor or a ceiling: a model's predictions and costs as users get them."""
+
+import math
+
+import numpy as np
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels import outlet as k
+from stream_lr.kernels.costs import LARGEST_SQUARE
+from stream_lr.learning.saving import State, fill
+from stream_lr.learning.serving.reading import Reading
+from stream_lr.rows.columns import Rows
+from stream_lr.scoring.message import CostRise, Message
+from stream_lr.scoring.output import Link, Output
+from stream_lr.settings.model import ModelSettings
+
+_LINKS = {None: k.PLAIN, "log": k.LOG, "log1p": k.LOG1P, "sqrt": k.SQRT}
+
+
+def output_of(settings: ModelSettings, correction: float = 0.0) -> Output:
+    return Output(settings.link and Link(settings.link, correction), settings.floor, settings.ceiling)
+
+
+def raw_targets(settings: ModelSettings, rows: Rows, index: Ints, learned: Floats) -> Floats:
+    """As the rows have them. Only those with a unit come back through the link."""
+    if not (link := output_of(settings).link):
+        return learned
+    cells = rows.numbers[index, rows.position[settings.target]]
+    return np.asarray(np.where(np.isfinite(cells), cells, link.inverse(learned)))
+
+
+def batch_correction(settings: ModelSettings, scores: Floats, learned: Floats, weight: Floats) -> float:
+    """What the kernel finds, for rows that all count alike."""
+    errors = learned - scores
+    if settings.link in (None, "sqrt"):
+        return float(np.average(errors**2, weights=weight))
+    limit = min(k.DEVIATIONS * math.sqrt(np.average(errors**2, weights=weight)), k.LARGEST_ERROR)
+    weight = weight * np.exp(np.clip(scores - scores.mean(), -k.LEVERAGE, k.LEVERAGE))
+    return math.log(np.average(np.exp(errors.clip(-limit, limit)), weights=weight))
+
+
+def convert(message: Message, output: Output, ratio: float) -> None:
+    """Give a message its link and bounds, and multiply each cost by this ratio."""
+
+    def scaled(cost: float) -> float:
+        return max(-LARGEST_SQUARE, min(cost * ratio, LARGEST_SQUARE))
+
+    message.link, message.floor, message.ceiling = output
+    message.cost = message.cost and scaled(message.cost)
+    message.cost_by_age = message.cost_by_age and {age: scaled(it) for age, it in message.cost_by_age.items()}
+    for fit in filter(None, message.fits.values()):
+        fit.cost, fit.excess_cost = (cost and scaled(cost) for cost in (fit.cost, fit.excess_cost))
+    if references := message.references:
+        references.published = references.published and scaled(references.published)
+    if message.drift and (rise := message.drift.last_cost_rise):
+        message.drift.last_cost_rise = CostRise(rise.samples, scaled(rise.before), scaled(rise.after))
+    message.with_least_format()
+
+
+class Outlet:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self._state, self._squares = np.zeros(1, k.OUTLET), np.zeros(k.SQUARES_SHAPE)
+
+    def settle(self, index: Ints, table: Floats) -> None:
+        """Turn these rows' scores into predictions, in the kernel's table."""
+        settings = self.settings
+        floor = -math.inf if settings.floor is None else float(settings.floor)
+        ceiling = math.inf if settings.ceiling is None else float(settings.ceiling)
+        k.settle(self._state, self._squares, _LINKS[settings.link], floor, ceiling, index, table)
+
+    def output(self, reading: Reading, noise: float) -> Output:
+        """Older coefficients miss by more, up to the long fit's `noise`, and so need more correction."""
+        correction, (scored, *_, weight) = (
+            self._state["correction"].item(),
+            self._squares.sum(axis=0).tolist(),
+        )
+        if weight and reading.cost and reading.horizon > (self.settings.horizon_rows or 1):
+            more = max(0.0, min(2 * reading.cost, noise) - scored / weight)
+            correction += more if self.settings.link == "sqrt" else more / 2
+        return output_of(self.settings, correction)
+
+    def convert(self, message: Message, output: Output) -> None:
+        """The served errors are measured on both scales. The other costs are taken to be in their ratio."""
+        scored, predicted, mean, last, weight = self._squares.sum(axis=0).tolist()
+        convert(message, output, min(predicted / scored, LARGEST_SQUARE) if scored else 1.0)
+        if output.link and message.references and weight:
+            costs = (min(squares / weight / 2, LARGEST_SQUARE) for squares in (mean, last))
+            message.references.mean, message.references.last = costs
+
+    def state(self) -> State:
+        return {"state": self._state, "squares": self._squares}
+
+    def restore(self, state: State) -> None:
+        fill(self.state(), state)

@@ -1,0 +1,201 @@
+"""--formula, --floor and --ceiling, from rows to predictions."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+
+from stream_lr import Model, StreamRegressor
+from stream_lr.errors import SettingsError
+from stream_lr.learning.offline.fitting import fit_batch
+from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
+from stream_lr.settings.model import ModelSettings
+from tests.support.learning import feed, latest, learned, new_models, rmse
+from tests.support.saving import Topic
+from tests.support.schema import validate
+
+ELASTIC = "log(units) ~ log(price)*shop + promo"
+pytestmark = pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+
+
+def sales(count, noise=0.3, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "price": random.uniform(1, 9, count),
+            "year": random.uniform(100, 120, count),
+            "shop": random.choice(["north", "south", "east"], count),
+            "promo": random.choice(["yes", "no"], count),
+            "size": random.integers(1, 4, count),
+        }
+    )
+    mean = np.exp(
+        5 - (1 + (frame["shop"] == "east") / 2) * np.log(frame["price"]) + (frame["promo"] == "yes") / 2
+    )
+    return frame.assign(units=mean * random.lognormal(-(noise**2) / 2, noise, count)), mean
+
+
+def fitted(frame, **options):
+    return fit_batch([batch_from_columns(frame)], ModelSettings(**options)).message
+
+
+def scores(message, frame):
+    """Before the link."""
+    plain = json.loads(message.to_json())
+    validate(plain)
+    model = Model.from_json(plain | {"link": None})
+    many = model.predict_many(frame)
+    assert [model.predict(row) for row in frame[:20].to_dict("records")] == pytest.approx(many[:20])
+    return many
+
+
+@pytest.mark.parametrize("by_shop", [False, True])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        ELASTIC,
+        "sqrt(units) ~ sqrt(price) + log1p(size) + I(1/price) + I(price**1.5)",
+        "units ~ price:shop",
+        "units ~ shop + shop:price + promo:C(size)",
+        "units ~ price + price:shop:promo",
+        "units ~ price:year + I(year**2)",
+        "units ~ year*price + I(year**2)",
+        "log1p(units) ~ shop*promo*price",
+        "units ~ C(size) + size:price + I(log(price)**2)",
+        "units ~ 0 + shop + promo + price",
+        "units ~ price + I(price**2) + log(year) - 1",
+    ],
+)
+def test_fitted_values_are_statsmodels(formula, by_shop):
+    frame = sales(300)[0]
+    frame = frame.sort_values(["shop", "promo"]) if by_shop else frame
+    functions = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+    theirs = smf.ols(formula, frame, eval_env=functions).fit(method="pinv")
+    assert scores(fitted(frame, formula=formula), frame) == pytest.approx(
+        theirs.fittedvalues, rel=1e-8, abs=1e-8
+    )
+
+
+@pytest.mark.parametrize("formula", [ELASTIC, "log(units) ~ log(price):shop + promo"])
+def test_a_streams_exact_fit_is_statsmodels(formula):
+    frame = sales(1500)[0]
+    message, theirs = learned(frame, formula=formula), smf.ols(formula, frame, eval_env={"log": np.log}).fit()
+    exact, message.about_origin = message.fits["exact"], None
+    message.intercept, message.coefficients = exact.intercept, exact.coefficients
+    assert scores(message, frame) == pytest.approx(theirs.fittedvalues, rel=1e-8)
+
+
+def test_a_dot_stands_for_the_other_fields():
+    frame = sales(200)[0].assign(id=range(200))
+    message = fitted(frame, formula="units ~ (. - year - size)**2 + log(size)")
+    theirs = smf.ols("units ~ (price + shop + promo)**2 + np.log(size)", frame).fit()
+    assert scores(message, frame) == pytest.approx(theirs.fittedvalues, rel=1e-8)
+    assert len(message.terms) == theirs.df_model
+
+
+def test_the_format_is_the_least_that_can_say_it():
+    frame = sales(50)[0]
+    formats = {"units ~ price*year + shop + C(size)": 1, "units ~ price*shop": 2, "log(units) ~ price": 2}
+    assert {formula: learned(frame, formula=formula).format for formula in formats} == formats
+    assert learned(frame, target="units", floor=0).format == 2
+
+
+def test_outside_its_domain_a_feature_is_missing_and_a_target_rejected():
+    rows = [{"x": f"${x}", "y": f"{3 * x**2} kg"} for x in range(1, 40)]
+    rows[0]["x"], rows[9]["x"], rows[20]["y"], rows[21]["y"] = "$0", -5, 0, -1
+    rows[0]["y"] = rows[9]["y"] = "7 kg"
+    models = new_models(formula="log(y) ~ log(x)", serve="exact")
+    outcome = feed(models, rows)
+    assert [(it.origin, it.reason) for it in outcome.rejections] == [(20, "bad_target"), (21, "bad_target")]
+    assert outcome.targets[:3] == pytest.approx([7, 12, 27])
+    message = latest(models)
+    assert (message.coefficients["log(x)"], message.filled) == (pytest.approx(2), 2)
+    asked = pd.DataFrame({"x": ["$50", 0, None, "none"]})
+    assert np.exp(scores(message, asked)) == pytest.approx([7500, 7, 7, 7])
+
+
+def test_a_code_is_found_before_the_function():
+    x = np.random.default_rng(0).uniform(1, 9, 200)
+    frame = pd.DataFrame({"x": np.where(np.arange(200) % 20 == 7, 9999, x), "y": 3 * x**2})
+    frame.loc[np.arange(200) % 20 == 11, "y"] = 99999
+    message = fitted(frame, formula="log(y) ~ log(x)")
+    assert (message.fields[0].missing, message.rejected) == ((9999,), 10)
+    assert message.coefficients["log(x)"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("link", ["log", "log1p", "sqrt"])
+def test_a_prediction_is_the_mean_and_a_cost_is_in_raw_units(link):
+    frame = sales(6000, noise=0.8)[0]
+    formula, units = ELASTIC.replace("log", link, 1), frame["units"].to_numpy()
+    models = new_models(formula=formula)
+    outcome = feed(models, frame)
+    assert outcome.targets.tolist() == units.tolist()
+    assert outcome.predictions[200:].mean() == pytest.approx(units[200:].mean(), rel=0.04)  # Else 27% short.
+    streamed, batch = latest(models), fitted(frame, formula=formula)
+    for message in (streamed, batch):
+        assert Model(message).predict_many(frame).mean() == pytest.approx(units.mean(), rel=0.04)
+    assert (2 * batch.cost) ** 0.5 == pytest.approx(rmse(Model(batch).predict_many(frame) - units))
+    recent = [rmse((outcome.predictions - units)[-count:]) for count in range(1024, 1153)]
+    assert min(recent) * 0.99 < (2 * streamed.cost) ** 0.5 < max(recent) * 1.01
+    assert (2 * streamed.references.mean) ** 0.5 == pytest.approx(units[-1100:].std(), rel=0.05)
+
+
+def test_a_wild_target_does_not_move_the_correction():
+    frame, mean = sales(2000)
+    frame.loc[1900, "units"] = 1e12
+    assert Model(learned(frame, formula=ELASTIC)).predict_many(frame).mean() == pytest.approx(
+        mean.mean(), rel=0.04
+    )
+
+
+def test_bounds_hold_wherever_a_prediction_is_made():
+    frame = sales(400)[0]
+    options = {"target": "units", "floor": 20, "ceiling": 90}
+    estimator, result = (
+        StreamRegressor(**options),
+        fit_batch([batch_from_columns(frame)], ModelSettings(**options)),
+    )
+    assert estimator.predict_one({"price": 1}) == 20
+    estimator.learn_many(frame, frame["units"])
+    model = Model(estimator.messages()[0])
+    for predictions in (
+        feed(new_models(**options, model_per="shop"), frame).predictions,
+        estimator.predict_many(frame),
+        model.predict_many(frame),
+        [model.predict(row) for row in frame.to_dict("records")],
+        result.predictions,
+        result.score([batch_from_columns(frame)])[0],
+    ):
+        assert (min(predictions), max(predictions)) == (20, 90)
+    with pytest.raises(SettingsError, match="must be below"):
+        ModelSettings(floor=1, ceiling=0)
+
+
+@pytest.mark.parametrize("model_per", [None, "size"])
+def test_batches_and_restarts_change_nothing(model_per):
+    rows = sales(500)[0].to_dict("records")
+    for at in (0, 1, 40, 300):
+        rows[at] |= {"price": None} if at % 2 else {"shop": None, "units": at}
+    settings = ModelSettings(formula=f"{ELASTIC} + year:promo", ceiling=99, model_per=model_per)
+    whole, topic, predictions = Topic().open(settings), Topic(), []
+    expected = feed(whole, rows).predictions.tolist()
+    for start in range(0, 500, 47):
+        predictions += feed(topic.open(settings), rows[start : start + 47]).predictions.tolist()
+        topic.commit()
+    assert predictions == expected
+    assert topic.open(settings).messages(fresh=True) == whole.messages(fresh=True)
+    scorer = {message.key: Model(message) for message in whole.messages(fresh=True)}
+    theirs = [scorer[model_per and str(row["size"])].predict(row) for row in rows]
+    assert whole.predict(batch_from_dicts(rows).rows) == pytest.approx(theirs)
+
+
+def test_the_estimator_takes_its_target_from_the_formula():
+    frame, estimator = sales(300, noise=0.01)[0], StreamRegressor(formula=ELASTIC).clone()
+    estimator.learn_many(frame.drop(columns="units"), frame["units"])
+    assert estimator.predict_one({"price": 2, "shop": "north", "promo": "no"}) == pytest.approx(
+        74.2, rel=0.01
+    )
+    with pytest.raises(SettingsError, match="Only fit"):
+        StreamRegressor(formula="y ~ x - 1")
