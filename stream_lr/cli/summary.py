@@ -81,13 +81,17 @@ def cost_age(message: Message) -> int:
 
 
 def served_error(message: Message) -> str:
+    if message.labels:
+        return (
+            f"{message.served}, recent RMSE {_rmse(message.cost)} of the predictions made before the labels"
+        )
     age = count(cost_age(message), "row")
     return f"{message.served}, recent RMSE {_rmse(message.cost)} with coefficients {age} old"
 
 
 def _stream_facts(message: Message) -> list[tuple[str, str]]:
     error = served_error(message)
-    if cost_age(message) < (message.horizon or 1):
+    if cost_age(message) < (message.horizon or 1) and not message.labels:
         error += f" (too few rows to judge its horizon of {message.horizon:,})"
     if message.references and message.references.mean is not None:
         error += f"; the mean gives {_rmse(message.references.mean)}"

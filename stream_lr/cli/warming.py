@@ -16,6 +16,7 @@ from stream_lr.cli.terminal.screen import console
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
 from stream_lr.learning.models import warm_up
+from stream_lr.pipeline.stages import warm_up_join
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ def load_kernels(*, keyed: bool, records: bool, predictions: bool = False) -> No
             from stream_lr.kafka.service.framing import warm_up as warm_up_framing
 
             warm_up_framing()
+            warm_up_join()
 
 
 if __name__ == "__main__":

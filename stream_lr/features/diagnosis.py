@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from stream_lr.features.notices import notices_of
@@ -67,15 +67,24 @@ class Survey:
             ),
             Reason.BAD_WEIGHT: ("--weight", settings.weight),
             Reason.BAD_TIME: ("--time", settings.time),
+            Reason.NO_ID: ("--join-on", settings.join_on),
             Reason.NO_KEY: ("--model-per", settings.model_per),
         }.get(reason, ("", None))
-        if name is not None and name not in self._fields:
-            cause = f"no row has the field {name!r} that {flag} names{self._suggestion(name)}"
-        else:
-            detail = self.rejected.first[reason][0].detail
-            cause = f"{count:,} of {counts.total():,} rejected because {detail}"
-        seen = f"; the fields seen are {listing(self._fields)}" if self._fields else ""
-        return f"Nothing could be learned: {cause}{seen}."
+        if absent := self.lacking({flag: name}):
+            return f"Nothing could be learned: {absent}."
+        cause = f"{count:,} of {counts.total():,} rejected because {self.rejected.first[reason][0].detail}"
+        return f"Nothing could be learned: {cause}{self._seen()}."
+
+    def _seen(self) -> str:
+        return f"; the fields seen are {listing(self._fields)}" if self._fields else ""
+
+    def lacking(self, named: Mapping[str, str | None]) -> str | None:
+        """A clause on the first of these flags whose field no row has had."""
+        for flag, name in named.items():
+            if name and name not in self._fields:
+                cause = f"no row has the field {name!r} that {flag} names{self._suggestion(name)}"
+                return cause + self._seen()
+        return None
 
     def absent_fields(self) -> list[str]:
         """A sentence for each field that the settings name and no row has had."""

@@ -12,6 +12,7 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.features.plan import Plan
 from stream_lr.kernels.fleet import Seat, first_seat, learn_groups, put_seat
+from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.learner import Learned, Learner
 from stream_lr.learning.serving.outlet import raw_targets
 from stream_lr.rows.batch import Refusal
@@ -24,7 +25,7 @@ Groups = dict[Learner, Ints]  # Each model's rows, in order.
 
 class Fleet:
     def __init__(self) -> None:
-        self._seats: Any = None  # A compiled list. It shares its arrays with the learners.
+        self.seats: Any = None  # A compiled list. It shares its arrays with the learners.
         self._places: dict[Learner, int] = {}
         self._free: list[int] = []  # Places whose learners have gone.
         self._plans: dict[Learner, Plan] = {}  # Of the seats that are up to date.
@@ -32,7 +33,9 @@ class Fleet:
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Fleet, ()  # Copied seats would share nothing with the copied learners.
 
-    def learn(self, rows: Rows, groups: Groups) -> tuple[list[Learned], list[Refusal]]:
+    def learn(
+        self, rows: Rows, groups: Groups, tasks: Tasks | None = None
+    ) -> tuple[list[Learned], list[Refusal]]:
         learned: list[Learned] = []
         refused: list[Refusal] = []
         while groups:
@@ -41,18 +44,26 @@ class Fleet:
                 turns[learner] = index
                 if len(index) > (count := learner.turn_rows):
                     turns[learner], later[learner] = index[:count], index[count:]
-            for learner, index in self._learn_together(rows, turns, learned).items():
-                self._plans.pop(learner, None)  # Python may replace its arrays.
-                segments, refusals = learner.encoder.encode(rows, index)
-                learned += map(learner.learn_segment, segments)
-                for refusal in refusals:
-                    learner.rejected += len(refusal.rows)
-                refused += refusals
+            if tasks:
+                tasks.take_turns(self, rows, turns, learned, refused)
+            else:
+                for learner, index in self._learn_together(rows, turns, learned).items():
+                    self.learn_alone(learner, rows, index, learned, refused)
             _settle(rows, turns, learned[first:])
             for learner in turns:
                 learner.end_turn()
             groups = later
         return learned, refused
+
+    def learn_alone(
+        self, learner: Learner, rows: Rows, index: Ints, learned: list[Learned], refused: list[Refusal]
+    ) -> None:
+        self._plans.pop(learner, None)  # Python may replace its arrays.
+        segments, refusals = learner.encoder.encode(rows, index)
+        learned += map(learner.learn_segment, segments)
+        for refusal in refusals:
+            learner.rejected += len(refusal.rows)
+        refused += refusals
 
     def _learn_together(self, rows: Rows, turns: Groups, learned: list[Learned]) -> Groups:
         """Add to `learned` what needs no Python, and return the rest. A model's first row always does."""
@@ -62,13 +73,13 @@ class Fleet:
         learners = [learner for learner in turns if learner not in left]
         if not learners:
             return left
-        places = np.array([self._seat(learner, rows, len(turns[learner])) for learner in learners])
+        places = np.array([self.seat(learner, rows, len(turns[learner])) for learner in learners])
         groups = [turns[learner] for learner in learners]
         order, ends = np.concatenate(groups), np.cumsum(list(map(len, groups)))
         reached, events = np.append(0, ends[:-1]), np.zeros(len(ends), np.int64)
         run, hashes = Learned(order, *np.empty((2, len(order)))), rows.hashes(frozenset())
         learn_groups(
-            self._seats,
+            self.seats,
             places,
             rows.numbers,
             hashes,
@@ -92,19 +103,20 @@ class Fleet:
         if learner in self._places:
             self._free.append(self._places.pop(learner))
 
-    def _seat(self, learner: Learner, rows: Rows, count: int) -> int:
+    def seat(self, learner: Learner, rows: Rows, count: int) -> int:
         plan = learner.encoder.plan_for(rows)
         if plan.labelled:
             rows.hashes(plan.labelled)
+        count *= learner.regression.samples > 0  # Its first row decides the window's width.
         grown = learner.regression.window.make_room(count, len(learner.encoder.columns))
         if grown or self._plans.get(learner) is not plan:
             self._plans[learner] = plan
             seat = Seat(learner.regression.core, learner.encoder.tables(plan))
-            if self._seats is None:
-                self._seats = first_seat(seat)
+            if self.seats is None:
+                self.seats = first_seat(seat)
             if learner not in self._places:
                 self._places[learner] = self._free.pop() if self._free else len(self._places)
-            put_seat(self._seats, self._places[learner], seat)
+            put_seat(self.seats, self._places[learner], seat)
         return self._places[learner]
 
 

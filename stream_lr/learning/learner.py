@@ -15,6 +15,7 @@ from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import Outlet
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
+from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.rows.batch import Rows
 from stream_lr.scoring.message import Message
@@ -43,6 +44,7 @@ class Learner:
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
         self.arrivals: list[int] = []  # The pace of its rows, which the pipeline keeps here to be saved.
+        self.track = b""  # How its published predictions have done; see serving/track.py.
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
@@ -136,7 +138,13 @@ class Learner:
         message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
         if self.outlet:
             self.outlet.convert(message, self.output(reading))
+        if (settings := self.regression.settings).join_on:
+            Track(self.track, settings.interval_level).mark(message)
         return message
+
+    def outdate(self) -> None:
+        """Something else that its message tells has changed."""
+        self._published = (0, False)
 
     def is_due(self, *, fresh: bool) -> bool:
         """Whether a new version would tell readers anything."""
@@ -155,12 +163,14 @@ class Learner:
             "rejected": self.rejected,
             "skipped": self.skipped,
             "arrivals": self.arrivals,
+            "track": self.track,
         }
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
         self._published, self.arrivals = tuple(state["published"]), list(state["arrivals"])
+        self.track = state["track"]
 
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""

@@ -13,10 +13,12 @@ from stream_lr.features.derived import prepared
 from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.fleet import Fleet
+from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.learner import Learned, Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
+from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
@@ -29,6 +31,8 @@ from stream_lr.settings.model import ModelSettings
 
 BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
 
+_NO_ROWS = batch_from_columns({}).rows
+
 Horizon = float | Callable[[Learner], float]  # In rows: of all the models, or of each.
 
 
@@ -38,6 +42,7 @@ class Outcome:
 
     rejections: list[Rejection]
     _runs: list[Learned]
+    considered: list[Ints] | None = None  # If not all the rows: some only repeated a database's row.
 
     @cached_property
     def _in_order(self) -> Learned:
@@ -65,6 +70,8 @@ class Models:
         settings.check_streamed()
         self.settings, self.name = settings, name
         self.samples = self.skipped = 0
+        self.taken = 0  # With predictions: the rows and labels that were of use, learned or not.
+        self.waiting = WaitingRoom(settings) if settings.join_on else None
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
         self._updates = Updates(settings)
@@ -84,12 +91,17 @@ class Models:
     def solve_seconds(self) -> float:
         return sum(learner.regression.solve_seconds for learner in self.learners.values())
 
-    def learn(self, batch: Batch) -> Outcome:
+    def learn(self, batch: Batch, tasks: Tasks | None = None) -> Outcome:
+        """With `tasks`, rows are scored too, or only."""
         if batch.rows.notes is None:
-            return self._learn(batch)
-        whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))))
+            return self._learn(batch, tasks)
+        whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))), None)
+        whole.considered = []
         for index in self._updates.sift(batch.rows, self._fields_of, self._skip):
-            part = self._learn(Batch(take_rows(batch.rows, index), batch.origins[index]))
+            part = self._learn(
+                Batch(take_rows(batch.rows, index), batch.origins[index]), tasks and tasks.select(index)
+            )
+            whole.considered.append(index)
             whole.rejections += part.rejections
             whole._runs += [run._replace(rows=index[run.rows]) for run in part._runs]
         whole.rejections.sort(key=attrgetter("origin"))
@@ -104,13 +116,15 @@ class Models:
             self.learners[key].skipped += 1
             self._maybe_due[key] = self.unsaved[key] = None
 
-    def _learn(self, batch: Batch) -> Outcome:
+    def _learn(self, batch: Batch, tasks: Tasks | None) -> Outcome:
         timed = with_times(batch.rows, self.settings)
         rows = prepared(timed, self.settings)
         groups, unrouted = self._route(rows)
         runs, refused = self._fleet.learn(
-            rows, {self.learners[key]: index for key, index in groups.items() if len(index)}
+            rows, {self.learners[key]: index for key, index in groups.items() if len(index)}, tasks
         )
+        if tasks:
+            unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
         touched = dict.fromkeys(groups)
         self._maybe_due |= touched
         self.unsaved |= touched
@@ -126,6 +140,17 @@ class Models:
         if self.on_learn:
             self.on_learn(timed, outcome)
         return outcome
+
+    def note_refused(self, reasons: Sequence[Reason], skipped: int) -> None:
+        """Count what an earlier stage kept from the models. That stage's own counts have changed too."""
+        self.rejected.update(reasons)
+        self.skipped += skipped
+        if self.settings.model_per is None:
+            self._route(_NO_ROWS)
+            learner = self.learners[None]
+            learner.rejected, learner.skipped = learner.rejected + len(reasons), learner.skipped + skipped
+            learner.outdate()
+            self._maybe_due[None] = self.unsaved[None] = None
 
     def predict(self, rows: Rows) -> Floats:
         """The served predictions; 0, within the bounds, where there is no model yet."""
@@ -191,14 +216,21 @@ class Models:
         ]
         self.unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
-        return self.seen.mark(messages)
+        return self._marked(messages)
 
     def messages(self, *, fresh: bool, horizon: Horizon = 1) -> list[Message]:
         """Every model that has learned a row, as it stands."""
         learners = [learner for learner in self.learners.values() if learner.regression.samples]
-        return self.seen.mark(
+        return self._marked(
             [learner.message(fresh=fresh, horizon=_rows(horizon, learner)) for learner in learners]
         )
+
+    def _marked(self, messages: list[Message]) -> list[Message]:
+        if self.waiting:
+            labels = self.waiting.counts().for_message()
+            for message in messages:
+                message.labels = labels
+        return self.seen.mark(messages)
 
     def remove(self, key: str) -> None:
         """Forget a key's model. Its next row, if any, begins a new one."""
@@ -214,7 +246,8 @@ class Models:
                 "samples": self.samples,
                 "skipped": self.skipped,
                 "rejected": dict(sorted(self.rejected.items())),
-            },
+            }
+            | ({"taken": self.taken} if self.taken else {}),
             "seen": list(self.seen.names),
             **self._updates.parts(),
         }
@@ -222,6 +255,7 @@ class Models:
     def restore_parts(self, parts: State) -> None:
         totals = parts["totals"]
         self.samples, self.skipped = totals["samples"], totals["skipped"]
+        self.taken = totals.get("taken", 0)
         self.rejected = Counter({Reason(reason): count for reason, count in totals["rejected"].items()})
         self.seen = Seen(parts.get("seen", ()))
         self._updates = Updates(self.settings, parts)

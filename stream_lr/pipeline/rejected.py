@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Sequence
 from operator import attrgetter
 
+from stream_lr.pipeline.predicting import Dropped
 from stream_lr.pipeline.records import OVERSIZED, Step
 from stream_lr.pipeline.sources import Sources
-from stream_lr.rows.batch import Rejection
+from stream_lr.rows.batch import Reason, Rejection
 from stream_lr.rows.framing import Record
 
 MAX_VALUE_BYTES = 800_000  # With its headers, a record must fit a broker's default limit.
@@ -22,7 +23,7 @@ class Rejected:
     def __init__(self, sources: Sources) -> None:
         self.size = 0
         self._sources = sources
-        self._records: dict[tuple[int, int], tuple[Record, int]] = {}
+        self._records: dict[tuple[int, int] | int, tuple[Record, int]] = {}
 
     def add(self, step: Step, first: int, rejections: Sequence[Rejection]) -> None:
         """The rejections' origins count from the record `first` of the step."""
@@ -30,20 +31,27 @@ class Rejected:
             rows = list(group)
             index = first + origin
             source = int(step.partitions[index]), int(step.records.offsets[index])
+            original = step.records.keys[index], step.records.values[index]
             # The rows of a long record come in several batches.
-            record, count = self._records.get(source) or (self._record(step, index, rows[0]), 0)
+            record, count = self._records.get(source) or (self._record(*source, *original, *rows[0][1:]), 0)
             self._records[source] = record, count + len(rows)
 
-    def _record(self, step: Step, index: int, rejection: Rejection) -> Record:
-        key, value = step.records.keys[index], step.records.values[index]
+    def add_dropped(self, dropped: Sequence[Dropped]) -> None:
+        """Their records are long gone, so each row gets one of its own."""
+        for each in dropped:
+            self._records[len(self._records)] = self._record(*each), 1
+
+    def _record(
+        self, source: int, offset: int, key: bytes | None, value: bytes | None, reason: Reason, detail: str
+    ) -> Record:
         room = MAX_VALUE_BYTES if self.size < CROWDED_BYTES else _OVERHEAD_BYTES
-        topic, partition = self._sources.place(int(step.partitions[index]))
+        topic, partition = self._sources.place(source)
         headers = [
-            ("reason", rejection.reason.encode()),
-            ("detail", rejection.detail[:1000].encode(errors="backslashreplace")),
+            ("reason", reason.encode()),
+            ("detail", detail[:1000].encode(errors="backslashreplace")),
             ("topic", topic.encode()),
             ("partition", b"%d" % partition),
-            ("offset", b"%d" % step.records.offsets[index]),
+            ("offset", b"%d" % offset),
         ]
         if value is OVERSIZED or len(value or b"") > room or len(key or b"") > MAX_KEY_BYTES:
             headers.append(("truncated", b"true"))

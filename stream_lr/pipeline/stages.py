@@ -1,17 +1,25 @@
 """The stages that every row passes, whether it came from a topic, a file, the demo or the estimator."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
+from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.serving.track import Track
+from stream_lr.learning.waiting.room import JoinCounts
+from stream_lr.pipeline.joining import Join
 from stream_lr.pipeline.pace import Pace
-from stream_lr.rows.batch import Batch, Reason
-from stream_lr.rows.times import DAY, EARLIEST, TIME, with_times
+from stream_lr.pipeline.predicting import Passed, Places, predict_and_learn
+from stream_lr.rows.batch import Batch, Reason, batch_from_columns
+from stream_lr.rows.columns import Rows
+from stream_lr.rows.times import milliseconds
 from stream_lr.scoring.message import Message
+from stream_lr.settings.model import ModelSettings
 
 
 class Report(NamedTuple):
@@ -23,6 +31,7 @@ class Report(NamedTuple):
     rejected: Mapping[Reason, int]
     solve_seconds: float
     solves: int
+    labels: JoinCounts | None = None
 
 
 class Pipeline:
@@ -32,25 +41,40 @@ class Pipeline:
         self.survey = survey or Survey(models.settings)
         seconds = models.settings.horizon_seconds if models.settings.time else None
         self._horizon, self._is_timed = Pace(seconds) if seconds else horizon, bool(seconds)
+        self._join = Join(models, models.waiting) if models.waiting else None
         self._surveying = True
 
     def learn(self, batch: Batch, times: Ints | None = None) -> Outcome:
         """The stages, in order. `times` has each origin's timestamp, if the rows came in records."""
         outcome = self.models.learn(batch)
-        if isinstance(self._horizon, Pace) and self._is_timed:
-            self._horizon.count(self.models, batch.rows, outcome.learned, self._milliseconds(batch))
-        elif isinstance(self._horizon, Pace) and times is not None:
-            self._horizon.count(self.models, batch.rows, outcome.learned, times[batch.origins])
+        self._count(batch.rows, outcome, None if times is None else times[batch.origins])
         if self._surveying or outcome.rejections:
             self.survey.add(batch, outcome.rejections)
         return outcome
 
-    def _milliseconds(self, batch: Batch) -> Ints:
-        """By --time, and above 0."""
-        settings = self.models.settings
-        timed = with_times(batch.rows, settings)
-        seconds = np.nan_to_num(timed.numbers[:, timed.position[TIME]]) - (EARLIEST - 2 * DAY)
-        return np.round(1000 * seconds).astype(np.int64)
+    def predict(self, batch: Batch, places: Places) -> Passed:
+        """In place of `learn`: each row is scored first, and with --join-on may then wait for its label."""
+        take = self._join.take if self._join else partial(predict_and_learn, self.models)
+        passed = take(batch, places)
+        for rows, outcome, times, _ in passed.lessons:
+            self._count(rows, outcome, times)
+        if self._surveying or passed.rejections:
+            self.survey.add(batch, passed.rejections)
+        return passed
+
+    def _count(self, rows: Rows, outcome: Outcome, times: Ints | None) -> None:
+        times = milliseconds(rows, self.models.settings) if self._is_timed else times
+        if isinstance(self._horizon, Pace) and times is not None:
+            self._horizon.count(self.models, rows, outcome.learned, times)
+
+    def _horizon_of(self, learner: Learner) -> float:
+        """With late labels, the rows that a model has learned are that much older to begin with."""
+        if not isinstance(self._horizon, Pace):
+            return self._horizon
+        rows, settings = self._horizon(learner), self.models.settings
+        if settings.join_on and not settings.horizon_seconds:
+            return rows + Track(learner.track, settings.interval_level).delay
+        return rows
 
     def absent_fields(self) -> list[str]:
         """Once there is a model, and only once: a sentence for each named field that no row has had."""
@@ -61,20 +85,35 @@ class Pipeline:
 
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""
-        messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self._horizon)
+        messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self._horizon_of)
         return _stamped(messages, now)
 
     def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:
         """Every model as it stands."""
-        return _stamped(self.models.messages(fresh=fresh, horizon=self._horizon), now)
+        return _stamped(self.models.messages(fresh=fresh, horizon=self._horizon_of), now)
 
     def report(self, messages: Sequence[Message]) -> Report:
         models = self.models
         counts = models.samples, models.skipped, dict(models.rejected)
-        return Report(messages, *counts, models.solve_seconds, models.solves)
+        return Report(
+            messages,
+            *counts,
+            models.solve_seconds,
+            models.solves,
+            models.waiting.counts() if models.waiting else None,
+        )
 
 
 def _stamped(messages: list[Message], now: float | None) -> list[Message]:
     for message in messages:
         message.timestamp = now
     return messages
+
+
+def warm_up_join() -> None:
+    """Load or compile the kernels that score rows and let them wait."""
+    models, row = Models(ModelSettings(join_on="id"), "warm-up"), np.arange(20)
+    columns = {"id": row // 2, "x": np.where(row % 2, np.nan, row), "y": np.where(row % 2, row, np.nan)}
+    Pipeline(models).predict(batch_from_columns(columns), Places(row, 0 * row, row, np.full(len(row), b"k")))
+    if models.waiting:
+        models.waiting.done.copy(0, 1)

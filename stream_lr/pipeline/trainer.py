@@ -10,10 +10,11 @@ from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
 from stream_lr.pipeline import predicted, rejected
 from stream_lr.pipeline.pace import Pace
+from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Lot, Step
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
-from stream_lr.rows.batch import Reason, Rejection, Unusable
+from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable
 from stream_lr.rows.framing import Record
 from stream_lr.scoring.message import Message
 from stream_lr.settings.kafka import ServiceSettings
@@ -73,13 +74,14 @@ class Trainer:
         self._rejected, self._predicted = rejected.Rejected(self._sources), predicted.Predicted(self._sources)
         self._head = msgspec.structs.replace(saved.head, topic=self._sources.inputs)
         self._name, self._shard, self._proven = service.name, shard, proven
+        self._predicts = service.publish_predictions or bool(model.join_on)
         self._logged: set[Reason] = set()
         self._failure: BaseException | None = None
 
     @property
     def on_trial(self) -> bool:
-        """Until a row is learned nothing is committed, so that a corrected restart loses no row."""
-        return not self.models.samples and not self._proven()
+        """Until a row is of use nothing is committed, so that a corrected restart loses no row."""
+        return not (self.models.samples or self.models.taken or self._proven())
 
     @property
     def full(self) -> bool:
@@ -113,11 +115,22 @@ class Trainer:
                 _TOO_LARGE.at(each.origin) if values[each.origin] is OVERSIZED else each
                 for each in batch.rejections
             ]
-            if rejections := self._pipeline.learn(batch, step.records.timestamps[first:]).rejections:
+            if rejections := self._pass(step, first, batch):
                 self._rejected.add(step, first, rejections)
                 self._log_new_reasons(step, first, rejections)
             if self._pipeline.survey.rows >= TRIAL_RECORDS:
                 self._log_absent_fields()
+
+    def _pass(self, step: Step, first: int, batch: Batch) -> list[Rejection]:
+        offsets, times, keys, _ = step.records.select(slice(first, None))
+        if not self._predicts:
+            return self._pipeline.learn(batch, times).rejections
+        passed = self._pipeline.predict(batch, Places(times, step.partitions[first:], offsets, keys))
+        self._predicted.add(step, first, passed.predictions)
+        self._rejected.add_dropped(passed.dropped)
+        for source, offset, _, _, reason, detail in passed.dropped:
+            self._log_if_new(source, offset, reason, detail)
+        return passed.rejections
 
     def check_trial(self) -> None:
         if self.on_trial and self.models.rejected.total():
@@ -132,19 +145,23 @@ class Trainer:
 
     def _log_new_reasons(self, step: Step, first: int, rejections: list[Rejection]) -> None:
         for origin, reason, detail in rejections:
-            if reason in self._logged:
-                continue
-            self._logged.add(reason)
-            at = first + origin
-            source = f"{self._sources.describe(int(step.partitions[at]))}, offset {step.records.offsets[at]}"
-            if self.on_trial:
-                cause = self._pipeline.survey.nothing_learned()
-                log.warning("Rejected %s, and committing nothing yet. %s", source, cause)
-            else:
-                log.warning(
-                    "Rejected %s (%s: %s). Such records go to %s.rejected, and are not logged again.",
-                    *(source, reason, detail, self._name),
-                )
+            if reason not in self._logged:
+                at = first + origin
+                self._log_if_new(int(step.partitions[at]), int(step.records.offsets[at]), reason, detail)
+
+    def _log_if_new(self, source: int, offset: int, reason: Reason, detail: str) -> None:
+        if reason in self._logged:
+            return
+        self._logged.add(reason)
+        place = f"{self._sources.describe(source)}, offset {offset}"
+        if self.on_trial:
+            cause = self._pipeline.survey.nothing_learned()
+            log.warning("Rejected %s, and committing nothing yet. %s", place, cause)
+        else:
+            log.warning(
+                "Rejected %s (%s: %s). Such records go to %s.rejected, and are not logged again.",
+                *(place, reason, detail, self._name),
+            )
 
     def commit(self, order: Order, now: float) -> Commit | None:
         """All that changed since the last one; nothing while on trial. `now` is seconds since the epoch."""

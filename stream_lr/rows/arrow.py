@@ -62,7 +62,7 @@ def _plain_numbers(table: Any) -> Rows | None:
     if len(names) > MAX_FIELDS or max(map(len, names)) > MAX_TEXT:
         return None
     numbers = without_infinities(np.array(table.to_tensor(null_to_nan=True), order="C"))
-    return Rows(names, numbers, lambda column: _spell(table.column(column)))
+    return Rows(names, numbers, lambda column: _spell(table.column(column)), lambda _: True)
 
 
 def _leaves(name: str, array: Any, depth: int) -> Iterator[tuple[str, Any]]:
@@ -143,7 +143,8 @@ def cells_of(array: Any) -> Cells:
         return _dictionary_cells(array)
     if types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind) or types.is_null(kind):
         floats = array if kind == pa.float64() else array.cast(pa.float64(), safe=False)
-        return Cells(without_infinities(to_numpy(floats, np.float64, MISSING)), lambda: _spell(array))
+        numbers = without_infinities(to_numpy(floats, np.float64, MISSING))
+        return Cells(numbers, lambda: _spell(array), not types.is_boolean(kind))
     text = _as_text(array)
     return Cells(_read_numbers(text), lambda: _spell(text))
 

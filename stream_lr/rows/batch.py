@@ -33,6 +33,10 @@ class Reason(StrEnum):
     VALUE_TOO_LARGE = "value_too_large"
     NO_KEY = "no_key"
     TOO_MANY_KEYS = "too_many_keys"
+    NO_ID = "no_id"
+    DUPLICATE_ID = "duplicate_id"
+    EXPIRED = "expired"
+    UNMATCHED = "unmatched"
 
 
 class Rejection(NamedTuple):

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lr.arrays import Floats, Ints
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.rows.amounts import AMOUNT_OR_HEX, HEX_OR_HUGE, is_hex, read_amount
 from stream_lr.rows.cells import MISSING, TEXT, ShapeError, clean, flatten, is_nested, read_label, read_number
 from stream_lr.rows.notes import Instant
@@ -21,6 +21,7 @@ ABSENT = float(_ABSENT_BITS.view(np.float64))
 
 LABELS, UNITS, AMOUNTS, BLANK = range(4)  # The planes of `Rows.hashes`; BLANK asks for LABELS of 0.
 
+_BARE = (int, float, type(None), Instant)
 _CACHED_ROWS = 2048  # Filled a column at a time, so they must stay in the cache until the last column.
 _decode_numbers = msgspec.json.Decoder(list[float | None]).decode
 
@@ -37,16 +38,23 @@ class Cells(NamedTuple):
 
     numbers: Floats
     spell: Callable[[], Labels]
+    bare: bool = False  # It has a numeric type.
 
 
 class Rows:
     """`numbers[i, j]` is `read_number`, and `labels(j)` is `read_label`, of the cells of field `names[j]`."""
 
-    def __init__(self, names: Iterable[str], numbers: Floats, spell: Callable[[int], Labels]) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        numbers: Floats,
+        spell: Callable[[int], Labels],
+        bare: Callable[[int], Flags | bool] = lambda _: False,
+    ) -> None:
         self.names, self.position = _layout(tuple(names))
         self.numbers = numbers
         self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
-        self._spell = spell
+        self._spell, self._bare = spell, bare
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
         self.times: dict[tuple[int, str], Floats] = {}  # Those that have been read as times, in a zone.
         self._hashed: set[tuple[int, int]] = set()
@@ -72,6 +80,10 @@ class Rows:
         if column not in self.spelled:
             self.spelled[column] = self._spell(column)
         return self.spelled[column]
+
+    def bare(self, column: int) -> Flags:
+        """The cells that are known to have come as numbers or null, and not as text or truth values."""
+        return np.broadcast_to(self._bare(column), len(self))
 
     def label(self, row: int, column: int) -> str:
         codes, texts = self.labels(column)
@@ -135,7 +147,7 @@ def rows_from_cells(names: Sequence[str], columns: Sequence[Cells], count: int) 
         part = slice(start, start + _CACHED_ROWS)
         for position, column in enumerate(columns):
             numbers[part, position] = column.numbers[part]
-    return Rows(names, numbers, lambda position: columns[position].spell())
+    return Rows(names, numbers, lambda at: columns[at].spell(), lambda at: columns[at].bare)
 
 
 def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
@@ -155,7 +167,12 @@ def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
         numbers = np.full((len(flat), len(names)), ABSENT)
         down = np.repeat(np.arange(len(flat)), [len(row) for row in flat])
         numbers[down, [position[name] for row in flat for name in row]] = values
-    return Rows(names, numbers, lambda column: labels_of([row.get(names[column]) for row in flat]))
+    return Rows(
+        names,
+        numbers,
+        lambda column: labels_of([row.get(names[column]) for row in flat]),
+        lambda column: np.array([type(row.get(names[column])) in _BARE for row in flat], np.bool_),
+    )
 
 
 def rows_of(frame: Any, beside: Mapping[str, Any] | None = None) -> Rows:
@@ -209,7 +226,12 @@ def with_columns(rows: Rows, columns: Mapping[str, Cells]) -> Rows:
     numbers[:, : len(rows.names)] = rows.numbers
     for at, cells in added.items():
         numbers[:, at] = cells.numbers
-    wider = Rows(names, numbers, lambda at: added[at].spell() if at in added else rows.labels(at))
+    wider = Rows(
+        names,
+        numbers,
+        lambda at: added[at].spell() if at in added else rows.labels(at),
+        lambda at: added[at].bare if at in added else rows.bare(at),
+    )
     wider.notes = rows.notes
     return wider
 
@@ -250,7 +272,7 @@ def numeric_cells(array: Any) -> Cells:
         distinct, codes = np.unique(array, return_inverse=True)
         return Labels(codes, [read_label(value) for value in distinct.tolist()])
 
-    return Cells(without_infinities(array.astype(np.float64, copy=False)), spell)
+    return Cells(without_infinities(array.astype(np.float64, copy=False)), spell, array.dtype.kind != "b")
 
 
 def without_infinities(numbers: Floats) -> Floats:
@@ -286,7 +308,7 @@ def take_rows(rows: Rows, index: Ints) -> Rows:
 
     if len(index) == len(rows):
         return rows
-    taken = Rows(rows.names, rows.numbers[index], spell)
+    taken = Rows(rows.names, rows.numbers[index], spell, lambda column: rows.bare(column)[index])
     taken.notes = None if rows.notes is None else rows.notes[index]
     return taken
 
@@ -310,7 +332,12 @@ def merge_rows(parts: Sequence[Rows], order: Ints) -> Rows:
                 all_codes.append(np.zeros(len(part), np.int64))
         return Labels(np.concatenate(all_codes)[order], all_texts)
 
-    merged = Rows(names, numbers[order], spell)
+    def bare(column: int) -> Flags:
+        places = ((part, part.position.get(names[column])) for part in parts)
+        flags = [np.ones(len(part), np.bool_) if at is None else part.bare(at) for part, at in places]
+        return np.concatenate(flags)[order]
+
+    merged = Rows(names, numbers[order], spell, bare)
     if any(part.notes is not None for part in parts):
         notes = [np.full(len(part), None) if part.notes is None else part.notes for part in parts]
         merged.notes = np.concatenate(notes)[order]

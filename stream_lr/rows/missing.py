@@ -38,6 +38,6 @@ def without_codes(rows: Rows, missing: tuple[str, ...], spared: str) -> Rows:
     for column, name in enumerate(rows.names):
         if name != spared and (codes := named_codes(missing, name)):
             numbers[holds_code(rows, column, numbers[:, column], codes), column] = MISSING
-    cleared = Rows(rows.names, numbers, rows.labels)
+    cleared = Rows(rows.names, numbers, rows.labels, rows.bare)
     cleared.notes = rows.notes
     return cleared

@@ -59,6 +59,13 @@ def with_times(rows: Rows, settings: ModelSettings) -> Rows:
     return with_columns(rows, {TIME: numeric_cells(seconds)})
 
 
+def milliseconds(rows: Rows, settings: ModelSettings) -> Ints:
+    """By --time, in the manner of records' timestamps: above 0, or -1 for none."""
+    timed = with_times(rows, settings)
+    seconds = timed.numbers[:, timed.position[TIME]] - (EARLIEST - 2 * DAY)
+    return np.nan_to_num(np.round(1000 * seconds), nan=-1).astype(np.int64)
+
+
 def read_time(cell: object, zone: str) -> float:
     """NaN if the cell is no time. One with no offset is a clock's reading in the zone."""
     if math.isinf(number := read_number(cell)):

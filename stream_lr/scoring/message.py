@@ -77,6 +77,15 @@ class References(Struct):
     published: float | None  # Scoring with the last published coefficients, as readers do.
 
 
+class LabelCounts(Struct):
+    """With --join-on: of the whole shard, since a label need not name its model."""
+
+    waiting: int  # Rows, like the next.
+    expired: int
+    unmatched: int  # Labels with no row, or none yet.
+    early: int  # Those of them that still wait.
+
+
 class Scores(Struct):
     r2: float | None
     rmse: float
@@ -110,6 +119,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     cost_by_age: dict[str, float] | None = None
     interval: Interval | None = None  # For coefficients of that age. Left out of the first few messages.
     references: References | None = None
+    labels: LabelCounts | None = None
     outliers: int | None = None
     filled: int | None = None  # Cells that were missing, or unusable as their field's kind.
     overflowed: int | None = None  # Cells left out by the caps on fields, levels and terms.

@@ -28,6 +28,7 @@ from stream_lr.state.format import (
 )
 from stream_lr.state.log import Piece, joined
 from stream_lr.state.migrations.format_1 import migrate
+from stream_lr.state.waiting import WAITING, Archive
 
 ORIGIN, PARTITION, MODEL, LOG = "origin", "partition ", "model/", "log/"  # Names of parts, or their starts.
 
@@ -92,18 +93,24 @@ class Restored(NamedTuple):
     parts: State  # As stored, apart from snapshots and the log.
     since: Entries  # For each snapshot that is still good, the first log entry that it lacks.
     behind: Entries  # For each model with changes in the log, the first of them; oldest first.
+    archive: Archive | None
 
 
 def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve | None = None) -> Restored:
     models = Models(settings, name, on_solve=on_solve)
+    archive = Archive(models.waiting, saved.parts) if models.waiting else None
     if not saved.parts:
-        return Restored(models, {}, {}, {})
+        return Restored(models, {}, {}, {}, archive)
     if saved.format < FORMAT:
         parts, states = migrate(saved.parts)
         models.restore_learners(states)
         models.restore_parts(parts)
-        return Restored(models, {}, {}, {})
-    parts = {part: read_part(saved.parts[part]) for part in saved.parts if not part.startswith((MODEL, LOG))}
+        return Restored(models, {}, {}, {}, archive)
+    parts = {
+        part: read_part(saved.parts[part])
+        for part in saved.parts
+        if not part.startswith((MODEL, LOG, WAITING))
+    }
     if saved.head.tuning == stored_settings(settings, fixed=False):
         since, behind = _replay(saved, models)
     else:  # The log's rows were learned under the old settings, and every snapshot is out of date.
@@ -112,7 +119,7 @@ def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve 
         models.restore_learners(old.learners.pop(key).state() for key in list(old.learners))
         since, behind = {}, {}
     models.restore_parts(parts)
-    return Restored(models, parts, since, behind)
+    return Restored(models, parts, since, behind, archive)
 
 
 def log_numbers(saved: Saved) -> list[int]:

@@ -14,6 +14,7 @@ from stream_lr.state.format import FORMAT, HEAD_KEY, Head, Ledger, Record, store
 from stream_lr.state.log import Piece, joined
 from stream_lr.state.packing import pack
 from stream_lr.state.restoring import LOG, MODEL, ORIGIN, PARTITION, Saved, log_numbers, restore
+from stream_lr.state.waiting import Archive
 
 SNAPSHOT_SHARE = 0.5  # Bytes of snapshots for each byte of log. So the log is up to twice their size.
 LEAST_ROW_BYTES = 32  # What a row counts as, so that rows that compress to nothing cannot make a replay long.
@@ -35,7 +36,7 @@ class Store:
     """A shard's models, and their saved state. If a commit's records are not stored, this store is spent."""
 
     def __init__(self, saved: Saved, settings: ModelSettings, name: str) -> None:
-        self.models, self._parts, since, self._behind = restore(saved, settings, name)
+        self.models, self._parts, since, self._behind, self._archive = restore(saved, settings, name)
         self.models.on_learn = self._take
         self._ledger = saved.ledger
         sizes = {part: sum(map(len, chunks)) for part, chunks in saved.parts.items()}
@@ -76,6 +77,8 @@ class Store:
         while self._first < next(iter(self._behind.values()), self._next):
             self._write(f"{LOG}{self._first}", None)
             self._first += 1
+        for part, value in self._archive.changes() if self._archive else ():
+            self._write(part, value)
         self._write_parts(self.models.parts() | _head_parts(head, self.models.settings))
         records, self._records, self._obsolete = self._records, [], []
         self._batches, self._rows, self._bytes = [], 0, 0
@@ -161,7 +164,9 @@ def all_records(models: Models) -> dict[bytes, bytes]:
     states = ((_part(key), learner.state() | {"log": 0}) for key, learner in models.learners.items())
     records = {
         key: value or b""
-        for name, part in chain(parts.items(), states)
+        for name, part in chain(
+            parts.items(), states, Archive(models.waiting, {}).changes() if models.waiting else ()
+        )
         for key, value in ledger.update(name, pack(part))
     }
     return records | {HEAD_KEY: _seal(head, ledger)}

@@ -3,17 +3,19 @@
 import time
 from contextlib import ExitStack
 
+from stream_lr.cli.backtest import Backtest
 from stream_lr.cli.outputs import check_outputs, replacing
 from stream_lr.cli.reading import Reading, label
 from stream_lr.cli.report.trace import Trace
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.warming import announcing_compiles
-from stream_lr.errors import StreamLRError
+from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.learning.footprint import check_memory
 from stream_lr.learning.models import Models, Outcome, warm_up
 from stream_lr.learning.serving.reading import FROZEN
-from stream_lr.pipeline.stages import Pipeline
+from stream_lr.pipeline.predicting import Lesson
+from stream_lr.pipeline.stages import Pipeline, warm_up_join
 from stream_lr.rows.batch import Batch
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings, LearnSettings
@@ -23,28 +25,42 @@ from stream_lr.state.file import load_models, save_models
 
 def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSettings) -> None:
     outputs = {f"--{name}": getattr(settings, name) for name in ("predictions", "history", "state", "report")}
-    check_outputs({"the input": path}, outputs)
+    check_outputs({"the input": path, "--labels": settings.labels}, outputs)
+    if settings.labels and not model.join_on:
+        raise SettingsError("--labels needs --join-on, the field that ties a label to its row.")
+    if settings.labels == path == "-":
+        raise SettingsError("Only one of the input and --labels can be standard input.")
     model.check_untimed("a file")
     check_memory(model)
     with announcing_compiles():
         reading = Reading(path, model, file)
+        backtest = Backtest(reading, settings.labels, model, file) if model.join_on else None
         warm_up(keyed=bool(model.model_per))
+        if backtest:
+            warm_up_join()
     with ExitStack() as files:
         recorder = _Recorder(model, settings, files)
         models = _open_models(model, settings, recorder)
         pipeline = Pipeline(models, FROZEN, survey := reading.survey)
-        for batch in reading.batches():
-            recorder.add_outcome(batch, pipeline.learn(batch), models)
-        # A file of deletes alone has done its job.
-        if not models.samples or (not survey.used and (survey.rejected.counts or not survey.skipped)):
-            raise StreamLRError(survey.nothing_learned())
+        if backtest:
+            for lesson in backtest.lessons(models):
+                recorder.add_lesson(lesson)
+            backtest.check(models, is_saved=bool(settings.state))
+        else:
+            for batch in reading.batches():
+                recorder.add_outcome(batch, pipeline.learn(batch), models)
+            # A file of deletes alone has done its job.
+            if not models.samples or (not survey.used and (survey.rejected.counts or not survey.skipped)):
+                raise StreamLRError(survey.nothing_learned())
         pipeline.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
         messages = pipeline.messages(time.time(), fresh=True)
-        recorder.write_report(label(path), messages, reading.warn(messages))
+        warnings = reading.warn(messages) + (backtest.warn(messages) if backtest else [])
+        recorder.write_report(label(path), messages, warnings)
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:
         save_models(settings.state, models)
-    (print_json if settings.json else print_models)(messages)
+    if messages:
+        (print_json if settings.json else print_models)(messages)
 
 
 class _Recorder:
@@ -56,6 +72,7 @@ class _Recorder:
             for path in (settings.predictions, settings.history, settings.report)
         )
         self._trace = Trace(model)
+        self._columns = ("prediction", "low", "high") if model.interval else ("prediction",)
         if self._predictions:
             self._predictions.write(b"row,actual,prediction\n")
 
@@ -73,8 +90,21 @@ class _Recorder:
         if self._report:
             self._trace.add_rows(batch.rows, outcome, models)
 
-    def write_report(self, source: str, messages: list[Message], warnings: list[str]) -> None:
+    def add_lesson(self, lesson: Lesson) -> None:
+        """With a join, the predictions are those that were made when the rows came."""
+        entries, targets = lesson.entries, lesson.outcome.targets
+        if self._predictions:
+            columns = (entries["offset"], targets, *(entries[name] for name in self._columns))
+            lines = (
+                ",".join(map(repr, line)) + "\n"
+                for line in zip(*(it.tolist() for it in columns), strict=True)
+            )
+            self._predictions.write("".join(lines).replace("nan", "").encode())
         if self._report:
+            self._trace.pairs.add(entries["prediction"], targets)
+
+    def write_report(self, source: str, messages: list[Message], warnings: list[str]) -> None:
+        if self._report and messages:
             from stream_lr.cli.report.page import learn_report  # matplotlib takes a second to import.
 
             for message in messages:

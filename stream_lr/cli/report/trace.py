@@ -117,7 +117,7 @@ class Trace:
     def add(self, message: Message, *, final: bool = False) -> None:
         if message.key in self.paths or len(self.paths) < MAX_TRACED_MODELS:
             self.paths.setdefault(message.key, Path()).add(message, final=final)
-            if not self.settings.horizon_rows:
+            if not (self.settings.horizon_rows or self.settings.join_on):
                 self._readers[message.key].add(message)
 
     def add_rows(self, rows: Rows, outcome: Outcome, models: Models) -> None:

@@ -57,6 +57,7 @@ class FileReader:
         self._wanted = {
             settings.target,
             settings.time or "",
+            settings.join_on or "",
             *settings.features,
             *(settings.parsed.named if settings.parsed else ()),
         } - {""}

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_lr.arrays import Floats, Ints
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import PLACEHOLDERS
 from stream_lr.formats.json.values import decode_huge
@@ -21,6 +21,7 @@ _MAX_WIDTH = 4096
 _UNDECODABLE = object()
 _LEFT = {_UNDECODABLE, *PLACEHOLDERS}  # Cells whose rows need the general reader.
 _OPENS = np.array([byte in b"{[\\" for byte in range(256)])
+_WORDY = np.array([byte in b'"tf' for byte in range(256)])
 
 
 class ObjectReader:
@@ -144,4 +145,8 @@ def _finish(
         codes, cells = decoded.get(column) or _cells(data, spans[:, column])
         return Labels(codes[kept], [read_label(cell) for cell in cells])
 
-    return Rows([names.paths[column] for column in columns], numbers, spell), kept
+    def bare(place: int) -> Flags:
+        own = spans[kept, columns[place]]
+        return np.asarray(~_WORDY[data[own >> LENGTH_BITS]] | (own == 0))
+
+    return Rows([names.paths[column] for column in columns], numbers, spell, bare), kept

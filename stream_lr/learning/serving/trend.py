@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.features.encoder import Encoder
+from stream_lr.kernels.forecasting import REACH
 from stream_lr.learning.regression import Regression
 from stream_lr.scoring.terms import Field
 
-REACH = 0.25  # Of the span of those times. Past it, the slope's error would outgrow the fit's own.
 WILD = 3.0  # Spans.
 
 

@@ -1,0 +1,184 @@
+"""Scores some rows and learns others, in their order, and holds what was predicted against the targets."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels import costs
+from stream_lr.kernels import encoding as k
+from stream_lr.kernels.advancing import SAMPLES, Core, advance, rows_to_next_stop
+from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.layout import Record, Records
+from stream_lr.kernels.serving import intervals
+from stream_lr.kernels.serving.blend import write_bank
+from stream_lr.kernels.serving.readers import between, served
+from stream_lr.kernels.waiting.matching import LEARN, SCORE
+from stream_lr.kernels.window.ring import oldest_held
+
+# A track is what one model knows of its own predictions. An age is 1 plus the rows learned in between.
+LABELS, LOG_AGE, BLOCK, BLOCK_ROWS, LEVEL, SQUARES = range(6)
+WEIGHTS = SQUARES + costs.BLOCKS  # Like SQUARES, a ring of blocks as in costs.py.
+GAUGE = WEIGHTS + costs.BLOCKS  # The first column of a table of intervals.
+TRACK_SIZE = GAUGE + intervals.SAVED
+AGE_LABELS = 200
+LONGEST_RUN = 256
+REACH = 0.25  # Of the span of a trend's times. Past it, the slope's error would outgrow the fit's own.
+
+
+class Work(NamedTuple):
+    """Group g's rows are `order[reached[g]:ends[g]]`."""
+
+    order: Ints
+    reached: Ints
+    ends: Ints
+    places: Ints  # For each group, like the next four: of its seat.
+    events: Ints
+    stops: Ints  # Gets 1 if the row reached has been scored, but Python must learn it.
+    tracks: Floats
+    trends: Ints  # The trend's column in the rows and its term; or -1.
+    does: Ints  # For each row, like the next: SCORE, LEARN or both.
+    tickets: Ints  # Its place in `entries`, which hold the predictions.
+    entries: Records
+    predictions: Floats  # For each place in `order`, like the next: of learned rows, as `advance` gives them.
+    targets: Floats
+    table: Floats  # Scratch, for intervals.
+    horizon: int  # The age to predict for; 0 for the usual one.
+
+
+@kernel(allocates=True)
+def forecast_groups(seats: Any, numbers: Floats, hashes: Ints, work: Work) -> None:
+    order, does, weight = work.order, work.does, np.empty(LONGEST_RUN)
+    for group in range(len(work.places)):
+        core, tables = seats[work.places[group]]
+        at, end, track = work.reached[group], work.ends[group], work.tracks[group]
+        terms = core.blocks.held.x.shape[1]
+        x, fit, number = np.empty((min(end - at, LONGEST_RUN), terms)), np.empty(terms + 1), -1
+        _load(work.table, track)
+        while at < end and not (work.events[group] or work.stops[group]):
+            if does[order[at]] & SCORE and core.tally[SAMPLES]:
+                if number < 0:
+                    number = _write_fit(core, work.horizon or math.exp(track[LOG_AGE]), fit)
+                column, day = work.trends[group, 0], 0.0
+                if column >= 0:
+                    day = numbers[order[at], column]
+                    numbers[order[at], column] = _within_reach(core, work.trends[group, 1], day)
+                _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
+                if column >= 0:
+                    numbers[order[at], column] = day
+                _predict(core, work.table, fit, number, x, work.entries[work.tickets[order[at]]])
+            if not does[order[at]] & LEARN:
+                at += 1
+                continue
+            wanted, most, count = 1, min(end - at, rows_to_next_stop(core), len(x)), 0
+            while wanted < most and does[order[at + wanted]] == LEARN:
+                wanted += 1
+            y, samples, number = work.targets[at:], core.tally[SAMPLES], -1
+            if samples:
+                count = _encode(numbers, hashes, order[at : at + wanted], k.ASK, tables, x, y, weight)
+                count, work.events[group] = advance(
+                    core, x[:count], y[:count], weight[:count], work.predictions[at : at + count]
+                )
+            for row in range(count):
+                entry = work.entries[work.tickets[order[at + row]]]
+                _judge(track, work.table, entry, y[row], weight[row], samples + row)
+            at, work.stops[group] = at + count, count < wanted
+        work.reached[group] = at
+        _store(work.table, track)
+
+
+@kernel()
+def judge_one(track: Floats, table: Floats, entry: Records, y: float, weight: float, samples: int) -> None:
+    """For a row that Python has learned."""
+    _load(table, track)
+    _judge(track, table, entry[0], y, weight, samples)
+    _store(table, track)
+
+
+@kernel(inline=True)
+def _load(table: Floats, track: Floats) -> None:
+    for row in range(intervals.SAVED):
+        table[row, 0] = track[GAUGE + row]
+
+
+@kernel(inline=True)
+def _store(table: Floats, track: Floats) -> None:
+    for row in range(intervals.SAVED):
+        track[GAUGE + row] = table[row, 0]
+
+
+@kernel(inline=True)
+def _encode(
+    numbers: Floats, hashes: Ints, index: Ints, mode: int, tables: k.Tables, x: Floats, y: Floats, w: Floats
+) -> int:
+    for row in range(len(index)):
+        for term in range(x.shape[1]):
+            x[row, term] = 0.0
+    tables.tally[k.WRITTEN] = 0
+    return k.encode_rows(numbers, hashes, index, 0, mode, tables, x, y, w)
+
+
+@kernel(inline=True)
+def _within_reach(core: Core, term: int, day: float) -> float:
+    """As learning/serving/trend.py has it for messages."""
+    ranges, held, samples = core.serving.memories.ranges, core.blocks.held, core.tally[SAMPLES]
+    first, last, start = ranges[0, term], ranges[1, term], int(core.serving.lookout.status[0].taken)
+    if not math.isfinite(last - first):
+        first, last, start = math.inf, -math.inf, 0
+    if first - REACH * (last - first) <= day <= last + REACH * (last - first) or math.isnan(day):
+        return day
+    for sample in range(max(start, oldest_held(core.blocks.marks)), samples):
+        if not held.outlier[sample % len(held.y)]:
+            learned = held.x[sample % len(held.y), term]
+            first, last = min(first, learned), max(last, learned)
+    reach = REACH * (last - first)
+    return float(min(max(day, first - reach), last + reach)) if first <= last else math.nan
+
+
+@kernel(inline=True)
+def _write_fit(core: Core, age: float, fit: Floats) -> int:
+    """The coefficients that are served for this age. Returns the number of the blend's nearest age."""
+    memory, blend, bank = core.memory, core.serving.blend, core.serving.readers.bank
+    write_bank(memory, bank)
+    lower, upper, part = between(blend, age)
+    for j in range(len(fit)):
+        near = served(memory, blend, lower, bank, j)
+        fit[j] = near + part * (served(memory, blend, upper, bank, j) - near) if part else near
+    return upper if part > 0.5 else lower
+
+
+@kernel(inline=True)
+def _predict(core: Core, table: Floats, fit: Floats, number: int, x: Floats, entry: Record) -> None:
+    prediction = fit[0]
+    for term in range(x.shape[1]):
+        prediction += fit[term + 1] * x[0, term]
+    low, high = intervals.bounds(table, intervals.LINE, 0, prediction)
+    while math.isnan(low) and number >= 0:  # Until some predictions have their labels, the model's guess.
+        low, high = intervals.bounds(core.serving.readers.gauge.table, intervals.LINE, number, prediction)
+        number -= 1
+    entry.samples = core.tally[SAMPLES]
+    if math.isfinite(prediction):
+        entry.prediction = prediction
+    if math.isfinite(high - low):
+        entry.low, entry.high = low, high
+
+
+@kernel()
+def _judge(track: Floats, table: Floats, entry: Record, y: float, weight: float, samples: int) -> None:
+    """`samples` are the model's before this row."""
+    age = 1 + ((samples - np.int64(entry.samples)) & 0xFFFF_FFFF)
+    # A row from before the model was there tells only a least age.
+    if not math.isnan(entry.prediction) or not track[LABELS]:
+        track[LOG_AGE] += (math.log(age) - track[LOG_AGE]) / min(track[LABELS] + 1, AGE_LABELS)
+    if math.isnan(entry.prediction):
+        return
+    block = int(track[BLOCK])
+    if track[BLOCK_ROWS] >= min(costs.LONGEST_BLOCK, track[LABELS] / 16):
+        block = (block + 1) % costs.BLOCKS
+        track[BLOCK], track[BLOCK_ROWS], track[SQUARES + block], track[WEIGHTS + block] = block, 0, 0, 0
+    track[SQUARES + block] += costs.weighted_square(entry.prediction - y, weight)
+    track[WEIGHTS + block] += weight
+    track[BLOCK_ROWS] += 1
+    track[LABELS] += 1
+    intervals.take(table, entry.prediction, entry.low, entry.high, y, math.exp(track[LOG_AGE]))

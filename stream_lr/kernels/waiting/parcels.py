@@ -1,0 +1,117 @@
+"""A parcel is one row's cells as bytes, so that a waiting row costs no Python object and no absent cell.
+
+Each cell is a varint of its field's number and two flags; then, as flagged, the eight bytes of its number,
+which is otherwise TEXT; then, as flagged, the varint length and the UTF-8 of its label.
+"""
+
+import numpy as np
+from numba import uint64
+
+from stream_lr.arrays import Flags, Ints
+from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.layout import Records
+from stream_lr.kernels.waiting.shelf import Bytes, start_of
+from stream_lr.rows.cells import TEXT
+from stream_lr.rows.columns import ABSENT
+
+HAS_NUMBER, HAS_LABEL, FLAG_BITS = 1, 2, 2
+MOST_CELL_BYTES = 16  # Without the label's own.
+ABSENT_BITS, TEXT_BITS = np.array([ABSENT, TEXT]).view(np.int64).tolist()
+LENGTH_BITS = 16  # A span is a label's start in the data, shifted by these, plus its length plus 1.
+
+
+@kernel(inline=True)
+def _put(data: Bytes, at: int, value: int) -> int:
+    while value > 127:
+        data[at], at, value = value & 127 | 128, at + 1, value >> 7
+    data[at] = value
+    return at + 1
+
+
+@kernel(inline=True)
+def _get(data: Bytes, at: int) -> tuple[int, int]:
+    value = shift = 0
+    while data[at] > 127:
+        value, shift, at = value | (np.int64(data[at]) & 127) << shift, shift + 7, at + 1  # type: ignore[assignment]
+    return value | np.int64(data[at]) << shift, at + 1  # type: ignore[return-value]
+
+
+@kernel(inline=True)
+def _word(data: Bytes, start: int, end: int) -> int:
+    word = 0
+    for at in range(end - start):
+        word |= np.int64(data[start + at]) << 8 * at  # type: ignore[assignment]
+    return word
+
+
+@kernel()
+def pack(
+    bits: Ints, fields: Ints, planes: Ints, codes: Ints, text: Bytes, bounds: Ints, data: Bytes, ends: Ints
+) -> None:
+    """Write rows, given as their numbers' bits, from `data[ends[0]]` on, and fill the rest of `ends`.
+
+    A cell has the label `text[bounds[code]:bounds[code + 1]]` if its column has a plane of `codes`, and
+    its code there is not -1.
+    """
+    at = ends[0]
+    for row in range(len(bits)):
+        for column in range(len(fields)):
+            value, code = bits[row, column], codes[planes[column], row] if planes[column] >= 0 else -1
+            if value == ABSENT_BITS:
+                continue
+            flags = HAS_NUMBER * (value != TEXT_BITS) + HAS_LABEL * (code >= 0)
+            at = _put(data, at, fields[column] << FLAG_BITS | flags)
+            if flags & HAS_NUMBER:
+                for byte in range(8):
+                    data[at + byte] = value >> 8 * byte & 255
+                at += 8
+            if flags & HAS_LABEL:
+                at = _put(data, at, bounds[code + 1] - bounds[code])
+                for byte in range(bounds[code], bounds[code + 1]):
+                    data[at], at = text[byte], at + 1
+        ends[row + 1] = at
+
+
+@kernel(inline=True)
+def _cell(data: Bytes, at: int) -> tuple[int, int, int, int]:
+    """Its field, its number's bits, its label's span or 0, and where the next cell starts."""
+    (tag, at), value, span = _get(data, at), TEXT_BITS, 0
+    if tag & HAS_NUMBER:
+        value, at = _word(data, at, at + 8), at + 8
+    if tag & HAS_LABEL:
+        length, at = _get(data, at)
+        span, at = (at << LENGTH_BITS) + length + 1, at + length
+    return tag >> FLAG_BITS, value, span, at
+
+
+@kernel()
+def mark_fields(entries: Records, data: Bytes, places: Ints, used: Flags) -> None:
+    for place in places:
+        at = start_of(entries, place)
+        while at < entries[place].end:
+            field, _, _, at = _cell(data, at)
+            used[field] = True
+
+
+@kernel()
+def unpack(entries: Records, data: Bytes, places: Ints, columns: Ints, bits: Ints, spans: Ints) -> None:
+    """Fill a row of `bits` and of `spans` for each place. `columns` has each field's column, or -1."""
+    for row in range(len(places)):
+        at = start_of(entries, places[row])
+        while at < entries[places[row]].end:
+            field, value, span, at = _cell(data, at)
+            if columns[field] >= 0:
+                bits[row, columns[field]], spans[row, columns[field]] = value, span
+
+
+@kernel()
+def digest(text: Bytes, starts: Ints, ends: Ints, digests: Ints) -> None:
+    """64 bits for each text, the same in every process. Each word is mixed in by SplitMix64's finalizer."""
+    for number in range(len(starts)):
+        mixed = uint64(ends[number] - starts[number]) * uint64(0x9E3779B97F4A7C15)
+        for at in range(starts[number], ends[number], 8):
+            mixed ^= uint64(_word(text, at, min(at + 8, ends[number])))
+            mixed = (mixed ^ mixed >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+            mixed = (mixed ^ mixed >> uint64(27)) * uint64(0x94D049BB133111EB)
+            mixed ^= mixed >> uint64(31)
+        digests[number] = mixed

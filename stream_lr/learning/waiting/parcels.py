@@ -1,0 +1,211 @@
+"""Rows into parcels on a shelf, and out again with the same numbers and labels."""
+
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import get_args
+
+import numpy as np
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels.waiting import parcels as k
+from stream_lr.kernels.waiting.shelf import GONE, Bytes
+from stream_lr.learning.waiting.shelves import Shelving
+from stream_lr.rows.cells import MAX_TEXT, TEXT, read_label
+from stream_lr.rows.columns import ABSENT, Labels, Rows, numeric_cells
+from stream_lr.rows.notes import Instant, Note, Unit
+
+# Fields of our own. No row's field starts with a space.
+KEY, UNIT_OF = " key", " unit of "
+MAX_KEY_BYTES = 1000
+_UNITS = get_args(Unit)
+_EXACT = 2.0**53  # Whole numbers below it have their labels in their floats.
+
+Spelled = tuple[Ints, Sequence[str] | Sequence[bytes]]  # Each cell's place among the texts, or -1.
+
+
+class Parcels:
+    """`names` has the fields by their numbers, and None where a number is free."""
+
+    def __init__(self, names: Iterable[str | None] = ()) -> None:
+        self.names = list(names)
+        self._numbers = {name: number for number, name in enumerate(self.names) if name is not None}
+        self._pruned = len(self._numbers)
+
+    def put(
+        self, shelf: Shelving, rows: Rows, index: Ints, names: Sequence[str], keys: Sequence[bytes | None]
+    ) -> slice:
+        """Add an entry, not yet held, for each of these rows: these fields, and its record's key."""
+        columns = [rows.position[name] for name in names]
+        numbers = rows.numbers[index][:, columns]
+        spelled = {at: _spell(rows, column, index, numbers[:, at]) for at, column in enumerate(columns)}
+        extra = _units(rows, index, names)
+        if any(keys):
+            has_key = np.fromiter(map(bool, keys), np.bool_, len(keys))
+            extra[KEY] = np.where(has_key, TEXT, ABSENT)
+            texts = [key[:MAX_KEY_BYTES] if key else b"" for key in keys]
+            spelled[len(names) + len(extra) - 1] = np.arange(len(keys)), texts
+        bits = np.ascontiguousarray(np.column_stack([numbers, *extra.values()])).view(np.int64)
+        fields = np.array(self._numbers_of([*names, *extra]), np.int64)
+        planes, codes, text, bounds = _planes({at: own for at, own in spelled.items() if own}, *bits.shape)
+        labelled = int(np.append(np.diff(bounds), 0)[codes].sum())
+        shelf.make_room(
+            len(index), k.MOST_CELL_BYTES * int(np.count_nonzero(bits != k.ABSENT_BITS)) + labelled
+        )
+        ends, places = np.full(len(index) + 1, shelf.filled), slice(shelf.end, shelf.end + len(index))
+        k.pack(bits, fields, planes, codes, text, bounds, shelf.data, ends)
+        shelf.entries["end"][places], shelf.entries["state"][places] = ends[1:], GONE
+        shelf.marks["end"] = places.stop
+        return places
+
+    def _numbers_of(self, names: Sequence[str]) -> list[int]:
+        free = (number for number in count() if number == len(self.names) or self.names[number] is None)
+        for name in names:
+            if name not in self._numbers:
+                number = self._numbers[name] = next(free)
+                self.names[number : number + 1] = [name]
+        return [self._numbers[name] for name in names]
+
+    def prune(self, shelves: Iterable[Shelving]) -> None:
+        """Free the numbers that nothing held has, once there are many: some streams never repeat a name."""
+        if len(self._numbers) > 2 * self._pruned + 1000:
+            used = {number for shelf in shelves for number in self._used(shelf, shelf.held())}
+            Parcels.__init__(self, (name if at in used else None for at, name in enumerate(self.names)))
+
+    def _used(self, shelf: Shelving, places: Ints) -> list[int]:
+        used = np.zeros(len(self.names), np.bool_)
+        k.mark_fields(shelf.entries, shelf.data, places, used)
+        return np.flatnonzero(used).tolist()
+
+    def get(self, shelf: Shelving, places: Ints) -> "Opened":
+        """Good until the shelf next makes room."""
+        used, columns = self._used(shelf, places), np.full(len(self.names), -1)
+        columns[used] = range(len(used))
+        bits = np.full((len(places), len(used)), k.ABSENT_BITS)
+        spans = np.zeros(bits.shape, np.int64)
+        k.unpack(shelf.entries, shelf.data, places, columns, bits, spans)
+        return Opened([self.names[number] or "" for number in used], bits.view(np.float64), spans, shelf.data)
+
+
+class Opened:
+    """Parcels as columns."""
+
+    def __init__(self, names: list[str], numbers: Floats, spans: Ints, data: Bytes) -> None:
+        self._names, self._numbers, self._spans, self._data = names, numbers, spans, data
+
+    def keys(self) -> list[bytes | None]:
+        if KEY not in self._names:
+            return [None] * len(self._numbers)
+        codes, texts = self._texts(self._spans[:, self._names.index(KEY)])
+        return [texts[code] or None for code in codes.tolist()]
+
+    def rows(self, field: str = "", at: Ints | None = None, other: Rows | None = None) -> Rows:
+        """With `field`, the rows `at` take that cell from the `other` rows."""
+        columns = {
+            name: column for column, name in enumerate(self._names) if not name.startswith((KEY, UNIT_OF))
+        }
+        numbers = self._numbers if len(columns) == len(self._names) else self._numbers[:, [*columns.values()]]
+        names = list(columns)
+        if other:
+            if field not in names:
+                names, numbers = [*names, field], np.column_stack([numbers, np.full(len(numbers), ABSENT)])
+            numbers[at, names.index(field)] = other.numbers[:, other.position[field]]
+
+        def spell(place: int) -> Labels:
+            codes, texts = numeric_cells(rows.numbers[:, place]).spell()
+            if names[place] in columns and (spans := self._spans[:, columns[names[place]]]).any():
+                own, written = self._texts(spans)
+                codes = np.where(spans > 0, own + len(texts), codes)
+                texts += [text.decode(errors="surrogatepass") for text in written]
+            if other and names[place] == field:
+                own, given = other.labels(other.position[field])
+                codes[at], texts = own + len(texts), texts + given
+            return Labels(codes, texts)
+
+        rows = Rows(names, np.ascontiguousarray(numbers), spell)
+        self._note_instants(rows)
+        return rows
+
+    def _texts(self, spans: Ints) -> tuple[Ints, list[bytes]]:
+        starts = spans >> k.LENGTH_BITS
+        ends = starts + np.maximum((spans & (1 << k.LENGTH_BITS) - 1) - 1, 0)
+        _, firsts, codes = np.unique(digests(self._data, starts, ends), True, True)
+        bounds = zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)
+        return codes, [self._data[start:end].tobytes() for start, end in bounds]
+
+    def _note_instants(self, rows: Rows) -> None:
+        cells: dict[int, dict[str, object]] = {}
+        for column, name in enumerate(self._names):
+            if name.startswith(UNIT_OF):
+                field, units = name.removeprefix(UNIT_OF), self._numbers[:, column]
+                for row in np.flatnonzero(units >= 0).tolist():
+                    instant = Instant.of(int(rows.label(row, rows.position[field])), _UNITS[int(units[row])])
+                    cells.setdefault(row, {})[field] = instant
+        if cells:
+            notes = (Note(cells[row]) if row in cells else None for row in range(len(rows)))
+            rows.notes = np.fromiter(notes, object, len(rows))
+
+
+def digests(text: Bytes, starts: Ints, ends: Ints) -> Ints:
+    found = np.empty(len(starts), np.int64)
+    k.digest(text, starts, ends, found)
+    return found
+
+
+def joined(texts: Sequence[str] | Sequence[bytes]) -> tuple[Bytes, Ints]:
+    """The texts' bytes, one after another, and their bounds."""
+    parts: Sequence = texts  # type: ignore[type-arg]
+    if not texts or isinstance(texts[0], bytes):
+        whole = b"".join(parts)
+    elif (text := "".join(parts)).isascii():
+        whole = text.encode()
+    else:
+        return joined([part.encode(errors="surrogatepass") for part in parts])
+    bounds = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, parts), np.int64, len(texts)), out=bounds[1:])
+    return np.frombuffer(bytearray(whole), np.uint8), bounds
+
+
+def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> tuple[Ints, Ints, Bytes, Ints]:
+    planes, codes = np.full(width, -1), np.empty((len(spelled), height), np.int64)
+    all_text, all_bounds, known = [np.zeros(0, np.uint8)], [np.zeros(1, np.int64)], 0
+    for plane, (column, (own, texts)) in enumerate(spelled.items()):
+        text, bounds = joined(texts)
+        planes[column], codes[plane] = plane, np.where(own < 0, -1, own + known)
+        all_text.append(text)
+        all_bounds.append(bounds[1:] + all_bounds[-1][-1])
+        known += len(texts)
+    return planes, codes, np.concatenate(all_text), np.concatenate(all_bounds)
+
+
+def _spell(rows: Rows, column: int, index: Ints, numbers: Floats) -> Spelled | None:
+    """The labels that the numbers do not tell, as of "Oslo", "007", true or a long whole number."""
+    doubtful = ~rows.bare(column)[index] | (np.abs(numbers) >= _EXACT)
+    if not doubtful.any():
+        return None
+    codes, texts = rows.labels(column)
+    codes = np.where(doubtful, codes[index], -1)
+    if (numeric := doubtful & ~np.isinf(numbers)).any():
+        pairs = dict(zip(codes[numeric].tolist(), numbers[numeric].tolist(), strict=True))
+        told = np.zeros(len(texts) + 1, np.bool_)
+        told[[code for code, number in pairs.items() if texts[code] == read_label(number)]] = True
+        codes[told[codes] & numeric] = -1
+    if max(map(len, texts)) > MAX_TEXT:  # Too long for a level, so it only matters which are equal.
+        texts = [text if len(text) <= MAX_TEXT else _shortened(text) for text in texts]
+    return codes, texts
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:MAX_TEXT]}…{zlib.crc32(text.encode(errors='surrogatepass')):x}"
+
+
+def _units(rows: Rows, index: Ints, names: Sequence[str]) -> dict[str, Floats]:
+    """For the cells that a record's schema calls times."""
+    units: dict[str, Floats] = {}
+    for row, note in enumerate(() if rows.notes is None else rows.notes[index]):
+        for name in names if note else ():
+            if isinstance(cell := note.cells.get(name), Instant):
+                if UNIT_OF + name not in units:
+                    units[UNIT_OF + name] = np.full(len(index), ABSENT)
+                units[UNIT_OF + name][row] = _UNITS.index(cell.unit)
+    return units

@@ -1,0 +1,86 @@
+"""Owns a shelf's arrays, and keeps them little larger than what they hold."""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from stream_lr.arrays import Ints
+from stream_lr.kernels.layout import Records
+from stream_lr.kernels.waiting.shelf import ENTRY, GONE, MARKS, UNAMENDED, Bytes, Shelf, compact, fill_table
+
+SPARE, LEAST_SPARE = 1 / 8, 4096  # The room for more: a share of what is held, and entries.
+
+
+class Shelving:
+    def __init__(self) -> None:
+        self.entries, self.data = np.zeros(0, ENTRY), np.zeros(0, np.uint8)
+        self._table, self._marks = np.zeros(1, np.int32), np.zeros(1, MARKS)
+        self.marks = self._marks[0]
+        self.marks["amended"] = UNAMENDED
+        self.fallen: list[Ints] | None = None  # Kept only once someone saves the shelf bit by bit.
+
+    def __len__(self) -> int:
+        return int(self.marks["held"])
+
+    @property
+    def end(self) -> int:
+        return int(self.marks["end"])
+
+    @property
+    def filled(self) -> int:
+        return self._start(self.end)
+
+    def _start(self, place: int) -> int:
+        return int(self.entries["end"][place - 1]) if place else 0
+
+    def lend(self, leaving: int = 0) -> Shelf:
+        """For a kernel that releases at most so many entries."""
+        return Shelf(self.entries, self.data, self._table, self._marks, np.empty(leaving, np.int64))
+
+    def take_back(self, shelf: Shelf) -> None:
+        if self.fallen is not None and self.marks["fallen"]:
+            self.fallen.append(shelf.fallen[: self.marks["fallen"]].copy())
+        self.marks["fallen"] = 0
+
+    def make_room(self, count: int, size: int) -> None:
+        """For so many more entries and bytes. Entries may move, and no view of the arrays may be left."""
+        if self.end + count <= len(self.entries) and self.filled + size <= len(self.data):
+            return
+        if moves := self.end - len(self) > SPARE / 2 * self.end:
+            self.marks["unchecked"] = np.count_nonzero(self.entries["state"][: self.marks["unchecked"]])
+            self.marks["end"] = compact(self.entries, self.data, self.entries, self.data, 0, self.end)
+            self.marks["head"] = 0
+        # In place, since a copy would need the memory twice.
+        self.entries.resize(int(self.end * (1 + SPARE)) + count + LEAST_SPARE, refcheck=False)
+        self.data.resize(int(self.filled * (1 + SPARE)) + size + 64 * LEAST_SPARE, refcheck=False)
+        if moves or len(self._table) < 2 * len(self.entries):
+            self.reindex()
+
+    def reindex(self) -> None:
+        self._table = np.zeros(1 << (2 * len(self.entries)).bit_length(), np.int32)
+        fill_table(self.lend())
+
+    def place_of(self, number: float) -> int:
+        """Of the first entry whose number is not lower."""
+        return bisect_left(self.entries["number"], number, 0, self.end)
+
+    def held(self) -> Ints:
+        return np.flatnonzero(self.entries["state"][: self.end] != GONE)
+
+    def copy(self, first: int, last: int) -> tuple[Records, Bytes]:
+        """The held entries among those at these places, and their parcels."""
+        entries, data = (
+            np.empty(last - first, ENTRY),
+            np.empty(self._start(last) - self._start(first), np.uint8),
+        )
+        entries = entries[: compact(self.entries, self.data, entries, data, first, last)]
+        return entries, data[: entries["end"][-1] if len(entries) else 0]
+
+    def extend(self, entries: Records, data: Bytes) -> None:
+        """Put back what `copy` gave, less what has been marked GONE in it. Then `reindex`."""
+        self.make_room(len(entries), len(data))
+        end, filled = self.end, self.filled
+        count = compact(entries, data, self.entries[end:], self.data[filled:], 0, len(entries))
+        self.entries["end"][end : end + count] += filled
+        self.marks["end"] += count
+        self.marks["held"] += count

@@ -1,0 +1,66 @@
+"""The --join-on value of each row, from its field or else from its record's key."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_lr.arrays import Ints
+from stream_lr.learning.waiting.parcels import digests, joined
+from stream_lr.rows.cells import flatten, read_label
+from stream_lr.rows.columns import Rows
+
+Id = str | int | float | None
+
+_STRUCT = re.compile(r"Struct\{[^=,]+=([^=]*)\}")  # Kafka Connect's StringConverter writes a key so.
+
+
+class Ids:
+    """Ids are equal if their labels are: 7, 7.0 and "7", but not "007"."""
+
+    def __init__(self, rows: Rows, field: str, keys: NDArray[np.object_]) -> None:
+        """`keys` has each row's record's."""
+        codes, texts, self._bare = np.zeros(len(rows), np.int64), [""], np.zeros(len(rows), np.bool_)
+        if (column := rows.position.get(field)) is not None:
+            (codes, texts), self._bare = rows.labels(column), rows.bare(column).copy()
+            codes, texts = np.where(np.isnan(rows.numbers[:, column]), len(texts), codes), [*texts, ""]
+        lacking = np.flatnonzero(rows.lack([field]))
+        found = [_in_key(key, field) if key else None for key in keys[lacking].tolist()]
+        self.from_keys = any(cell is not None for cell in found)
+        if self.from_keys:
+            codes[lacking] = len(texts) + np.arange(len(found))
+            self._bare[lacking] = [type(cell) in (int, float) for cell in found]
+            texts += map(read_label, found)
+        text, bounds = joined(texts)
+        self._codes, self._texts = codes, texts
+        self.digests, self.known = digests(text, bounds[:-1], bounds[1:])[codes], np.diff(bounds)[codes] > 0
+
+    def as_sent(self, index: Ints) -> list[Id]:
+        """A number stays a number, and a text a text."""
+        labels = list(map(self._texts.__getitem__, self._codes[index].tolist()))
+        bare = self._bare[index] & self.known[index]
+        if bare.all():
+            with suppress(ValueError):
+                return list(map(int, labels))
+        pairs = zip(labels, bare.tolist(), strict=True)
+        return [msgspec.json.decode(label) if is_bare else label or None for label, is_bare in pairs]
+
+
+def _in_key(key: bytes, field: str) -> object:
+    """Of a key that is text, JSON, or an integer as Java's serializers write it."""
+    text = key.decode(errors="surrogateescape")
+    if text[0] in '{"':
+        with suppress(ValueError):  # Faults of JSON and of shape are both such.
+            value = msgspec.json.decode(key)
+            if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
+                value = value["payload"]
+            if not isinstance(value, dict):
+                return value
+            cells = flatten(value)
+            only = next(iter(cells.values())) if len(cells) == 1 else None
+            return cells.get(field, cells.get(field.rpartition(".")[2], only))
+    if not text.isprintable():
+        return int.from_bytes(key, signed=True) if len(key) in (4, 8) else key.hex()
+    return found[1] if text[-1] == "}" and (found := _STRUCT.fullmatch(text)) else text
