@@ -7,6 +7,7 @@ from statistics import median
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
+from stream_lr.formats.slices import Slices
 from stream_lr.learning.models import warm_up
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.format import Head
@@ -20,7 +21,7 @@ def stages(runs):
     warm_up()
     columns = {}
     for keys in (0, 1000):
-        values = as_json(make_frame(ROWS, 10, keys=keys))
+        values = Slices.of(as_json(make_frame(ROWS, 10, keys=keys)))
         store = Store(Saved.blank(Head()), ModelSettings(model_per="store" if keys else None), "bench")
         first, *later = (_one_pass(store, values) for _ in range(runs + 1))
         if keys:

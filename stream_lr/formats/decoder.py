@@ -9,6 +9,7 @@ from stream_lr.arrays import Ints
 from stream_lr.formats.codecs import Decoded, codec_of
 from stream_lr.formats.json.codec import finder_for
 from stream_lr.formats.json.objects import ObjectReader
+from stream_lr.formats.slices import Slices
 from stream_lr.rows.batch import BATCH_CELLS, Batch, BatchBuilder, Unusable
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
 from stream_lr.rows.notes import Note
@@ -26,7 +27,7 @@ class Decoder:
 
     def decode(self, values: Values, keys: Values | NDArray[np.object_] | None = None) -> Iterator[Batch]:
         """Batches of bounded size, in order. Their origins are indexes into `values`."""
-        first = 0
+        first, values = 0, Slices.of(values)
         while first < len(values):
             if (value := values[first]) and codec_of(value).packs:  # Spares copying it for the scanner.
                 rows, origins, end = _NO_ROWS, np.arange(0), first + 1

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.words import WORD, word_at, zero_bytes
 from stream_lr.rows.cells import MISWRITTEN, TEXT, WORDS
 from stream_lr.rows.columns import ABSENT
 from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX, UNAVAILABLE
@@ -22,7 +23,6 @@ from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX, UNAVAILABLE
 Bytes = NDArray[np.uint8]
 
 UNREAD = MISWRITTEN
-PADDING = 8  # Zero bytes after the last record, so that a whole word can be read anywhere.
 LENGTH_BITS = 24  # A span is a token's start, shifted by this, plus its length; 0 stands for no token.
 LENGTH_MASK = 2**LENGTH_BITS - 1  # An inner object's span has a start and no length.
 SPAN, PARENT = range(2)  # The columns of `keys`.
@@ -38,6 +38,7 @@ _EQUALS = ord("=")  # A base64 decimal ends in it.
 _PLACEHOLDER_LENGTH = len(UNAVAILABLE)
 _PLACEHOLDER_STARTS = (UNAVAILABLE[0], b64encode(UNAVAILABLE)[0])
 _NO_WORD_HAS = np.array([chr(byte).lower() not in " ".join(WORDS) for byte in range(256)])
+_TENS = 10 ** np.arange(WORD + 1, dtype=np.uint64)
 
 # Each power of ten as the sum of two floats.
 _EXACT = [Fraction(10) ** power for power in range(-_MAX_POWER, _MAX_POWER + 1)]
@@ -73,7 +74,7 @@ def _nearest_float(digits: uint64, power: int) -> float:
     if power == 0:
         return value
     if -12 <= power < 0 and digits < uint64(2**53):  # Both are exact, so one division rounds correctly.
-        return value / float(_POWERS[_MAX_POWER - power, 0])
+        return value / float(_POWERS[uint64(_MAX_POWER - power), 0])
     if abs(power) > _MAX_POWER:
         return UNREAD
     rest = float(np.int64(digits - uint64(value)))
@@ -96,18 +97,18 @@ def _take_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, uint6
 
 @kernel(inline=True)
 def _take_many_digits(data: Bytes, position: int, digits: uint64) -> tuple[int, uint64]:
-    """Eight digits at a time, by arithmetic on all the bytes of a word at once."""
-    while True:
-        word = uint64(0)
-        for offset in range(PADDING):
-            word |= uint64(_at(data, position + offset)) << uint64(8 * offset)
+    """Up to eight digits at a time, by arithmetic on all the bytes of a word at once."""
+    count = WORD
+    while count == WORD and _ZERO <= _at(data, position) <= _NINE:
+        word = word_at(data, position)
         values = word - uint64(0x3030303030303030)
-        if (values | (word + uint64(0x4646464646464646))) & uint64(0x8080808080808080):
-            return _take_digits(data, position, digits)
+        count = zero_bytes((values | (word + uint64(0x4646464646464646))) & uint64(0x8080808080808080))
+        values <<= uint64(8 * (WORD - count))
         pairs = (values * uint64(10) + (values >> uint64(8))) & uint64(0x00FF00FF00FF00FF)
         fours = (pairs * uint64(100) + (pairs >> uint64(16))) & uint64(0x0000FFFF0000FFFF)
         eight = (fours * uint64(10_000) + (fours >> uint64(32))) & uint64(0xFFFFFFFF)
-        digits, position = digits * uint64(10**8) + eight, position + 8
+        digits, position = digits * _TENS[uint64(count)] + eight, position + count
+    return position, digits
 
 
 @kernel(inline=True)
@@ -117,17 +118,17 @@ def _number(data: Bytes, position: int) -> tuple[int, float]:
     first = position + negative
     position, digits = _take_digits(data, first, uint64(0))
     below_one = _at(data, first) == _ZERO
-    if position == first or (below_one and position > first + 1):
+    if position == first or (position > first + 1 and below_one):
         return _LEFT, 0.0
     count, power = position - first - below_one, 0
     if _at(data, position) == _POINT:
-        first = significant = position + 1
-        while below_one and _at(data, significant) == _ZERO:
-            significant += 1
-        position, digits = _take_many_digits(data, significant, digits)
+        first = position + 1
+        position, digits = _take_many_digits(data, first, digits)
         if position == first:
             return _LEFT, 0.0
-        count, power = count + position - significant, first - position
+        count, power = count + position - first, first - position
+        while count > _MAX_DIGITS and below_one and _at(data, first) == _ZERO:
+            count, first = count - 1, first + 1
     if _at(data, position) | 32 == _E:
         sign = _at(data, position + 1)
         first = position + 1 + (sign in (_PLUS, _MINUS))
@@ -186,9 +187,11 @@ def _other_value(data: Bytes, start: int) -> tuple[int, float]:
 @kernel(inline=True)
 def _holds(data: Bytes, position: int, span: int) -> bool:
     start, offset, length = span >> LENGTH_BITS, 0, span & LENGTH_MASK
-    while offset < length and _at(data, position + offset) == _at(data, start + offset):
-        offset += 1
-    return bool(offset == length)
+    while True:
+        same = zero_bytes(word_at(data, position + offset) ^ word_at(data, start + offset))
+        offset += same
+        if offset >= length or same < WORD:
+            return bool(offset >= length)
 
 
 @kernel(inline=True)

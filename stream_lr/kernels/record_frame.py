@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.words import copy_bytes
 
 MOST_FRAMING_BYTES = 23  # Of one record, beside its key and value.
 
@@ -28,8 +29,7 @@ def _put_varint(out: NDArray[np.uint8], at: int, number: int) -> int:
 @kernel(inline=True)
 def _put_bytes(out: NDArray[np.uint8], at: int, data: NDArray[np.uint8], start: int, size: int) -> int:
     at = _put_varint(out, at, size)
-    for index in range(size):  # Unsigned indexes cannot wrap around, so the loop becomes vector code.
-        out[np.uint64(at + index)] = data[np.uint64(start + index)]
+    copy_bytes(out, at, data, start, max(size, 0))
     return at + max(size, 0)
 
 

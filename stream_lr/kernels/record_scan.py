@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.words import copy_bytes
 
 
 @kernel(inline=True)
@@ -45,3 +46,14 @@ def scan_records(data: NDArray[np.uint8], batches: Ints, found: Ints) -> bool:
             at, row = record_end, row + 1
         at = end
     return True
+
+
+@kernel()
+def copy_slices(
+    data: NDArray[np.uint8], spans: Ints, which: Ints, out: NDArray[np.uint8], places: Ints
+) -> None:
+    """`spans` has a row of starts and one of sizes. Each copy ends in a zero byte."""
+    for row in which:
+        size = max(spans[1, row], 0)
+        copy_bytes(out, places[row], data, spans[0, row], size)
+        out[places[row] + size] = 0

@@ -6,16 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
+from stream_lr.formats.slices import Slices
 
 MAX_BATCH_BYTES = 128 << 20  # After decompression.
-OVERSIZED = b"(oversized)"  # This very object stands in for each value of a batch past that limit.
+OVERSIZED = (
+    b"(oversized)"  # This very object stands in for each value of a batch past that limit, as a whole buffer.
+)
 
 
 class Records(NamedTuple):
     offsets: Ints
     timestamps: Ints
     keys: NDArray[np.object_]  # Each bytes or None.
-    values: NDArray[np.object_]
+    values: Slices
 
     def select(self, index: slice | Ints) -> "Records":
         return Records(self.offsets[index], self.timestamps[index], self.keys[index], self.values[index])

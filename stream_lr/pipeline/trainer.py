@@ -95,14 +95,14 @@ class Trainer:
         return self._predicted.size > 0
 
     def learn(self, step: Step) -> None:
-        values, first = step.records.values.tolist(), 0
+        values, first = step.records.values, 0
         try:
             while first < len(values) and self.on_trial:  # Singly, so that a step's end decides nothing.
                 self._learn(step, first, values[first : first + 1])
                 first += 1
                 if self.models.rejected.total() >= TRIAL_RECORDS:
                     self.check_trial()
-            self._learn(step, first, values[first:] if first else values)
+            self._learn(step, first, values[first:])
         except BaseException as error:
             self._failure = error
             raise

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.json.objects import ObjectReader
+from stream_lr.formats.slices import Slices
 from stream_lr.rows.arrow import cells_of
 from stream_lr.rows.cells import WORDS, read_number
 from stream_lr.rows.columns import rows_from_columns
@@ -158,4 +159,4 @@ def test_columns_of_text_read_as_their_cells_do(texts):
 def test_bad_records_leave_their_neighbours_to_the_scanner():
     values = as_json(row | {"meta": {"n": 1}} for row in flats(6))
     values[1:4] = [b'{"area": ', None, b'{"city": "\xff"}']
-    assert ObjectReader(["y"]).read(values, 0)[1].tolist() == [0, 4, 5]
+    assert ObjectReader(["y"]).read(Slices.of(values), 0)[1].tolist() == [0, 4, 5]

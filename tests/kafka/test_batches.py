@@ -53,7 +53,7 @@ def unpack(data, offset, aborted, budget):
 
 def values(data, offset=0, aborted=(), budget=ROOM):
     records, next_offset, _ = unpack(data, offset, aborted, budget)
-    return records.values.tolist(), next_offset
+    return list(records.values), next_offset
 
 
 CONTENT = st.none() | st.binary(max_size=300)

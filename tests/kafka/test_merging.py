@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_lr.formats.slices import Slices
 from stream_lr.kafka.service.merging import Backlog, take_step
 from stream_lr.kafka.service.records import NO_RECORDS
 from stream_lr.pipeline.records import Records
@@ -11,7 +12,7 @@ from stream_lr.pipeline.records import Records
 def fetch(backlog, timestamps, *, more):
     offsets = backlog.next_offset + np.arange(len(timestamps))
     nothing = np.empty(len(offsets), object)
-    records = Records(offsets, np.array(timestamps, np.int64), nothing, nothing)
+    records = Records(offsets, np.array(timestamps, np.int64), nothing, Slices.of(nothing))
     backlog.add(records, backlog.next_offset + len(offsets), len(offsets), more=more)
 
 

@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 
+from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.cadence import Cadence
 from stream_lr.pipeline.records import Records, Step
 from stream_lr.pipeline.trainer import LAST, Order, Trainer
@@ -40,7 +41,7 @@ class Driver:
         count, first = len(values), self.trainer.offsets[0]
         seconds = np.full(count, self.now) if times is None else START + np.asarray(times)
         stamps = (1000 * seconds).round().astype(np.int64)
-        columns = (np.fromiter(each, object) for each in (keys or [None] * count, map(encode, values)))
+        columns = np.fromiter(keys or [None] * count, object), Slices.of(list(map(encode, values)))
         records = Records(first + np.arange(count), stamps, *columns)
         self.trainer.learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}))
         self.cadence.learned(self.now, count, 0.0)

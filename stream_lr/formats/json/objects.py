@@ -12,7 +12,8 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import PLACEHOLDERS
 from stream_lr.formats.json.values import decode_huge
-from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, PADDING, UNREAD, Bytes, gather, scan
+from stream_lr.formats.slices import Slices
+from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, scan
 from stream_lr.rows.batch import BATCH_CELLS
 from stream_lr.rows.cells import MAX_DEPTH, MAX_TEXT, clean, read_label, read_number
 from stream_lr.rows.columns import Labels, Rows
@@ -29,15 +30,14 @@ class ObjectReader:
         self._anchors = anchors
         self._width = 16  # The columns to make room for. It follows the records, and affects only speed.
 
-    def read(self, values: Sequence[bytes | None], first: int) -> tuple[Rows, Ints, int]:
+    def read(self, values: Slices, first: int) -> tuple[Rows, Ints, int]:
         """Scan from `values[first]` on. Returns the rows, their indexes, and where the scan ended."""
         while True:
             width = self._width
             # Each batch costs a visit to each of its keys' models, so a short rest joins the one before.
             size, left = BATCH_CELLS // width, len(values) - first
             part = values[first : first + (left if 2 * left < 3 * size else size)]
-            text, starts = _join(part)
-            data, keys = np.frombuffer(text, np.uint8), np.zeros((width, 2), np.int64)
+            (data, starts), keys = part.joined(), np.zeros((width, 2), np.int64)
             numbers, spans = np.empty((len(part), width)), np.empty((len(part), width), np.int64)
             origins = np.empty(len(part), np.int64)
             count, known = scan(data, starts, width < _MAX_WIDTH, keys, numbers, spans, origins)
@@ -58,16 +58,6 @@ class ObjectReader:
         anchored = np.count_nonzero(spans[:, columns], axis=1)
         lacking = np.flatnonzero(anchored < max(1, len(self._anchors)))
         return lacking[_OPENS[data[(spans[lacking] >> LENGTH_BITS) + 1]].any(axis=1)]
-
-
-def _join(values: Sequence[Any]) -> tuple[bytes, Ints]:
-    try:
-        text = b"\0".join([*values, bytes(PADDING)])
-    except TypeError:  # A tombstone.
-        return _join([b"" if value is None else value for value in values])
-    starts = np.zeros(len(values) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, values), np.int64, len(values)) + 1, out=starts[1:])
-    return text, starts
 
 
 def _decode(token: bytes | memoryview) -> Any:
