@@ -25,7 +25,7 @@ def tenths(stream):
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-def _models(stream, **options):
+def models_for(stream, **options):
     # Named, so that times are features here as they are for the peers.
     fields = {"features": tuple(stream.numeric), "categorical": tuple(stream.categorical)}
     return Models(ModelSettings(target=stream.target, **fields, **options), "accuracy")
@@ -36,8 +36,8 @@ def our_errors(stream):
     frame, targets = stream.frame, stream.frame[stream.target].to_numpy()
     batch, errors = batch_from_columns(frame), {}
     for age in ages_of(stream):
-        errors[age] = progressive_rmse(_models(stream, horizon=age).learn(batch).predictions, targets)
-    models, predictions = _models(stream), np.zeros(len(frame))
+        errors[age] = progressive_rmse(models_for(stream, horizon=age).learn(batch).predictions, targets)
+    models, predictions = models_for(stream), np.zeros(len(frame))
     for learned, scored in pairwise(tenths(stream)):
         models.learn(batch_from_columns(frame[learned]))
         saved = Model(*models.messages(fresh=True, horizon=FROZEN))

@@ -95,3 +95,24 @@ def made_up_streams(seed=0, rows=20_000):
     )
     claims = (random.random(rows) < 0.02) * random.lognormal(3, 0.5, rows)
     yield _stream("rare events", x, x @ (2 * normal(6)) + claims)
+
+
+def noisy_streams(seed=0, rows=20_000):
+    """One linear signal, under noises that are each hard for an interval in one way."""
+    random, place = np.random.default_rng(seed), np.arange(rows)
+    x, noise = random.normal(size=(rows, 4)), random.normal(size=rows)
+    signal = x.sum(axis=1) / 2
+    wander = pd.Series(random.normal(size=rows)).ewm(alpha=0.03, adjust=False).mean().to_numpy() * 8
+    targets = {
+        "normal": signal + noise,
+        "skewed": signal + random.lognormal(0, 1, rows),
+        "heavy tails": signal + random.standard_t(2, rows),
+        "noise in proportion": np.exp(0.6 * signal) * random.gamma(6, 1 / 6, rows),
+        "counts": random.poisson(np.exp(0.5 * signal)),
+        "0 or 1": (signal + noise > 0) * 1.0,
+        "mostly 0": (random.random(rows) < 0.1) * random.lognormal(0, 1, rows),
+        "calm and wild spells": signal + noise * np.exp(0.6 * wander),
+        "wandering level": signal + 2 * wander + 0.3 * noise,
+        "steps in the noise": signal + noise * np.array([1, 4, 1, 0.2, 1])[5 * place // rows],
+    }
+    return [_stream(name, x, y) for name, y in targets.items()]

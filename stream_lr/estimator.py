@@ -61,6 +61,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         model_per: str | None = None,
         serve: Serve = ModelSettings.serve,
         horizon: int | str = "auto",
+        interval: float | None = None,
         learning_rate: float | Literal["auto"] = ModelSettings.learning_rate,
         batch_size: int = ModelSettings.batch_size,
         l2: float = ModelSettings.l2,
@@ -80,6 +81,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
         self.min_change, self.time, self.timezone = min_change, time, timezone
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
+        self.interval = interval
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
@@ -108,26 +110,33 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._report_absent_fields()
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
-        batch = batch_from_dicts([x])
-        if batch.rejections:
-            raise ValueError(f"The row cannot be scored: {batch.rejections[0].detail}.")
-        return float(self._predict(batch.rows)[0])
+        return float(self._models.predict(self._checked(_one_row(x)))[0])
 
     def predict_many(self, X: Any) -> Any:
         """A series of the frame's own library, with its index if it has one; for a dict, an array."""
-        predictions = self._predict(rows_of(X))
+        predictions = self._models.predict(self._checked(rows_of(X)))
         if isinstance(X, Mapping):
             return predictions
         frame = narwhals.from_native(X, eager_only=True)
         series = narwhals.new_series("prediction", predictions, backend=frame.implementation)
         return frame.with_columns(series)["prediction"].to_native()
 
+    def predict_interval(self, x: dict[Hashable, Any]) -> tuple[float, float]:
+        """The bounds that hold the target at the level `interval`, 0.9 by default; infinite at first."""
+        (low,), (high,) = self._models.predict_interval(self._checked(_one_row(x))).tolist()
+        return low, high
+
+    def predict_interval_many(self, X: Any) -> tuple[Floats, Floats]:
+        """An array of lows and one of highs."""
+        low, high = self._models.predict_interval(self._checked(rows_of(X)))
+        return low, high
+
     def messages(self) -> list[Message]:
         """What the service would publish now, for each model: coefficients, costs and the drift verdict."""
         self._report_absent_fields()
         return self._pipeline.messages(fresh=True)
 
-    def _predict(self, rows: Rows) -> Floats:
+    def _checked(self, rows: Rows) -> Rows:
         models, seen = self._models, self._models.seen.names
         # river's rows may keep any part of the fields that were learned, used or not.
         if models.samples >= _TELLING_ROWS and not rows.position.keys() <= seen.keys():
@@ -143,7 +152,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         is_timed = any(part.source == self.time for part in models.settings.derived.values())
         if is_timed and (faults := untimed(rows, str(self.time), self.timezone)):
             raise faults[min(faults)]
-        return models.predict(rows)
+        return rows
 
     def _takes(self, w: Any) -> bool:
         if self.weight and np.any(np.not_equal(w, 1)):
@@ -157,6 +166,13 @@ class StreamRegressor(base.MiniBatchRegressor):
     def _report_absent_fields(self) -> None:
         for sentence in self._pipeline.absent_fields():
             warnings.warn(sentence, stacklevel=3)
+
+
+def _one_row(x: dict[Hashable, Any]) -> Rows:
+    batch = batch_from_dicts([x])
+    if batch.rejections:
+        raise ValueError(f"The row cannot be scored: {batch.rejections[0].detail}.")
+    return batch.rows
 
 
 def _names(names: Sequence[object] | None) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 
 /**
  * Scores the JSON rows on standard input with a model's latest coefficients. The rules are in docs/message.md.
+ * With --interval after the name, each prediction is followed by its low and its high.
  *
  * <pre>
  * mvn -q dependency:copy-dependencies
@@ -29,10 +30,14 @@ public class Score {
 
   public static void main(String[] args) throws Exception {
     var messages = latestMessages(args[0], args[1] + ".coefficients");
+    var withInterval = List.of(args).contains("--interval");
     for (var rows = JSON.readerFor(JsonNode.class).<JsonNode>readValues(System.in); rows.hasNext(); ) {
       var cells = new HashMap<String, String>();
       flatten(rows.next(), "", cells);
-      System.out.println(predict(modelFor(cells, messages), cells));
+      var message = modelFor(cells, messages);
+      double prediction = predict(message, cells);
+      var bounds = bounds(message, prediction);
+      System.out.println(prediction + (withInterval ? " " + bounds[0] + " " + bounds[1] : ""));
     }
   }
 
@@ -96,6 +101,15 @@ public class Score {
       prediction += fit.get("coefficients").get(term.get("name").asText()).asDouble() * x;
     }
     return prediction;
+  }
+
+  /** Low and high. Nothing is ruled out until the model has an interval. */
+  static double[] bounds(JsonNode message, double prediction) {
+    if (!message.hasNonNull("interval")) return new double[] {Double.NEGATIVE_INFINITY, Double.POSITIVE_INFINITY};
+    JsonNode low = message.at("/interval/low"), high = message.at("/interval/high");
+    return new double[] {
+      Math.min(prediction, low.get(0).asDouble() + low.get(1).asDouble() * prediction),
+      Math.max(prediction, high.get(0).asDouble() + high.get(1).asDouble() * prediction)};
   }
 
   /** Empty if the cell is missing. A category's value says only that it is there. */

@@ -8,6 +8,7 @@ from stream_lr.settings.commands import (
     FitSettings,
     GeneralSettings,
     LearnSettings,
+    PredictSettings,
     ProduceSettings,
     WatchSettings,
 )
@@ -88,7 +89,7 @@ COMMANDS = (
         "Score a file's rows with a saved message; prints CSV.",
         "stream-lr fit sales.csv --target price --json > model.json\n"
         "stream-lr predict model.json offers.csv > priced.csv",
-        (FileSettings,),
+        (FileSettings, PredictSettings),
         (Argument("MODEL.json", "What learn, fit or watch --once printed with --json."), _FILE),
     ),
 )

@@ -18,6 +18,7 @@ from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.rows.batch import Rows
+from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.output import Output
 from stream_lr.settings.model import ModelSettings
@@ -112,10 +113,19 @@ class Learner:
         self._logged_rollbacks = self.regression.online.rollbacks
 
     def predict(self, rows: Rows, index: Ints) -> Floats:
+        scores, output = self._scores(rows, index)
+        return np.asarray(output.prediction(scores))
+
+    def predict_interval(self, rows: Rows, index: Ints) -> Floats:
+        return bounds(
+            self.regression.blending.intervals.interval(self._horizon or 1), *self._scores(rows, index)
+        )
+
+    def _scores(self, rows: Rows, index: Ints) -> tuple[Floats, Output]:
         reading = self.regression.read(self._horizon or 1)
         served = reading.fits[reading.served]
         x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
-        return np.asarray(self.output(reading).prediction(served[0] + x @ served[1:]))
+        return served[0] + x @ served[1:], self.output(reading)
 
     def output(self, reading: Reading) -> Output:
         if not self.outlet:

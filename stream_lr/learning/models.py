@@ -18,12 +18,14 @@ from stream_lr.learning.learner import Learned, Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
+from stream_lr.learning.trails import Trails
 from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.times import with_times
+from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
@@ -43,6 +45,7 @@ class Outcome:
     rejections: list[Rejection]
     _runs: list[Learned]
     considered: list[Ints] | None = None  # If not all the rows: some only repeated a database's row.
+    bounds: Floats | None = None  # With `keeps_bounds`: low and high for each row of the batch, or NaN.
 
     @cached_property
     def _in_order(self) -> Learned:
@@ -77,6 +80,7 @@ class Models:
         self._updates = Updates(settings)
         self.seen = Seen()
         self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
+        self.keeps_bounds = False
         self._on_solve = on_solve
         self._fleet = Fleet()
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
@@ -97,6 +101,7 @@ class Models:
             return self._learn(batch, tasks)
         whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))), None)
         whole.considered = []
+        whole.bounds = np.full((len(batch.rows), 2), np.nan) if self.keeps_bounds else None
         for index in self._updates.sift(batch.rows, self._fields_of, self._skip):
             part = self._learn(
                 Batch(take_rows(batch.rows, index), batch.origins[index]), tasks and tasks.select(index)
@@ -104,6 +109,8 @@ class Models:
             whole.considered.append(index)
             whole.rejections += part.rejections
             whole._runs += [run._replace(rows=index[run.rows]) for run in part._runs]
+            if whole.bounds is not None:
+                whole.bounds[index] = part.bounds
         whole.rejections.sort(key=attrgetter("origin"))
         return whole
 
@@ -120,9 +127,9 @@ class Models:
         timed = with_times(batch.rows, self.settings)
         rows = prepared(timed, self.settings)
         groups, unrouted = self._route(rows)
-        runs, refused = self._fleet.learn(
-            rows, {self.learners[key]: index for key, index in groups.items() if len(index)}, tasks
-        )
+        work = {self.learners[key]: index for key, index in groups.items() if len(index)}
+        trails = Trails(self._fleet, work) if self.keeps_bounds else None
+        runs, refused = self._fleet.learn(rows, work, tasks)
         if tasks:
             unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
         touched = dict.fromkeys(groups)
@@ -136,7 +143,11 @@ class Models:
         rejections = batch.rejections_with(unrouted + refused)
         self.rejected.update(map(attrgetter("reason"), rejections))
         self.skipped += len(batch.skipped)
-        outcome = Outcome(rejections, runs)
+        outcome = Outcome(
+            rejections,
+            runs,
+            bounds=trails.bounds(len(rows), runs, output_of(self.settings)) if trails else None,
+        )
         if self.on_learn:
             self.on_learn(timed, outcome)
         return outcome
@@ -162,6 +173,15 @@ class Models:
             if key in self.learners:
                 predictions[index] = self.learners[key].predict(rows, index)
         return np.asarray(predictions)
+
+    def predict_interval(self, rows: Rows) -> Floats:
+        """A row of lows and one of highs; infinite where there is no interval yet."""
+        rows = prepared(rows, self.settings)
+        found = bounds(None, np.zeros(len(rows)), output_of(self.settings))
+        for key, index in split_by_key(rows, self.settings.model_per)[0].items():
+            if key in self.learners:
+                found[:, index] = self.learners[key].predict_interval(rows, index)
+        return found
 
     def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:
         """Each model's rows, once the new keys have their models; and the rows that no model takes."""

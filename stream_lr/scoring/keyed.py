@@ -50,12 +50,19 @@ class Scorer:
 
     def predict(self, row: Mapping[Any, object]) -> float:
         """Score a row; with --model-per, by the model of the row's own key."""
+        return self._model_of(row).predict(row)
+
+    def predict_interval(self, row: Mapping[Any, object]) -> tuple[float, float]:
+        """The row's low and high, as `Model.predict_interval` gives them."""
+        return self._model_of(row).predict_interval(row)
+
+    def _model_of(self, row: Mapping[Any, object]) -> Model:
         if (field := self.model_per) is None:
-            return self.model().predict(row)
+            return self.model()
         cells = flatten(row)
         if field not in cells:
             raise self._no_model(None, None, tuple(cells))
-        return self.model(cells[field]).predict(cells)
+        return self.model(cells[field])
 
     def predict_many(self, frame: Any) -> Floats:
         """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
@@ -63,14 +70,21 @@ class Scorer:
             return self.model().predict_many(frame)
         if isinstance(frame, list | tuple):
             return np.array([self.predict(row) for row in frame])
-        predictions, faults = self.score(rows_of(frame))
-        if faults:
-            raise faults[min(faults)]
-        return predictions
+        return _faultless(*self.score(rows_of(frame)))
 
-    def score(self, rows: Rows) -> tuple[Floats, dict[int, StreamLRError]]:
-        """The predictions; and why not, for each row that has NaN there."""
-        predictions = np.full(len(rows), math.nan)
+    def predict_interval_many(self, frame: Any) -> tuple[Floats, Floats]:
+        """The lows and the highs, for what `predict_many` takes."""
+        if self.model_per is None:
+            return self.model().predict_interval_many(frame)
+        if isinstance(frame, list | tuple):
+            low, high = np.reshape([self.predict_interval(row) for row in frame], (-1, 2)).T
+        else:
+            low, high = _faultless(*self.score(rows_of(frame), interval=True))
+        return low, high
+
+    def score(self, rows: Rows, *, interval: bool = False) -> tuple[Floats, dict[int, StreamLRError]]:
+        """The predictions, or a row of lows and one of highs; and why not, for each row that has NaN."""
+        predictions = np.full((2, len(rows)) if interval else len(rows), math.nan)
         groups, keyless = split_by_key(rows, self.model_per)
         faults: dict[int, StreamLRError] = {}
         if len(keyless):
@@ -82,9 +96,9 @@ class Scorer:
                 faults |= dict.fromkeys(index.tolist(), error)
             else:
                 own = take_rows(rows, index)
-                predictions[index] = model.score(own)
+                predictions[..., index] = model.score_interval(own) if interval else model.score(own)
                 faults |= {int(index[row]): error for row, error in model.expected.faults(own).items()}
-        predictions[list(faults)] = math.nan
+        predictions[..., list(faults)] = math.nan
         return predictions, faults
 
     def _no_model(self, key: str | None, shard: int | None, names: tuple[str, ...] = ()) -> NoModelError:
@@ -96,3 +110,9 @@ class Scorer:
         else:
             why = f"has no model for the key {key!r}" + ("" if shard is None else f" in shard {shard}")
         return NoModelError(f"{self.name} {why}.")
+
+
+def _faultless(scores: Floats, faults: dict[int, StreamLRError]) -> Floats:
+    if faults:
+        raise faults[min(faults)]
+    return scores

@@ -15,6 +15,7 @@ from stream_lr.rows.cells import flatten, read_label, read_number
 from stream_lr.rows.columns import Cells, Rows, rows_from_flat, rows_of, with_columns
 from stream_lr.rows.missing import holds_code
 from stream_lr.rows.times import CYCLES, calendar_cell, calendar_cells, read_time, read_times, stand_in
+from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import FORMAT, Message
 from stream_lr.scoring.output import Output
 from stream_lr.scoring.spelling import Expected
@@ -121,10 +122,26 @@ class Model:
 
     def predict_many(self, frame: Any) -> Floats:
         """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
+        return self.score(self._checked(frame))
+
+    def predict_interval(self, row: Mapping[Any, object]) -> tuple[float, float]:
+        """The bounds that hold the target at the message's `interval.level`; infinite if it has none yet."""
+        low, high = bounds(self.message.interval, self._linear_one(row), self._output).tolist()
+        return low, high
+
+    def predict_interval_many(self, frame: Any) -> tuple[Floats, Floats]:
+        """The lows and the highs, for what `predict_many` takes."""
+        low, high = self.score_interval(self._checked(frame))
+        return low, high
+
+    def score_interval(self, rows: Rows) -> Floats:
+        return bounds(self.message.interval, self._linear(rows), self._output)
+
+    def _checked(self, frame: Any) -> Rows:
         if isinstance(frame, list | tuple):
-            return self.score(rows_from_flat([self._own_cells(row) for row in frame]))
+            return rows_from_flat([self._own_cells(row) for row in frame])
         self.expected.insist(rows := rows_of(frame))
-        return self.score(rows)
+        return rows
 
     def _own_cells(self, row: Mapping[Any, object]) -> dict[str, object]:
         self.expected.check(cells := flatten(row))

@@ -7,7 +7,7 @@ from typing import Literal
 
 from stream_lr.errors import SettingsError
 from stream_lr.settings.kafka import check_topic_name
-from stream_lr.settings.model import seconds_in
+from stream_lr.settings.model import check_interval, seconds_in
 from stream_lr.settings.option import option
 
 _REPORT = "Write a self-contained page with plots and the coefficients."
@@ -117,6 +117,20 @@ class FitSettings:
     def __post_init__(self) -> None:
         _at_least("--max-iterations", self.max_iterations, 1)
         _at_least("--tolerance", self.tolerance, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictSettings:
+    """Results of predict"""
+
+    interval: float | None = option(
+        None,
+        help="Add the columns low and high. Give the model's own level: 0.9 by default.",
+        metavar="LEVEL",
+    )
+
+    def __post_init__(self) -> None:
+        check_interval(self.interval)
 
 
 @dataclass(frozen=True, kw_only=True)

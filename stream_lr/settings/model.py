@@ -34,6 +34,11 @@ def seconds_in(duration: object) -> float | None:
     return float(found[1]) * _SECONDS[found[2].lower()] if found else None
 
 
+def check_interval(level: float | None) -> None:
+    if level is not None and not 0.01 <= level <= 0.9999:
+        raise SettingsError(f"--interval must be from 0.01 to 0.9999, such as 0.9 for 90%, not {level:g}.")
+
+
 class Ordinal(NamedTuple):
     """An ordered category, written `size=S,M,L`; its levels count as 0, 1, 2."""
 
@@ -232,15 +237,12 @@ class ModelSettings:
             )
         if not 1 <= self.max_waiting <= _MOST_WAITING:
             raise SettingsError(f"--max-waiting must be from 1 to {_MOST_WAITING:,}, not {self.max_waiting}.")
-        if self.interval is not None and not 0.01 <= self.interval <= 0.9999:
-            raise SettingsError(
-                f"--interval must be from 0.01 to 0.9999, such as 0.9 for 90%, not {self.interval:g}."
-            )
         for name, bound in (("floor", self.floor), ("ceiling", self.ceiling)):
             if bound is not None and not math.isfinite(bound):
                 raise SettingsError(f"--{name} must be a finite number, not {bound}.")
         if self.floor is not None and self.ceiling is not None and self.floor >= self.ceiling:
             raise SettingsError(f"--floor {self.floor:g} must be below --ceiling {self.ceiling:g}.")
+        check_interval(self.interval)
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")

@@ -101,7 +101,10 @@ async def test_java_agrees_with_python(java, learned):
     async with Follower(learned.servers, learned.name) as follower:
         expected = [follower.predict(row) for row in ROWS]
         assert follower.predict_many(pd.json_normalize(ROWS)) == pytest.approx(expected, rel=1e-12)
-    printed = java(learned.servers, learned.name, text="\n".join(map(json.dumps, ROWS)))
-    assert list(map(float, printed.split())) == pytest.approx(expected, rel=1e-12)
+        bounds = [follower.predict_interval(row) for row in ROWS]
+    printed = java(learned.servers, learned.name, "--interval", text="\n".join(map(json.dumps, ROWS)))
+    for line, prediction, (low, high) in zip(printed.splitlines(), expected, bounds, strict=True):
+        assert list(map(float, line.split())) == pytest.approx([prediction, low, high], rel=1e-12)
+        assert 0 < high - low < 1000
     assert len(set(expected)) == len(ROWS)
     assert expected[0] == pytest.approx(214.5 + 51.1 + 18.5 + 40 + 14 + 5 + 100, rel=0.15)

@@ -7,6 +7,7 @@ from stream_lr.cli.backtest import Backtest
 from stream_lr.cli.outputs import check_outputs, replacing
 from stream_lr.cli.reading import Reading, label
 from stream_lr.cli.report.trace import Trace
+from stream_lr.cli.sheet import number_cells
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.warming import announcing_compiles
@@ -41,6 +42,7 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     with ExitStack() as files:
         recorder = _Recorder(model, settings, files)
         models = _open_models(model, settings, recorder)
+        models.keeps_bounds = bool(settings.predictions and model.interval)
         pipeline = Pipeline(models, FROZEN, survey := reading.survey)
         if backtest:
             for lesson in backtest.lessons(models):
@@ -74,7 +76,7 @@ class _Recorder:
         self._trace = Trace(model)
         self._columns = ("prediction", "low", "high") if model.interval else ("prediction",)
         if self._predictions:
-            self._predictions.write(b"row,actual,prediction\n")
+            self._predictions.write(b"row,actual,prediction" + b",low,high" * bool(model.interval) + b"\n")
 
     def add_solve(self, message: Message) -> None:
         if self._history:
@@ -85,8 +87,10 @@ class _Recorder:
     def add_outcome(self, batch: Batch, outcome: Outcome, models: Models) -> None:
         if self._predictions:
             columns = (batch.origins[outcome.learned], outcome.targets, outcome.predictions)
-            lines = map("{},{!r},{!r}\n".format, *(column.tolist() for column in columns))
-            self._predictions.write("".join(lines).encode())
+            cells = [map(repr, column.tolist()) for column in columns]
+            bounds = () if outcome.bounds is None else outcome.bounds[outcome.learned].T
+            lines = map(",".join, zip(*cells, *map(number_cells, bounds), strict=True))
+            self._predictions.write("\n".join([*lines, ""]).encode())
         if self._report:
             self._trace.add_rows(batch.rows, outcome, models)
 

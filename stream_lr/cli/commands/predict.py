@@ -16,7 +16,7 @@ from stream_lr.cli.reading import absent_fields, label, rejected_rows, warn_all
 from stream_lr.cli.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
-from stream_lr.errors import StreamLRError
+from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Tally
 from stream_lr.formats.files.reader import FileReader
 from stream_lr.rows.amounts import miswritten
@@ -26,20 +26,24 @@ from stream_lr.scoring.keyed import Scorer
 from stream_lr.scoring.model import Model, field_numbers
 from stream_lr.scoring.spelling import FieldError
 from stream_lr.scoring.terms import Field
-from stream_lr.settings.commands import FileSettings
+from stream_lr.settings.commands import FileSettings, PredictSettings
 from stream_lr.settings.model import ModelSettings
 
 
-def predict(model_path: str, path: str, file: FileSettings) -> None:
-    scorer = _Account(_load_models(Path(model_path)))
+def predict(model_path: str, path: str, file: FileSettings, settings: PredictSettings) -> None:
+    models = _load_models(Path(model_path))
+    remarks = _check_level(models, settings.interval, model_path) if settings.interval else []
+    scorer = _Account(models)
     reader = FileReader(path, scorer.reading_settings(), file)
-    sheet, rows = Sheet(), 0
+    sheet, rows = Sheet(["prediction", "low", "high"] if settings.interval else ["prediction"]), 0
     # On one terminal, a bar would draw over the rows.
     with progress_bar(label(path), shown=not sys.stdout.isatty()) as advance:
         for chunk in reader.chunks():
             if reader.is_workbook:
                 scorer.check_percents(chunk.batch, path)
-            sheet.write(chunk, scorer.score(chunk.batch, path))
+            predictions = scorer.score(chunk.batch, path)
+            bounds = scorer.bounds(chunk.batch, predictions) if settings.interval else ()
+            sheet.write(chunk, [predictions, *bounds])
             rows += len(chunk.batch.rows)
             advance(rows, reader.progress())
     sentences = scorer.sentences(path)
@@ -51,7 +55,20 @@ def predict(model_path: str, path: str, file: FileSettings) -> None:
         sentences.append(
             f"Not copied to the output, as they came after its header: {listing(list(sheet.left_out))}."
         )
-    warn_all(sentences)
+    warn_all(sentences + remarks)
+
+
+def _check_level(models: list[Model], level: float, path: str) -> list[str]:
+    """A message has the interval of one level, and no other follows from it."""
+    levels = [model.message.interval.level for model in models if model.message.interval]
+    if others := set(levels) - {level}:
+        raise SettingsError(
+            f"{path} has intervals at {min(others):g}, not {level:g}; pass --interval {min(others):g}, "
+            f"or make the model again with --interval {level:g}."
+        )
+    lacking = len(models) - len(levels)
+    why = "having too few rows or coming from an older release, so low and high are empty"
+    return [f"{count(lacking, 'model')} in {path} had no interval, {why}."] * bool(lacking)
 
 
 def _load_models(path: Path) -> list[Model]:
@@ -130,6 +147,9 @@ class _Account:
         self.tally.add(batch.rejections)
         self.tally.add(Rejection(int(batch.origins[row]), *why) for row, why in sorted(refused.items()))
         return predictions
+
+    def bounds(self, batch: Batch, predictions: Floats) -> Floats:
+        return np.where(np.isnan(predictions), math.nan, self._scorer.score(batch.rows, interval=True)[0])
 
     def check_percents(self, batch: Batch, path: str) -> None:
         """A sheet holds 0.125 for 12.5%, and its CSV the text. The cell's format is not known here."""

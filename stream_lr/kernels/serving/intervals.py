@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, store, where
+from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, size_of, store, where
 
 # The rows of a table. A pair is for the low side and the high; a line is a pair of (intercept, slope).
 LINE = 0  # The distance of each bound from the prediction, as it would be published now; NaN at first.
@@ -23,20 +23,25 @@ HASTE = 12  # The share of FAST in the scale.
 STRETCH = 13
 QUANTILE, TILT = 14, 16  # Pairs: the distance in scales, and its gain for each SPREAD of the prediction.
 DUE, WAITING, HELD = 18, 19, 23  # Lines wait for a period and then stand in for a reader's, as fits do.
-SAVED = 27
+OPEN = 27  # 1 once an age's reader holds a fit; in the first column, while every row is tracked.
+RENEWAL = 28  # In the first column: the row by which its reader has a fit from after a change, or 0.
+SAVED = 29
 PER_AGE, PERIOD, TAIL, PACE = range(SAVED, SAVED + 4)  # 1 / age; rows; the share beyond a bound; 1 / √TAIL.
 ROWS = SAVED + 4
 SLOTS = 3 * WIDTH  # With --horizon, a ring of the first column's lines follows, a column to a slot.
 
 FIRST_ROWS = 20  # No interval is given on fewer errors.
-FAST_ROWS, SLOW_ROWS, SLOW_AGES, COVERAGE_ROWS = 12, 400, 3, 1000
+# Memories, of so many rows or so many times the age: an old fit's errors run in streaks as long as its age.
+FAST_ROWS, FAST_AGES, SLOW_ROWS, SLOW_AGES, COVERAGE_ROWS = 12, 0.5, 400, 8, 1000
+CAREFUL_AGE = 40  # Past it, steps shorten in proportion.
 WILD = 20.0  # The most that an error counts, in scales, and a prediction, in spreads.
 PARTED = 8.0  # A ratio of FAST and SLOW that shows a change.
+RESETTLED = 2.0  # The rows that the scale is then worth.
 QUANTILE_STEP, TILT_STEP, TILT_FADE, HASTE_STEP, STRETCH_STEP = 0.005, 0.002, 1e-4, 0.004, 0.025
 LEAST_STRETCH, MOST_STRETCH = 0.8, 1.5  # Bounded, or the misses after a change would be repaid for long.
 LARGEST, TINY, ROUNDING = 1e200, 1e-300, 1e-14
 # On a steady stream, only the first rows of each round are tracked.
-STEADY_ROWS, STEADY_HASTE, ROUND, TRACKED = 3000, 0.2, 61, 12
+STEADY_ROWS, STEADY_HASTE, STEADY_RATIO, ROUND, TRACKED = 20_000, 0.2, 2.0, 97, 12
 
 FIRST = np.array([np.arange(WIDTH) == 0], float)
 
@@ -47,10 +52,8 @@ class Gauge(NamedTuple):
 
 
 @kernel(inline=True)
-def follow(
-    gauge: Gauge, aged: Vector, holding: Vector, own: float, y: float, row: int, horizon: int, resting: float
-) -> None:
-    """Take in a row's predictions by the readers that are `holding` a fit, and its `own`, or NaN."""
+def follow(gauge: Gauge, aged: Vector, own: float, y: float, row: int, horizon: int, resting: float) -> None:
+    """Take in a row's predictions by the readers of each age, and its `own`, which may be NaN."""
     table, trail = gauge
     line, column = LINE, 0
     if horizon > 1:
@@ -60,12 +63,17 @@ def follow(
             table[ROWS + slot // WIDTH * 4 + k, slot % WIDTH] = table[LINE + k, 0]
         slot = (row - horizon + 1) // gap % SLOTS
         line, column = ROWS + slot // WIDTH * 4, slot % WIDTH
-    is_steady = resting and table[SETTLED, 0] > STEADY_ROWS and table[HASTE, 0] < STEADY_HASTE
-    is_tracked = not is_steady or row % ROUND < TRACKED
+    is_tracked, holding = table[OPEN, 0] or row % ROUND < TRACKED, load(table, OPEN, 0)
+    if row % ROUND == TRACKED - 1:  # Decided ahead, so that no row is chosen for its own error.
+        fast, slow = table[FAST, 0], table[SLOW, 0]
+        is_even = table[HASTE, 0] < STEADY_HASTE and slow / STEADY_RATIO <= fast <= slow * STEADY_RATIO
+        table[OPEN, 0] = not (resting and is_even and table[SETTLED, 0] > STEADY_ROWS)
     if is_tracked or len(trail):
         low, high = bounds(table, line, column, own)
         if len(trail):
             trail[row % len(trail), 0], trail[row % len(trail), 1] = low, high
+        if 0 < table[RENEWAL, 0] <= row:
+            table[RENEWAL, 0], table[SETTLED, 0] = 0.0, min(table[SETTLED, 0], RESETTLED)
         if is_tracked:
             first = load(FIRST, 0, 0)
             counted = where(first > 0.0, 1.0 if row and not math.isnan(own) else 0.0, holding)
@@ -129,7 +137,7 @@ def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, se
     tail, per_age, slow = table[TAIL, 0], load(table, PER_AGE, 0), load(table, SLOW, 0)
     haste, rise = load(table, HASTE, 0), load(table, FAST, 0) - slow
     place = (predictions - load(table, CENTRE, 0)) / (load(table, SPREAD, 0) + TINY)
-    early, care = 1.0 / (tail * settled + 20.0), at_most(SLOW_ROWS * per_age, 1.0)
+    early, care = 1.0 / (tail * settled + 20.0), at_most(CAREFUL_AGE * per_age, 1.0)
     lever = at_least(at_most(place, 4.0), -4.0) * at_least(care * (TILT_STEP * table[PACE, 0]), 0.5 * early)
     step, excess = at_least(care * (QUANTILE_STEP * table[PACE, 0]), early), 0.0 * early
     for side in range(2):
@@ -147,20 +155,21 @@ def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, se
 @kernel(inline=True)
 def _rescale(table: Floats, predictions: Vector, error: Vector, counted: Vector, settled: Vector) -> None:
     slow, fast, spread = load(table, SLOW, 0), load(table, FAST, 0), load(table, SPREAD, 0)
-    early, scale = 3.0 / (settled + 2.0), at_least(slow, fast)
-    pace = counted * at_least(at_most(load(table, PER_AGE, 0) * (1 / SLOW_AGES), 1 / SLOW_ROWS), early)
-    size = at_most(at_least(error, 0.0 - error), where(scale > TINY, WILD * scale, LARGEST))
-    fast = fast + counted * at_least(early, 1 / FAST_ROWS) * (size - fast)
+    early, scale, per_age = 3.0 / (settled + 2.0), at_least(slow, fast), load(table, PER_AGE, 0)
+    pace = counted * at_least(at_most(per_age * (1 / SLOW_AGES), 1 / SLOW_ROWS), early)
+    size = at_most(size_of(error), where(scale > TINY, WILD * scale, LARGEST))
+    fast = fast + counted * at_least(at_most(per_age * (1 / FAST_AGES), 1 / FAST_ROWS), early) * (size - fast)
     slow = slow + pace * (size - slow)
     limit = where(settled > 8.0, WILD * (spread + slow), LARGEST)
     move = at_least(at_most(predictions - load(table, CENTRE, 0), limit), 0.0 - limit)
     store(table, CENTRE, 0, load(table, CENTRE, 0) + pace * move)
     # Predictions that hardly move must not make the lines steep.
-    deviation = where(settled > 1.0, at_least(move, 0.0 - move), 0.0) + 0.25 * slow
+    deviation = where(settled > 1.0, size_of(move), 0.0) + 0.25 * slow
     store(table, SPREAD, 0, spread + pace * (deviation - spread))
-    parting = at_least(fast - PARTED * slow, slow - PARTED * fast)
-    store(table, SETTLED, 0, where(parting > 0.0, 2.0, settled))
-    store(table, SLOW, 0, where(parting > 0.0, fast, slow))
+    parted = (fast > PARTED * slow) | (slow > PARTED * fast)
+    store(table, SETTLED, 0, where(parted, RESETTLED, settled))
+    store(table, SLOW, 0, where(parted, fast, slow))
+    store(table, STRETCH, 0, where(parted, 1.0, load(table, STRETCH, 0)))
     store(table, FAST, 0, fast)
 
 
@@ -169,13 +178,19 @@ def _draw(table: Floats, row: float) -> None:
     """Write the lines, and hand them on at each age whose period is over."""
     slow, centre, spread = load(table, SLOW, 0), load(table, CENTRE, 0), load(table, SPREAD, 0)
     scale = (slow + load(table, HASTE, 0) * (load(table, FAST, 0) - slow)) * load(table, STRETCH, 0)
-    scale = scale + scale * 3.0 / (load(table, SETTLED, 0) + 1.0)  # Few errors tell the scale poorly.
+    # Few errors tell the scale poorly. The part that comes with age is seen anew only once in an age.
+    aged, per_age = at_least(1.0 - table[SLOW, 0] / (slow + TINY), 0.0), load(table, PER_AGE, 0)
+    settled = load(table, SETTLED, 0)
+    scale = scale * (1.0 + 3.0 * (per_age + aged * aged) / (per_age * (settled + 1.0) + 3.0 * aged + TINY))
     steepness, due = scale / (spread + TINY), load(table, DUE, 0)
     # With no noise, a reader's arithmetic may still differ from ours.
-    rounding = at_most(ROUNDING * (at_least(centre, 0.0 - centre) + spread), 100.0 * slow)
+    rounding = at_most(ROUNDING * (size_of(centre) + 1000.0 * spread), 100.0 * slow)
     rounding = where(load(table, SEEN, 0) > FIRST_ROWS - 1.0, rounding, math.nan)
     for side in range(2):
-        slope = steepness * load(table, TILT + side, 0)
+        # A tilt that chance could explain is shrunk, since a trend would carry it far.
+        tilt = load(table, TILT + side, 0)
+        evidence = tilt * tilt * (settled * (table[TAIL, 0] / 3) + 5.0)
+        slope = steepness * tilt * evidence / (evidence + 1.0)
         store(table, LINE + 2 * side, 0, scale * load(table, QUANTILE + side, 0) - slope * centre + rounding)
         store(table, LINE + 2 * side + 1, 0, slope)
     for k in range(4):

@@ -8,7 +8,7 @@ from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import AUTO, EXACT, LONG, SGD, Memory
 from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, predict_one, write_bank
-from stream_lr.kernels.serving.intervals import Gauge, follow
+from stream_lr.kernels.serving.intervals import OPEN, Gauge, follow
 from stream_lr.kernels.vectors import WIDTH, load
 
 HOLDING = 2 * costs.BLOCKS
@@ -60,6 +60,7 @@ def between(blend: Blend, horizon: float) -> tuple[int, int, float]:
 @kernel(inline=True)
 def hand_over(readers: Readers, memory: Memory, blend: Blend, number: int, bank: Floats) -> None:
     readers.recent[HOLDING, number] = readers.recent[HOLDING, number] or blend.ages[number].snapshots > 0
+    readers.gauge.table[OPEN, number] = blend.ages[number].snapshots > 0
     for j in range(len(bank)):
         readers.held[j, number] = readers.waiting[j, number]
         readers.waiting[j, number] = served(memory, blend, number, bank, j)
@@ -77,9 +78,9 @@ def add_costs(
     resting: float,
 ) -> None:
     """Also tracks the intervals. `own` is what was predicted for the row at the horizon, or NaN."""
-    predictions, holding = predict_eight(readers.held, 0, row), load(readers.recent, HOLDING, 0)
-    costs.add_each(readers.recent, 2 * block, predictions - y, weight, holding)
-    follow(readers.gauge, predictions, holding, own, y, number, readers.horizon, resting)
+    predictions = predict_eight(readers.held, 0, row)
+    costs.add_each(readers.recent, 2 * block, predictions - y, weight, load(readers.recent, HOLDING, 0))
+    follow(readers.gauge, predictions, own, y, number, readers.horizon, resting)
 
 
 @kernel(inline=True)

@@ -13,6 +13,7 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder
 from stream_lr.learning.offline.design import Intake
+from stream_lr.learning.offline.intervals import residual_interval
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
 from stream_lr.learning.serving.outlet import batch_correction, convert, output_of
@@ -116,6 +117,8 @@ def fit_batch(
     ).with_least_format()
     intake.seen.mark([message])
     predictions, targets = solved.intercept + design.x @ solved.coefficients, design.y
+    rank = solved.fit.rank or len(inner)
+    message.interval = residual_interval(settings.interval_level, predictions, targets, rank)
     if settings.has_output:
         output = output_of(settings, batch_correction(settings, predictions, design.y, design.weight))
         scored = float(np.average((predictions - targets) ** 2, weights=design.weight))

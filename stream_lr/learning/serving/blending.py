@@ -53,6 +53,11 @@ class Blending:
             gauge=self.intervals.gauge,
         )
 
+    def new_trail(self, rows: int) -> Floats:
+        """A ring that gets the bounds of each row's own prediction, by the row's number."""
+        self.readers = self.readers._replace(gauge=self.intervals.gauge._replace(trail=np.empty((rows, 2))))
+        return self.readers.gauge.trail
+
     def widen(self, added: int, refills: Sequence[Refill]) -> None:
         self._rewrite(lambda fits, axis: widen_fits(fits, added, refills, axis))
 
@@ -84,6 +89,7 @@ class Blending:
         if earlier:  # The first age was scored on the beginning of the shock.
             ages[1:], scores[1:] = earlier["ages"][1:], earlier["scores"][1:]
         ages["snapshots"], ages["began"], self.blend.plan[0] = 0, samples, 0
+        self.intervals.start_afresh(samples)
 
     def scores(self) -> State:
         return {"ages": self.blend.ages, "scores": self.blend.scores}

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from stream_lr.learning.saving import State
 from stream_lr.scoring.interval import Interval, bound_line
 
 FARTHEST = 3.0  # Past so many times the oldest age that has errors, an interval widens no further.
+LEAST_OF_YOUNGEST = 0.85
 UNSETTLED = 100  # After a change of level, the steps are as long as after this many rows.
 _NO_TRAIL = np.empty((0, 2))
 
@@ -20,23 +22,45 @@ class Intervals:
     def __init__(self, level: float, ages: Sequence[int] = (1,), periods: Sequence[float] = (1,)) -> None:
         """The first age is that of the rows' own predictions. A line is kept at each age's period."""
         self._level, self._ages = level, ages
+        # Errors run in streaks, so a few of them tell little of an old age.
+        self._least_rows = [max(k.FIRST_ROWS, age // 2) for age in ages]
         table = np.zeros((k.ROWS + (4 * k.SLOTS // WIDTH if ages[0] > 1 else 0), WIDTH))
         table[k.TAIL], table[k.PACE] = (1 - level) / 2, math.sqrt(2 / (1 - level))
         table[k.PER_AGE, : len(ages)], table[k.PERIOD, : len(ages)] = np.divide(1, ages), periods
-        table[k.STRETCH], table[k.QUANTILE : k.TILT] = 1, _first_guess(level)
-        table[k.LINE : k.SEEN] = table[k.WAITING : k.SAVED] = table[k.ROWS :] = math.nan
         self.gauge = k.Gauge(table, _NO_TRAIL)
+        self._clear(0)
+        table[k.OPEN, 0], table[k.ROWS :] = 1, math.nan
+
+    def start_afresh(self, samples: int) -> None:
+        """After a change, errors of the fits from before it say nothing of how a new one will age."""
+        table = self.gauge.table
+        table[k.RENEWAL, 0] = samples + self._ages[0] + table[k.PERIOD, 0]
+        self._clear(1)
+
+    def _clear(self, first: int) -> None:
+        table = self.gauge.table[: k.SAVED, first:]
+        table[:] = 0
+        table[k.STRETCH], table[k.QUANTILE : k.TILT] = 1, first_guess(self._level)
+        table[k.LINE : k.SEEN] = table[k.WAITING : k.OPEN] = math.nan
 
     def interval(self, horizon: float = 1) -> Interval | None:
         """None until there have been enough errors."""
         columns = self.gauge.table[: k.SETTLED, : len(self._ages)].T.tolist()
-        ready = [pair for pair in zip(self._ages, columns, strict=True) if pair[1][k.SEEN] >= k.FIRST_ROWS]
+        ready = [
+            (age, column)
+            for age, column, least in zip(self._ages, columns, self._least_rows, strict=True)
+            if column[k.SEEN] >= least
+        ]
         if not ready:
             return None
+        ready = ready[:1] if ready[0][0] == horizon else sorted(ready)
         column = _at_age(horizon, ready)
-        (low, low_slope, high, high_slope), judged = column[k.LINE : k.SEEN], column[k.JUDGED]
-        if not math.isfinite(sum(column)):
+        # An old age is slow to see the noise rise, but its errors cannot be much below a younger one's.
+        widening = max(1.0, LEAST_OF_YOUNGEST * ready[0][1][k.SLOW] / (column[k.SLOW] or math.inf))
+        low, low_slope, high, high_slope = line = [widening * value for value in column[k.LINE : k.SEEN]]
+        if not math.isfinite(sum(line)):
             return None
+        judged = column[k.JUDGED]
         about = column[k.CENTRE], column[k.SPREAD], column[k.SLOW]
         return Interval(
             self._level,
@@ -51,31 +75,32 @@ class Intervals:
         return saved | ({"delayed": table[k.ROWS :]} if len(table) > k.ROWS else {})
 
     def restore(self, state: State) -> None:
-        """An age that the state lacks starts afresh. Another level starts from a guess."""
+        """An age that the state lacks starts afresh. Another level starts from the wider of two guesses."""
         table, saved, delayed = self.gauge.table, state["table"], state.get("delayed")
         for number, (age, was) in enumerate(zip(self._ages, state["ages"], strict=False)):
             if age == was and len(saved) == k.SAVED:
                 table[: k.SAVED, number] = saved[:, number]
         if state["level"] != self._level:
-            ratio = _first_guess(self._level) / _first_guess(state["level"])
+            ratio = max(guess(self._level) / guess(state["level"]) for guess in (first_guess, _normal))
             table[k.LINE : k.SEEN] *= ratio
             table[k.QUANTILE : k.DUE] *= ratio
-            table[k.JUDGED : k.SETTLED], table[k.WAITING : k.SAVED] = 0, math.nan
+            table[k.JUDGED : k.SETTLED], table[k.WAITING : k.OPEN] = 0, math.nan
             table[k.SETTLED] = np.minimum(table[k.SETTLED], UNSETTLED)
         elif delayed is not None and state["ages"][0] == self._ages[0]:
             table[k.ROWS :] = delayed
 
 
-def _first_guess(level: float) -> float:
+def first_guess(level: float) -> float:
     """The quantile of logistic noise, in mean absolute errors."""
     return math.log((1 + level) / (1 - level)) / math.log(4)
 
 
+def _normal(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
 def _at_age(horizon: float, ready: list[tuple[int, list[float]]]) -> list[float]:
     """Between two ages, a column lies between theirs. Past the oldest, its lines widen as the errors do."""
-    if ready[0][0] == horizon:
-        return ready[0][1]
-    ready.sort()
     upper = bisect_right([age for age, _ in ready], horizon)
     if not upper or len(ready) == 1:
         return ready[0][1]
