@@ -78,13 +78,27 @@ def cost_panels() -> list[timeseries.Panel | stat.Panel]:
             "What a reader pays whose coefficients are so many rows old. If the lines lie far apart, "
             "a shorter --publish-interval would help.",
             {"{{age}} rows": f"avg by (age) (stream_lr_cost_by_age{{{MODEL}}})"},
-        ).scale_distribution(logarithmic),
+        )
+        .scale_distribution(logarithmic)
+        .span(6),
+        graph(
+            "Interval coverage",
+            "The share of recent rows that fell inside the prediction interval that readers had, and the "
+            "share that is meant to; a mean over keys.",
+            {
+                "covered": f"avg(stream_lr_interval_coverage{{{MODEL}}})",
+                "level": f"avg(stream_lr_interval_level{{{MODEL}}})",
+            },
+            "percentunit",
+        ).span(6),
         graph(
             "Horizon",
             "The age, in rows, that the served coefficients are chosen and judged for; a mean over keys.",
             {"rows": f"avg(stream_lr_horizon_rows{{{MODEL}}})"},
             "short",
-        ).min(0),
+        )
+        .min(0)
+        .span(6),
         graph(
             "Shares of the blend",
             "How much of the blend each candidate makes up.",
@@ -93,7 +107,8 @@ def cost_panels() -> list[timeseries.Panel | stat.Panel]:
         )
         .stacking(common.StackingConfig().mode(styles.StackingMode.NORMAL))
         .fill_opacity(60)
-        .line_width(0),
+        .line_width(0)
+        .span(6),
     ]
 
 
@@ -203,11 +218,13 @@ def coefficient_panels() -> list[timeseries.Panel]:
 
 def pipeline_panels() -> list[timeseries.Panel]:
     commits = f"sum by (le) ({rate('commit_duration_seconds_bucket')})"
+    lag = f"stream_lr_consumer_lag_records{{{MODEL}}}"
     panels = [
         graph(
             "Throughput",
-            "Rows learned, skipped and rejected each second.",
+            "Rows scored on NAME.predictions, learned, skipped and rejected each second.",
             {
+                "scored": f"sum({rate('predictions_total')})",
                 "learned": f"sum({rate('samples_total')})",
                 "skipped": f"sum({rate('skipped_total')})",
                 "rejected": f"sum({rate('rejected_total')})",
@@ -216,8 +233,8 @@ def pipeline_panels() -> list[timeseries.Panel]:
         ),
         graph(
             "Consumer lag",
-            "Records still to be read, by input partition.",
-            {"partition {{partition}}": f"max by (partition) (stream_lr_consumer_lag_records{{{MODEL}}})"},
+            "Records still to be read, by topic and partition.",
+            {"{{topic}} {{partition}}": f"max by (topic, partition) ({lag})"},
             "short",
         ),
         graph(
@@ -271,3 +288,44 @@ def pipeline_panels() -> list[timeseries.Panel]:
         ).span(12),
     ]
     return [panel.min(0) for panel in panels]
+
+
+def label_panels() -> list[timeseries.Panel]:
+    def limit(metric: str) -> str:
+        return f"min(stream_lr_{metric}{{{MODEL}}})"
+
+    expired, joined = (f"sum({rate(metric)})" for metric in ("expired_rows_total", "joined_rows_total"))
+    panels = [
+        graph(
+            "Waiting",
+            "Rows that wait for labels, and the reverse. Past a shard's --max-waiting, the oldest expire.",
+            {"rows": total("waiting_rows"), "early labels": total("waiting_labels")},
+            "short",
+        ),
+        graph(
+            "Label delay",
+            "How long recent labels came after their rows, by the records' times, and the longest wait.",
+            {
+                "delay": f"avg(stream_lr_label_delay_seconds{{{MODEL}}})",
+                "timeout": limit("label_timeout_seconds"),
+            },
+            "s",
+        ).scale_distribution(common.ScaleDistributionConfig().type(styles.ScaleDistribution.LOG).log(10)),
+        graph(
+            "Share that expires",
+            "Of the rows that stop waiting, those that got no label. They are on NAME.rejected.",
+            {"expired": f"{expired} / ({expired} + {joined})"},
+            "percentunit",
+        ).min(0),
+        graph(
+            "Joined and expired",
+            "Each second: rows that got their labels, rows that expired, and labels that had no row.",
+            {
+                "joined": joined,
+                "expired, {{cause}}": f"sum by (cause) ({rate('expired_rows_total')})",
+                "unmatched labels": f"sum({rate('unmatched_labels_total')})",
+            },
+            "rowsps",
+        ),
+    ]
+    return [panel.span(6) for panel in panels]

@@ -139,14 +139,109 @@ tests:
               summary: 1 model(s) of prices predict worse than the running mean.
               runbook: docs/monitoring.md#streamlrworsethanmean
 
+  - name: intervals fire when they miss twice as often as they should
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_interval_coverage{model="prices",shard="0"}', values: 0.9x9 0.75x30}
+      - {series: 'stream_lr_interval_level{model="prices",shard="0"}', values: 0.9x40}
+      - {series: 'stream_lr_interval_coverage{model="other",shard="0"}', values: 0.995x40}
+      - {series: 'stream_lr_interval_level{model="other",shard="0"}', values: 0.999x40}
+    alert_rule_test:
+      - {alertname: StreamLRIntervalsMiss, eval_time: 24m}
+      - alertname: StreamLRIntervalsMiss
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The intervals of prices cover only 75% of its rows (shard 0).
+              runbook: docs/monitoring.md#streamlrintervalsmiss
+
+  - name: expiry fires above a tenth of the rows that leave
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_expired_rows_total{model="prices",shard="0",cause="label_timeout"}', values: 0+20x40}
+      - {series: 'stream_lr_expired_rows_total{model="prices",shard="0",cause="max_waiting"}', values: 0+5x40}
+      - {series: 'stream_lr_joined_rows_total{model="prices",shard="0"}', values: 0+75x40}
+      - {series: 'stream_lr_expired_rows_total{model="other",shard="0",cause="label_timeout"}', values: 0+9x40}
+      - {series: 'stream_lr_joined_rows_total{model="other",shard="0"}', values: 0+91x40}
+    alert_rule_test:
+      - {alertname: StreamLRManyExpired, eval_time: 15m}
+      - alertname: StreamLRManyExpired
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: 25% of the rows of prices expire without a label (shard 0).
+              runbook: docs/monitoring.md#streamlrmanyexpired
+
+  - name: labels fire when they take over half the timeout
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_label_delay_seconds{model="prices",shard="0"}', values: 600x9 2400x30}
+      - {series: 'stream_lr_label_timeout_seconds{model="prices",instance="a"}', values: 3600x40}
+      - {series: 'stream_lr_label_timeout_seconds{model="prices",instance="standby"}', values: 3600x40}
+    alert_rule_test:
+      - {alertname: StreamLRLabelsLate, eval_time: 24m}
+      - alertname: StreamLRLabelsLate
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: The labels of prices take 40m 0s, over half of --label-timeout (shard 0).
+              runbook: docs/monitoring.md#streamlrlabelslate
+
+  - name: waiting rows fire near the limit
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_waiting_rows{model="prices",shard="0"}', values: 0+50000x18 900000x20}
+      - {series: 'stream_lr_max_waiting_rows{model="prices"}', values: 1000000x40}
+    alert_rule_test:
+      - {alertname: StreamLRManyWaiting, eval_time: 21m}
+      - alertname: StreamLRManyWaiting
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: *warning
+            exp_annotations:
+              summary: 900k rows of prices wait for labels, near --max-waiting (shard 0).
+              runbook: docs/monitoring.md#streamlrmanywaiting
+
+  - name: rows pushed out fire for 15 minutes, and timeouts do not
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_expired_rows_total{model="prices",shard="0",cause="max_waiting"}', values: 0x19 7x30}
+      - {series: 'stream_lr_expired_rows_total{model="prices",shard="0",cause="label_timeout"}', values: 0+100x50}
+    alert_rule_test:
+      - {alertname: StreamLRWaitingOverflow, eval_time: 19m}
+      - alertname: StreamLRWaitingOverflow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: prices, shard: "0"}
+            exp_annotations:
+              summary: Rows of prices expire early, past --max-waiting (shard 0).
+              runbook: docs/monitoring.md#streamlrwaitingoverflow
+      - {alertname: StreamLRWaitingOverflow, eval_time: 36m}
+
+  - name: rows that are scored and wait, or expire, are neither a stall nor rejections
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_samples_total{model="prices",shard="0"}', values: 0x40}
+      - {series: 'stream_lr_predictions_total{model="prices",shard="0"}', values: 0+600x40}
+      - {series: 'stream_lr_skipped_total{model="prices",shard="0"}', values: 0x40}
+      - {series: 'stream_lr_rejected_total{model="prices",shard="0",reason="malformed"}', values: 0x20 0+1x20}
+      - {series: 'stream_lr_rejected_total{model="prices",shard="0",reason="expired"}', values: 0x20 0+600x20}
+      - {series: 'stream_lr_consumer_lag_records{model="prices",shard="0",partition="0"}', values: 40x40}
+    alert_rule_test:
+      - {alertname: StreamLRStalled, eval_time: 20m}
+      - {alertname: StreamLRManyRejections, eval_time: 40m}
+
   - name: waiting records and no progress is a stall; an idle topic, or one of tombstones, is not
     interval: 1m
     input_series:
       - {series: 'stream_lr_samples_total{model="prices",shard="0"}', values: 0+600x10 6000x30}
       - {series: 'stream_lr_skipped_total{model="prices",shard="0"}', values: 0x40}
       - {series: 'stream_lr_rejected_total{model="prices",shard="0",reason="no_target"}', values: 0x40}
-      - {series: 'stream_lr_consumer_lag_records{model="prices",shard="0",partition="0"}', values: 40x40}
-      - {series: 'stream_lr_consumer_lag_records{model="prices",shard="0",partition="1"}', values: 2x40}
+      - {series: 'stream_lr_consumer_lag_records{model="prices",shard="0",topic="a",partition="0"}', values: 40x40}
+      - {series: 'stream_lr_consumer_lag_records{model="prices",shard="0",topic="b",partition="0"}', values: 2x40}
       - {series: 'stream_lr_samples_total{model="idle",shard="0"}', values: 50x40}
       - {series: 'stream_lr_skipped_total{model="idle",shard="0"}', values: 0x40}
       - {series: 'stream_lr_rejected_total{model="idle",shard="0",reason="no_target"}', values: 0x40}

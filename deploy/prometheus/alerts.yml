@@ -71,18 +71,90 @@ groups:
           summary: "Readers of {{ $value }} model(s) of {{ $labels.model }} pay well above the reported cost."
           runbook: docs/monitoring.md#streamlrstale
 
+      # The last point allows for chance, where few rows are meant to fall outside.
+      - alert: StreamLRIntervalsMiss
+        expr: |
+          max by (model, shard) (stream_lr_interval_coverage)
+            < 1 - 2 * (1 - max by (model, shard) (stream_lr_interval_level)) - 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The intervals of {{ $labels.model }} cover only {{ $value | humanizePercentage }} of its rows (shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrintervalsmiss
+
+  - name: stream-lr-labels
+    rules:
+      - record: model_shard:stream_lr_expired:ratio_rate15m
+        expr: |
+          sum by (model, shard) (rate(stream_lr_expired_rows_total[15m])) / (
+            sum by (model, shard) (rate(stream_lr_expired_rows_total[15m]))
+            + sum by (model, shard) (rate(stream_lr_joined_rows_total[15m]))
+          )
+
+      # Some labels never come, as for a cancelled order.
+      - alert: StreamLRManyExpired
+        expr: model_shard:stream_lr_expired:ratio_rate15m > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the rows of {{ $labels.model }} expire without a label (shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrmanyexpired
+
+      # Delays vary, so with a mean of half the timeout the slowest labels are about to miss their rows.
+      - alert: StreamLRLabelsLate
+        expr: |
+          max by (model, shard) (stream_lr_label_delay_seconds)
+            > on (model) group_left 0.5 * min by (model) (stream_lr_label_timeout_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The labels of {{ $labels.model }} take {{ $value | humanizeDuration }}, over half of --label-timeout (shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrlabelslate
+
+      - alert: StreamLRManyWaiting
+        expr: |
+          max by (model, shard) (stream_lr_waiting_rows)
+            > on (model) group_left 0.8 * min by (model) (stream_lr_max_waiting_rows)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} rows of {{ $labels.model }} wait for labels, near --max-waiting (shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrmanywaiting
+
+      # The same two clauses as StreamLRChanged: a backlog can overflow before the first scrape.
+      - alert: StreamLRWaitingOverflow
+        expr: |
+          max by (model, shard) (stream_lr_expired_rows_total{cause="max_waiting"}) > (
+            max by (model, shard) (last_over_time(stream_lr_expired_rows_total{cause="max_waiting"}[1d] offset 15m))
+            or 0 * max by (model, shard) (stream_lr_expired_rows_total{cause="max_waiting"})
+          )
+          or
+          max by (model, shard) (stream_lr_expired_rows_total{cause="max_waiting"})
+            > min by (model, shard) (min_over_time(stream_lr_expired_rows_total{cause="max_waiting"}[15m]))
+        labels: {severity: critical}
+        annotations:
+          summary: "Rows of {{ $labels.model }} expire early, past --max-waiting (shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrwaitingoverflow
+
   - name: stream-lr-pipeline
     rules:
       - record: model_shard:stream_lr_consumer_lag_records:sum
-        expr: sum by (model, shard) (max by (model, shard, partition) (stream_lr_consumer_lag_records))
+        expr: sum by (model, shard) (max by (model, shard, topic, partition) (stream_lr_consumer_lag_records))
 
+      # Rows that expire have an alert of their own.
       - record: model_shard:stream_lr_rejected:rate5m
-        expr: sum by (model, shard) (rate(stream_lr_rejected_total[5m]))
+        expr: sum by (model, shard) (rate(stream_lr_rejected_total{reason!="expired"}[5m]))
 
-      # Every row that was dealt with: learned, skipped or rejected.
+      # Every row that was dealt with: scored or learned, whichever is more, skipped or rejected.
       - record: model_shard:stream_lr_rows:rate5m
         expr: |
-          sum by (model, shard) (rate(stream_lr_samples_total[5m]) + rate(stream_lr_skipped_total[5m]))
+          sum by (model, shard) (
+            (
+              rate(stream_lr_predictions_total[5m]) > rate(stream_lr_samples_total[5m])
+              or rate(stream_lr_samples_total[5m])
+            )
+            + rate(stream_lr_skipped_total[5m])
+          )
           + model_shard:stream_lr_rejected:rate5m
 
       - alert: StreamLRStalled

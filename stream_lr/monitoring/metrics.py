@@ -28,6 +28,8 @@ CATALOGUE = {
     "blend_share": ("gauge", "A candidate fit's share of the blend."),
     "reference_cost": ("gauge", "The cost of the running mean, the last target and the last published fit."),
     "excess_cost": ("gauge", "A gradient fit's cost above the exact fit's."),
+    "interval_coverage": ("gauge", "The share of recent rows that fell inside their prediction interval."),
+    "interval_level": ("gauge", "The share that the prediction interval is meant to cover."),
     "r_squared": ("gauge", "The share of the target's variance that the exact fit explains in its window."),
     "serving_models": ("gauge", "Models that serve this fit."),
     "worse_than_mean_models": ("gauge", "Models whose served cost is over 10% above the running mean's."),
@@ -53,12 +55,22 @@ CATALOGUE = {
     "samples": ("counter", "Rows learned."),
     "skipped": ("counter", "Tombstones and deletes skipped."),
     "rejected": ("counter", "Records and rows that could not be used."),
+    "predictions": ("counter", "Predictions published since this instance took the shard."),
     "consumer_lag_records": ("gauge", "Records of an input partition that are still to be read."),
     "solve_duration_seconds": ("summary", "Time spent on exact solves."),
     "last_published_timestamp_seconds": ("gauge", "When coefficients were last published."),
     "split_keys": ("gauge", "Keys that have a model in more than one shard."),
     "healthy": ("gauge", "1 if /healthz answers 200."),
     "ready": ("gauge", "1 if /readyz answers 200."),
+    # With --join-on.
+    "waiting_rows": ("gauge", "Rows that wait for their labels."),
+    "waiting_labels": ("gauge", "Labels that came early, and wait for their rows."),
+    "joined_rows": ("counter", "Rows that got their labels."),
+    "expired_rows": ("counter", "Rows that left without a label, at --label-timeout or past --max-waiting."),
+    "unmatched_labels": ("counter", "Labels that were rejected: doubled, too late, or with no row."),
+    "label_delay_seconds": ("gauge", "How long recent labels came after their rows, by the records' times."),
+    "max_waiting_rows": ("gauge", "The setting --max-waiting."),
+    "label_timeout_seconds": ("gauge", "The setting --label-timeout."),
 }
 
 # Counts that are 0, not unknown, while no model adds to them.
@@ -98,6 +110,15 @@ def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
     scrape.add("solve_duration_seconds", totals.solves, "_count", shard=shard)
     scrape.add("last_published_timestamp_seconds", summary.published_at, shard=shard)
     scrape.add("cost_rises", summary.cost_rises, shard=shard)
+    scrape.add("predictions", totals.predictions, shard=shard)
+    if labels := totals.labels:
+        scrape.add("waiting_rows", labels.waiting, shard=shard)
+        scrape.add("waiting_labels", labels.early, shard=shard)
+        scrape.add("joined_rows", labels.joined, shard=shard)
+        scrape.add("expired_rows", labels.timed_out, shard=shard, cause="label_timeout")
+        scrape.add("expired_rows", labels.evicted, shard=shard, cause="max_waiting")
+        scrape.add("unmatched_labels", labels.unmatched, shard=shard)
+        scrape.add("label_delay_seconds", labels.delay_seconds, shard=shard)
     counts = Counter(dict.fromkeys(_ALWAYS, 0))
     known: defaultdict[Series, list[float]] = defaultdict(list)
     for model in summary.models.values():

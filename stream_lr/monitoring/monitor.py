@@ -11,6 +11,7 @@ from stream_lr.monitoring.server import Probe, Server
 from stream_lr.monitoring.summary import ShardSummary, summarize
 from stream_lr.pipeline.stages import Report
 from stream_lr.scoring.message import Message
+from stream_lr.settings.model import ModelSettings
 
 # Models with series of their own. The others count in their shard's means and totals.
 MAX_DETAILED_MODELS = 10
@@ -19,8 +20,8 @@ MAX_DETAILED_MODELS = 10
 class Monitor:
     """Any thread may report. A scrape holds the lock only to copy references."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, model: ModelSettings | None = None) -> None:
+        self._name, self._model = name, model
         self._lock = threading.Lock()
         self._shards: dict[int, ShardSummary] = {}
         self._lag: dict[int, Mapping[tuple[str, int], int]] = {}
@@ -105,6 +106,9 @@ class Monitor:
                 scrape.add(
                     "consumer_lag_records", records, shard=str(shard), topic=topic, partition=str(part)
                 )
+        if self._model and self._model.join_on:
+            scrape.add("max_waiting_rows", self._model.max_waiting)
+            scrape.add("label_timeout_seconds", self._model.label_seconds)
         scrape.add("split_keys", self._split_keys)
         scrape.add("healthy", self._probes["/healthz"]() is None)
         scrape.add("ready", self._probes["/readyz"]() is None)

@@ -58,6 +58,8 @@ def _means(message: Message) -> dict[Series, float | None]:
         means["reference_cost", "reference", name] = cost
     means |= {("cost_by_age", "age", age): cost for age, cost in (message.cost_by_age or {}).items()}
     means["horizon_rows",] = message.horizon
+    if interval := message.interval:
+        means["interval_coverage",], means["interval_level",] = interval.coverage, interval.level
     return means | {("r_squared",): exact.r2 if (exact := message.fits.get("exact")) else None}
 
 

@@ -42,7 +42,7 @@ class Predicted:
     """Collects them for the next transaction."""
 
     def __init__(self, sources: Sources) -> None:
-        self.size = 0
+        self.size = self.drained = 0  # In bytes, and in records.
         self._topics = np.array(sources.inputs.split(","), object)
         self._lots: list[Lot] = []
 
@@ -74,4 +74,5 @@ class Predicted:
 
     def drain(self) -> list[Lot]:
         lots, self._lots, self.size = self._lots, [], 0
+        self.drained += sum(len(lot.spans) for lot in lots)
         return lots

@@ -32,6 +32,7 @@ class Report(NamedTuple):
     solve_seconds: float
     solves: int
     labels: JoinCounts | None = None
+    predictions: int = 0  # Since the shard was restored.
 
 
 class Pipeline:

@@ -185,7 +185,7 @@ class Trainer:
             self._rejected.drain(),
             self._predicted.drain(),
             self.offsets,
-            self._pipeline.report(messages),
+            self._pipeline.report(messages)._replace(predictions=self._predicted.drained),
         )
 
     def report(self) -> Report:

@@ -1,6 +1,7 @@
 """The compose stack without containers: real broker, producer, service and Prometheus, with our settings."""
 
 import contextlib
+import itertools
 import json
 import math
 import re
@@ -72,21 +73,26 @@ class Prometheus:
 
 @pytest.fixture(scope="module")
 def stack(broker, tmp_path_factory):
-    """The compose file's model, and beside it one with keys, on a stream that has already changed once."""
+    """The compose file's model, and beside it one with keys and late labels, on streams that have changed."""
     folder = tmp_path_factory.mktemp("stack")
     names = {"plain": unique_name("prices"), "keyed": unique_name("prices")}
     ports = {kind: free_port() for kind in names}
     prometheus = Prometheus(folder / "prometheus", ports.values())
-    kafka = {
-        "bootstrap_servers": broker.bootstrap_servers,
-        "topic": create_topic(broker.bootstrap_servers, 3),
+    servers = broker.bootstrap_servers
+    kafka = {kind: {"bootstrap_servers": servers, "topic": create_topic(servers, 3)} for kind in names}
+    kafka["keyed"] |= {
+        "label_topic": unique_name(),
+        "label_delay": "0.1s",
+        "join_on": "sale_id",
+        "model_per": "district",
     }
-    producing = environment("producer", **kafka)
+    producing = {kind: environment("producer", **kafka[kind]) for kind in names}
     environments = {
-        kind: environment("stream-lr", **kafka, name=name, metrics_host="127.0.0.1", metrics_port=ports[kind])
+        kind: environment(
+            "stream-lr", **kafka[kind], name=name, metrics_host="127.0.0.1", metrics_port=ports[kind]
+        )
         for kind, name in names.items()
     }
-    environments["keyed"]["STREAM_LR_MODEL_PER"] = "district"
     with contextlib.ExitStack() as processes:
 
         def start(label, command, env=None):
@@ -95,11 +101,14 @@ def stack(broker, tmp_path_factory):
         start("prometheus", prometheus.command)
         services = {kind: start(kind, container_command("stream-lr"), environments[kind]) for kind in names}
         backlog = ["stream-lr", "produce", "--demo", "--samples", "12000", "--rate", "20000"]
-        subprocess.run(backlog, env=producing, check=True)
-        producer = start("producer", container_command("producer"), producing)
+        for kind in names:
+            subprocess.run(backlog, env=producing[kind], check=True)
+        producers = [
+            start(f"{kind}-producer", container_command("producer"), producing[kind]) for kind in names
+        ]
 
         def learning():
-            assert [process.poll() for process in (producer, *services.values())] == [None] * 3
+            assert [process.poll() for process in (*producers, *services.values())] == [None] * 4
             ready = get(prometheus.port, "/-/ready")[0] == 200
             return ready and prometheus.has_data("count(stream_lr_samples_total > 12000) == 2")
 
@@ -115,7 +124,10 @@ def expand(expression, model, key=".*"):
 
 @pytest.mark.parametrize(("kind", "key"), [("plain", ".*"), ("keyed", ".*"), ("keyed", "harbour")])
 def test_every_query_of_every_panel_returns_data(stack, kind, key):
-    targets = [target for panel in DASHBOARD["panels"] for target in panel.get("targets", [])]
+    panels = itertools.takewhile(
+        lambda panel: kind == "keyed" or "--join-on" not in panel["title"], DASHBOARD["panels"]
+    )
+    targets = [target for panel in panels for target in panel.get("targets", [])]
     empty = [expand(target["expr"], stack.names[kind], key) for target in targets]
     assert len(empty) > 30
 

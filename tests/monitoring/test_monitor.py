@@ -12,9 +12,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_lr.errors import StreamLRError
 from stream_lr.learning.models import Models
+from stream_lr.learning.waiting.room import JoinCounts
 from stream_lr.monitoring.monitor import Monitor
 from stream_lr.pipeline.stages import Report
 from stream_lr.rows.batch import Reason, batch_from_columns
+from stream_lr.scoring.interval import Interval
 from stream_lr.scoring.message import Change, CostRise, Drift, Fit, References
 from stream_lr.settings.model import ModelSettings
 from tests.support.driver import Driver
@@ -227,8 +229,22 @@ def test_promtool_is_silent_and_users_text_stays_text(monitor):
     assert set(by("term", coefficients)) == set(by("key", coefficients)) == set(odd)
 
 
-def test_the_manual_lists_exactly_the_metrics_that_are_exported(monitor):
-    report(monitor, message("a"))
+def test_a_join_is_exported_as_it_went(monitor):
+    model = Driver(join_on="id", label_timeout="100s", max_waiting=30)
+    model.send([{"id": number, "x": number} for number in range(40)])  # The first 10 are pushed out.
+    model.advance(7).send([{"id": number, "y": number} for number in (*range(10, 30), 10)])
+    model.advance(101).send([{"id": number, "x": 1} for number in range(40, 45)]).send([{"id": 99, "y": 1}])
+    monitor.update_shard(0, model.advance(1).commits[-1].report)
+    assert by("cause", series(monitor, "expired_rows_total")) == {"label_timeout": 10, "max_waiting": 10}
+    expected = {"predictions_total": 45, "joined_rows_total": 20, "unmatched_labels_total": 1}
+    expected |= {"waiting_rows": 5, "waiting_labels": 1, "label_delay_seconds": pytest.approx(7, abs=1)}
+    assert {name: value(monitor, name) for name in expected} == expected
+
+
+def test_the_manual_lists_exactly_the_metrics_that_are_exported():
+    monitor = Monitor("prices", ModelSettings(join_on="id"))
+    interval = Interval(0.9, (-1, 1), (1, 1), coverage=0.88)
+    report(monitor, message("a", interval=interval), labels=JoinCounts(1, 2, 3, 4, 5, 6, 7.0))
     monitor.set_lag(0, {("sales", 0): 1})
     exported = re.findall(r"^# TYPE stream_lr_(\w+)", generate_latest(monitor.registry).decode(), re.M)
     section = (ROOT / "docs/monitoring.md").read_text(encoding="utf-8").partition("\n## Metrics")[2]

@@ -39,7 +39,7 @@ def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSe
 
     model.check_streamed()
     check_memory(model)
-    with contextlib.closing(Monitor(service.name)) as monitor:
+    with contextlib.closing(Monitor(service.name, model)) as monitor:
         _serve_metrics(monitor, service)
         context = Context(model, connection, service, monitor)
         with context.worker:
