@@ -19,6 +19,7 @@ from stream_lr.kafka.client.topics import (
 from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
+from stream_lr.kafka.service.pairing import PairingCheck
 from stream_lr.kafka.service.published import Published
 from stream_lr.kafka.service.recovery import Backoff, poll
 from stream_lr.kafka.service.reset import reset
@@ -75,7 +76,7 @@ class Service:
         self._context = context
         self._count = shards
         self._membership = Membership(context, shards, self._assign)
-        self._published = Published(context)
+        self._published, self._pairing = Published(context), PairingCheck(context)
         self._shards: dict[Shard, asyncio.Task[None]] = {}  # Replaced, never changed: probes read it.
         self._wanted: set[int] | None = None
         self._changed = asyncio.Event()
@@ -86,11 +87,12 @@ class Service:
         log.info("Joining the consumer group %s.", Names.of(context.service.name).group)
         jobs = [self._membership.run(), self._work(), self._hold_settings()]
         if context.service.shards == "partition":
-            jobs += [self._published.run(), self._hold_partition_count()]
+            jobs += [self._published.run(), self._hold_partition_count(), self._check_pairing()]
         await first_to_end(*jobs)
         if context.service.shards == "partition" and not context.stopping.is_set():
             with contextlib.suppress(*KAFKA_FAILURES):
                 await self._published.look()
+                await self._pairing.look()
 
     def _stuck(self) -> str | None:
         reasons = [self._membership.stuck(), *(shard.stuck() for shard in self._shards)]
@@ -184,6 +186,10 @@ class Service:
         await poll(context.cluster, "Checking the saved settings", SETTINGS_SECONDS, check)
         if context.service.shards == "partition":
             context.proven.set()
+        await asyncio.Future()
+
+    async def _check_pairing(self) -> None:
+        await poll(self._context.cluster, "Sampling the labels", LAYOUT_SECONDS, self._pairing.look)
         await asyncio.Future()
 
     async def _hold_partition_count(self) -> None:
