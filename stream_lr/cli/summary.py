@@ -35,6 +35,10 @@ def counts(messages: Sequence[Message]) -> str:
     for word in ("rejected", "skipped", "outliers"):
         if total := sum(getattr(message, word) or 0 for message in messages):
             parts.append(count(total, "outlier") if word == "outliers" else f"{total:,} {word}")
+    # Each message has the counts of its whole shard.
+    shards = {each.shard: each.labels for each in sorted(messages, key=lambda each: each.timestamp or 0)}
+    if waiting := sum(labels.waiting for labels in shards.values() if labels):
+        parts.append(f"{waiting:,} waiting for labels")
     return ", ".join(parts)
 
 

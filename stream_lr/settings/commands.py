@@ -182,6 +182,14 @@ class WatchSettings:
     only: str | None = option(None, help="Show only the model of this --model-per value.", metavar="VALUE")
     once: bool = option(False, help="Print the latest of each model, and exit.")
     json: bool = option(False, help="Print messages, one a line.")
+    show: Literal["coefficients", "predictions"] = option(
+        "coefficients",
+        help="predictions prints the last few on NAME.predictions as JSON, and then each new one.",
+    )
+
+    def __post_init__(self) -> None:
+        if self.only is not None and self.show == "predictions":
+            raise SettingsError("--only chooses among models; filter predictions by their `key` instead.")
 
 
 def _at_least(flag: str, value: float | None, floor: int) -> None:

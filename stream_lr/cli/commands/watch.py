@@ -1,6 +1,7 @@
 """`stream-lr watch`: shows the messages on NAME.coefficients as they are published."""
 
 import asyncio
+import sys
 import time
 
 from rich.console import Console, ConsoleDimensions, Group, RenderableType
@@ -15,10 +16,12 @@ from stream_lr.cli.terminal.tables import print_models, table
 from stream_lr.cli.text import count, listing, number, printable
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.follower import Follower
+from stream_lr.kafka.client.tail import tail
+from stream_lr.kafka.client.topics import Names
 from stream_lr.rows.cells import read_label
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import WatchSettings
-from stream_lr.settings.kafka import ConnectionSettings
+from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
 
 _FRAME_SECONDS = 0.5
 
@@ -32,6 +35,10 @@ def watch(settings: WatchSettings, connection: ConnectionSettings) -> None:
 
 
 async def _watch(settings: WatchSettings, connection: ConnectionSettings) -> None:
+    if settings.show == "predictions":
+        check_topic_name("--name", settings.name)
+        await tail(connection, Names.of(settings.name).predictions, _print_lines, follow=not settings.once)
+        return
     screen = console()
     async with Follower(connection, settings.name) as follower:
         if settings.once:
@@ -42,6 +49,11 @@ async def _watch(settings: WatchSettings, connection: ConnectionSettings) -> Non
             async for message in follower:
                 if _is_chosen(message, settings):
                     print_json([message]) if settings.json else screen.print(_line(message))
+
+
+def _print_lines(values: list[bytes]) -> None:
+    sys.stdout.buffer.writelines(value + b"\n" for value in values)
+    sys.stdout.buffer.flush()
 
 
 def _is_chosen(message: Message, settings: WatchSettings) -> bool:
