@@ -1,4 +1,4 @@
-"""Kill the service again and again while rows flow, then compare its model with `stream-lr learn`.
+"""Kill the service again and again while rows flow, then check that each counted once.
 
 Run from the repository's root, with the test extras installed: python -m benchmarks.soak --kills 100
 """
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from deploy.kafka.broker import Broker, missing_tools
-from tests.support.crashes import kill_repeatedly
+from tests.support.crashes import kill_a_join, kill_repeatedly
 from tests.support.processes import Deployment
 
 
@@ -20,6 +20,12 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0, help="chooses the moments of the kills")
     parser.add_argument("--rate", type=int, default=2000, help="records sent a second")
+    parser.add_argument(
+        "--join",
+        type=int,
+        metavar="PARTITIONS",
+        help="labels come late, on a topic of so many partitions, or with 0 among the rows",
+    )
     parser.add_argument("--bootstrap-servers", help="a broker to use; by default one is started")
     options = parser.parse_args()
 
@@ -34,22 +40,19 @@ def main() -> int:
             broker.start()
             servers = broker.bootstrap_servers
         model = stack.enter_context(Deployment(servers, folder))
-        result = kill_repeatedly(model, folder, options.kills, options.seed, options.rate, on_kill=report)
+        if options.join is None:
+            result = kill_repeatedly(model, folder, options.kills, options.seed, options.rate, report)
+        else:
+            result = kill_a_join(model, options.kills, options.seed, options.join, options.rate, report)
 
     print(
         f"{options.kills} kills in {time.monotonic() - started:.0f} s; {result.records:,} records, "
         f"{result.garbage:,} of them garbage; {result.versions:,} versions published; "
         f"{result.aborted:,} state records left behind by killed transactions."
     )
-    checks = {
-        "The model is bit-identical to stream-lr learn": result.identical,
-        "Learned, rejected and skipped add up to what was sent": result.counts_add_up,
-        "Each bad record is on the rejected topic once": result.rejected_once,
-        "Versions only grow": result.versions_grow,
-    }
-    for claim, holds in checks.items():
+    for claim, holds in result.checks.items():
         print(f"{claim}: {'yes' if holds else 'NO'}")
-    return 0 if all(checks.values()) else 1
+    return 0 if all(result.checks.values()) else 1
 
 
 def report(kills: int) -> None:

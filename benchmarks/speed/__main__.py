@@ -5,7 +5,7 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # Before numpy loads.
 
-from benchmarks.speed import library, plot, service
+from benchmarks.speed import joining, library, plot, service
 from benchmarks.speed.cluster import start_cluster
 from benchmarks.speed.stages import stages
 
@@ -21,6 +21,9 @@ WITH_BROKER = {
         service.memory,
         service.latency,
         service.idle,
+        joining.join,
+        joining.prediction_latency,
+        joining.restore,
     )
 }
 PARTS = [*WITHOUT_BROKER, *WITH_BROKER]

@@ -19,7 +19,12 @@ from deploy.kafka.broker import Broker
 
 class Run(NamedTuple):
     rows_per_second: float
+    rows_per_cpu_second: float
     megabytes: float  # The peak of resident memory.
+
+    @property
+    def rates(self):
+        return self[:2]
 
 
 class Cluster:
@@ -31,18 +36,21 @@ class Cluster:
     def new_name(self):
         return f"bench-{os.getpid()}-{next(self._numbers)}"
 
-    def new_topic(self, values=(), *, times=1):
+    def new_topic(self, values=(), *, times=1, keys=None, first_time=0):
+        """From a `first_time` on, the records are a millisecond apart."""
         topic = self.new_name()
         self._admin.create_topics([NewTopic(topic, 1)])[topic].result()
-        producer = self._producer()
+        producer = self.producer()
         for _ in range(times):
             for start in range(0, len(values), 50_000):
-                for value in values[start : start + 50_000]:
-                    producer.produce(topic, value)
+                for at, value in enumerate(values[start : start + 50_000], start):
+                    producer.produce(
+                        topic, value, keys and keys[at], timestamp=first_time and first_time + at
+                    )
                 producer.flush()
         return topic
 
-    def _producer(self):
+    def producer(self):
         return Producer(
             {
                 "bootstrap.servers": self.servers,
@@ -75,16 +83,21 @@ class Cluster:
     def catch_up(self, topic, rows, *flags):
         """Timed from the first fetch to the end of the last commit."""
         with self.service(topic, "--exit-when-caught-up", *flags) as (process, started):
+            cpu_before = cpu_seconds(process.pid)
             ended, line = _await_log(process, "stopped with")
-            peak = _peak_megabytes(process.pid)
+            cpu, peak = cpu_seconds(process.pid) - cpu_before, peak_megabytes(process.pid)
             learned, rejected = (int(word.replace(",", "")) for word in line.split()[4:7:2])
             if learned + rejected != rows:
                 raise RuntimeError(f"{rows:,} rows were sent, but: {line}")
-            return Run(rows / (ended - started), peak)
+            return Run(rows / (ended - started), rows / cpu, peak)
 
     def consume(self, kind, topic, rows):
+        return self.consume_timed(kind, topic, rows)[0]
+
+    def consume_timed(self, kind, topic, rows):
+        """Records a second, and a CPU second."""
         command = [sys.executable, "-m", "benchmarks.speed.consumers", kind, self.servers, topic, str(rows)]
-        return float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        return list(map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()))
 
 
 def _await_log(process, text):
@@ -97,7 +110,12 @@ def _await_log(process, text):
     raise RuntimeError("The service ended early:\n" + "\n".join(lines))
 
 
-def _peak_megabytes(pid):
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_megabytes(pid):
     status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return int(status["VmHWM"].split()[0]) * 1024 / 1e6
 

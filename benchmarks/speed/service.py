@@ -7,13 +7,12 @@ import os
 import threading
 import time
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from aiokafka import AIOKafkaProducer
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from benchmarks.speed.cluster import start_cluster
+from benchmarks.speed.cluster import cpu_seconds, start_cluster
 from benchmarks.speed.rows import as_arrow, as_json, make_frame
 from benchmarks.speed.timing import alternate, print_rates, print_table
 
@@ -133,10 +132,6 @@ def _follow(cluster, name, total, read):
 
 
 def idle(cluster, runs):
-    def cpu_seconds(pid):
-        user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
     with cluster.service(cluster.new_topic(as_json(make_frame(10_000, 10)))) as (process, _):
         time.sleep(3)
         before = cpu_seconds(process.pid)

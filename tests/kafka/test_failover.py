@@ -12,10 +12,7 @@ from tests.support.waiting import wait_for
 
 def test_five_kills_leave_the_model_of_an_uninterrupted_run(deploy, tmp_path):
     result = kill_repeatedly(deploy(), tmp_path, kills=5, seed=1)
-    assert result.identical
-    assert result.counts_add_up
-    assert result.rejected_once
-    assert result.versions_grow
+    assert [claim for claim, holds in result.checks.items() if not holds] == []
     assert result.versions > 5
 
 

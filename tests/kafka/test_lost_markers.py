@@ -12,7 +12,7 @@ from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.service import mending
 from stream_lr.kafka.service.writer import Writer
-from tests.support import streams
+from tests.support import labelled, streams
 from tests.support.broker import own_broker
 from tests.support.crashes import versions_only_grow
 from tests.support.processes import Deployment
@@ -150,6 +150,8 @@ def cases(broker, tmp_path_factory):
     for topics in (("state",), ("coefficients", "rejected")):
         add(("kill", topics), topics, committed)
     add(("kill", ("rejected",)), ("rejected",), two_commits)
+    for topics in (("predictions",), TOPICS, (*TOPICS, "predictions")):
+        add(("scored", topics), topics, committed, publish_predictions=True)
     add("two", TOPICS, two_commits)
     add("reset", ("state", "coefficients"), committed)
     add("standby", ("state",), committed)
@@ -204,6 +206,13 @@ def check_whole(case, uninterrupted):
     assert junk(model) == ["1", "2", "3"]
     assert versions_only_grow(model.published())
     assert versions_only_grow(seen + [message for message in model.published() if message not in seen])
+
+
+@pytest.mark.parametrize("topics", [("predictions",), TOPICS, (*TOPICS, "predictions")], ids="+".join)
+def test_each_row_is_still_predicted_once(cases, uninterrupted, topics):
+    check_whole(case := cases["scored", topics], uninterrupted)
+    offsets = [value["offset"] for _, value in labelled.predictions(case.model)]
+    assert offsets == [*range(20), *range(22, 62)]
 
 
 def test_the_groups_offsets_are_freed(cases, uninterrupted):

@@ -49,6 +49,19 @@ def test_what_was_committed_and_not_published_is_published_after_a_kill():
     assert model.start().advance(0).latest()["samples"] == 20
 
 
+def test_predictions_are_committed_at_once_and_coefficients_no_sooner_for_it():
+    model = Driver(join_on="id")
+    for number, row in enumerate(make_rows(300)):
+        model.send([row | {"id": number}])
+        assert len(model.predictions()) > number - 9
+        model.advance(0.01)
+    assert len(model.commits) < 45
+    assert [message["timestamp"] - START for message in model.published()] == pytest.approx(
+        [0, 1, 2], abs=0.02
+    )
+    assert len(model.advance(10).send([{"id": -1, "a": 1}]).predictions()) == 301
+
+
 def test_a_flood_of_rejected_records_is_committed_at_once():
     model = Driver(publish_interval=3600).send(make_rows(1)).send([b"?" * 700_000] * 11)
     assert model.rejected("offset") == []

@@ -1,5 +1,6 @@
 """Killing the service at random moments while rows flow, for a test and for the soak run."""
 
+import copy
 import itertools
 import random
 import threading
@@ -8,6 +9,8 @@ from typing import NamedTuple
 
 from confluent_kafka import Producer
 
+from tests.support import labelled
+from tests.support.broker import create_topic
 from tests.support.processes import learn_file
 from tests.support.streams import encode, fitted, make_rows
 
@@ -31,8 +34,9 @@ def endless_values(keys=0, bad=True):
 class Flow(threading.Thread):
     """Sends values at a steady rate until the `with` block ends. `sent` has them all."""
 
-    def __init__(self, model, values, rate):
+    def __init__(self, model, values, rate, place=None):
         super().__init__()
+        self._place = place or self._by_store
         self.sent = []
         self._model, self._values, self._rate = model, values, rate
         self._ending = threading.Event()
@@ -45,17 +49,15 @@ class Flow(threading.Thread):
     def run(self):
         while not self._ending.wait(0.01):
             for value in itertools.islice(self._values, self._rate // 100):
-                key = (
-                    int(value["store"][1:])
-                    if isinstance(value, dict) and "store" in value
-                    else len(self.sent)
-                )
-                partition = key % self._model.partitions
                 self._producer.produce(
-                    self._model.topic, encode(value), partition=partition, on_delivery=self._note
+                    value=encode(value), on_delivery=self._note, **self._place(len(self.sent), value)
                 )
                 self.sent.append(value)
             self._producer.poll(0)
+
+    def _by_store(self, index, value):
+        key = int(value["store"][1:]) if isinstance(value, dict) and "store" in value else index
+        return {"topic": self._model.topic, "partition": key % self._model.partitions}
 
     def _note(self, error, _):
         if error:
@@ -96,35 +98,73 @@ class Result(NamedTuple):
     garbage: int
     versions: int
     aborted: int  # Records that a killed instance had written to the state topic, and never committed.
-    identical: bool
-    counts_add_up: bool
-    rejected_once: bool
-    versions_grow: bool
+    checks: dict[str, bool]  # By what they claim.
+
+
+def _kill(model, kills, seed, on_kill, **options):
+    """Most kills come while it learns and commits; one in five while it joins, fences or restores.
+
+    After two in five the next instance is already standing by.
+    """
+    chance, standby = random.Random(seed), None
+    options |= {"publish_interval": 0.01, "session_timeout": 1}
+    for number in range(1, kills + 1):
+        instance, standby = standby or model.start(**options), None
+        instance.wait_for_log("Joining the consumer group" if number % 5 == 3 else "Learning shard")
+        if number % 5 in (1, 4) and number < kills:
+            (standby := model.start(**options)).wait_for_log("Standing by|Learning shard")
+        time.sleep(chance.uniform(0, 0.6))  # The random moment.
+        instance.kill()
+        on_kill(number)
+
+
+def _finish(model, **options):
+    last = model.start(exit_when_caught_up=True, **options)
+    assert last.wait() == 0, last.log
+
+
+def _result(model, flow, checks):
+    messages = model.published()
+    aborted = len(model.read("state", isolation="read_uncommitted")) - len(model.read("state"))
+    checks["Versions only grow"] = versions_only_grow(messages)
+    return Result(len(flow.sent), len(flow.garbage), len(messages), aborted, checks)
 
 
 def kill_repeatedly(model, folder, kills, seed, rate=2000, on_kill=lambda number: None):
-    """Most kills come while it learns and commits; one in five while it joins, fences or restores."""
-    chance = random.Random(seed)
     with Flow(model, endless_values(), rate) as flow:
-        for number in range(1, kills + 1):
-            instance = model.start(publish_interval=0.01, session_timeout=1, horizon=HORIZON)
-            instance.wait_for_log("Joining the consumer group" if number % 5 == 3 else "Learning shard")
-            time.sleep(chance.uniform(0, 0.6))  # The random moment.
-            instance.kill()
-            on_kill(number)
-    last = model.start(exit_when_caught_up=True, horizon=HORIZON)
-    assert last.wait() == 0, last.log
-
-    messages = model.published()
-    final = messages[-1]
+        _kill(model, kills, seed, on_kill, horizon=HORIZON)
+    _finish(model, horizon=HORIZON)
+    final, offline = model.latest(), learn_file(folder / "rows.jsonl", flow.rows, "--horizon", HORIZON)
     counts = len(flow.rows), len(flow.garbage), flow.sent.count(None)
-    return Result(
-        records=len(flow.sent),
-        garbage=len(flow.garbage),
-        versions=len(messages),
-        aborted=len(model.read("state", isolation="read_uncommitted")) - len(model.read("state")),
-        identical=fitted(final) == fitted(learn_file(folder / "rows.jsonl", flow.rows, "--horizon", HORIZON)),
-        counts_add_up=(final["samples"], final["rejected"], final["skipped"]) == counts,
-        rejected_once=sorted(record.value() for record in model.read("rejected")) == flow.garbage,
-        versions_grow=versions_only_grow(messages),
-    )
+    rejected = sorted(record.value() for record in model.read("rejected"))
+    checks = {
+        "The model is bit-identical to stream-lr learn": fitted(final) == fitted(offline),
+        "Learned, rejected and skipped add up to what was sent": counts
+        == (final["samples"], final["rejected"], final["skipped"]),
+        "Each bad record is on the rejected topic once": rejected == flow.garbage,
+    }
+    return _result(model, flow, checks)
+
+
+def kill_a_join(model, kills, seed, label_partitions, rate=2000, on_kill=lambda number: None):
+    """With no `label_partitions`, labels come with the rows, and their order is the same in any run."""
+    options = labelled.JOIN | {"horizon": HORIZON}
+    if label_partitions:
+        options["label_topic"] = create_topic(model.servers, label_partitions)
+    place = labelled.placing(model, options.get("label_topic"), label_partitions)
+    with Flow(model, labelled.endless_events(seed), rate, place) as flow:
+        _kill(model, kills, seed, on_kill, **options)
+    _finish(model, **options)
+    checks = labelled.audit(model, flow.sent)
+    if not label_partitions:
+        calm = copy.copy(model)
+        calm.name += "-calm"
+        _finish(calm, name=calm.name, **options)
+        outcomes = [
+            (fitted(run.latest()), [value | {"version": 0} for _, value in labelled.predictions(run)])
+            for run in (model, calm)
+        ]
+        checks["The model and each prediction are bit-identical to a run without kills"] = (
+            outcomes[0] == outcomes[1]
+        )
+    return _result(model, flow, checks)

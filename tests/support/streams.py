@@ -33,9 +33,8 @@ def send(servers, topic, values, partitions=1, *, place=None, **config):
     failures = []
     for index, value in enumerate(values):
         where = place(index, value) if place else {"partition": index % partitions}
-        producer.produce(
-            topic, encode(value), on_delivery=lambda error, _: error and failures.append(error), **where
-        )
+        where = {"topic": topic, "value": encode(value)} | where
+        producer.produce(**where, on_delivery=lambda error, _: error and failures.append(error))
     assert producer.flush(120) == 0
     assert not failures
 
