@@ -1,6 +1,7 @@
 """Runs the commands in the manual as they are written."""
 
 import csv
+import json
 import os
 import re
 import shlex
@@ -56,7 +57,7 @@ def test_the_walkthrough(terminal, tmp_path):
         assert process.returncode == 0
         return out
 
-    _, fill, run, watch, change, kill, resume, predict = blocks("walkthrough.md")
+    _, fill, run, watch, change, kill, resume, predict, late, join = blocks("walkthrough.md")
     assert "Sent 20,000 rows" in finish(fill)
 
     log, view = tmp_path / "run.log", tmp_path / "watch.log"
@@ -81,6 +82,21 @@ def test_the_walkthrough(terminal, tmp_path):
     assert "price: 40,001 rows learned, 1 rejected" in finish(resume)
     (row,) = csv.DictReader(finish(predict).splitlines())
     assert float(row["prediction"]) == pytest.approx(426, abs=5)
+
+    assert "Sent 10,000 labels" in finish(late.replace("--rate 1000", "--rate 5000").replace("2s", "0.4s"))
+    out = finish(join)
+    assert "price: 10,000 rows learned" in out
+    newest = list(map(json.loads, out.splitlines()[-10:]))
+    assert [each["offset"] for each in newest] == list(range(9990, 10_000))
+    assert all(each["low"] < each["prediction"] < each["high"] for each in newest)
+    (example,) = re.findall(r"^```json\n(.*)", (DOCS / "walkthrough.md").read_text(), re.MULTILINE)
+    assert json.loads(example).keys() == newest[0].keys()
+
+    (flights,) = (block for block in blocks("../README.md") if "--join-on" in block)
+    finish("printf 'flight_id,miles\\nSK1,300\\nSK2,900\\n' | stream-lr produce - --topic departures")
+    finish("printf 'flight_id,delay\\nSK2,14\\n' | stream-lr produce - --topic arrivals")
+    out = finish(f"{flights.strip()} --exit-when-caught-up; stream-lr watch --name eta --once --json")
+    assert (json.loads(out)["samples"], json.loads(out)["labels"]["waiting"]) == (1, 1)
 
 
 def test_the_page_on_files(cli):
