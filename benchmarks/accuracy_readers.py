@@ -37,16 +37,20 @@ def our_errors(stream):
     batch, errors = batch_from_columns(frame), {}
     for age in ages_of(stream):
         errors[age] = progressive_rmse(models_for(stream, horizon=age).learn(batch).predictions, targets)
-    models, predictions = models_for(stream), np.zeros(len(frame))
+    return errors | {"frozen": frozen_error(stream)}
+
+
+def frozen_error(stream, **options):
+    frame, models, predictions = stream.frame, models_for(stream, **options), np.zeros(len(stream.frame))
     for learned, scored in pairwise(tenths(stream)):
         models.learn(batch_from_columns(frame[learned]))
         saved = Model(*models.messages(fresh=True, horizon=FROZEN))
-        predictions[scored] = [saved.predict(row) for row in frame[scored].to_dict("records")]
-    return errors | {"frozen": progressive_rmse(predictions, targets)}
+        predictions[scored] = saved.predict_many(frame[scored].drop(columns=stream.target))
+    return progressive_rmse(predictions, frame[stream.target].to_numpy())
 
 
 def recorded_errors(folder):
-    """For each public stream, the best peer's error at each age, and that of refitted ridge."""
+    """For each public stream, the best peer's error at each age, and those of refitted ridge and trees."""
     fresh, by_age, refitted = (
         json.loads((Path(folder) / "streams" / f"{name}.json").read_text())
         for name in ("peers", "peers_by_age", "peers_refitted")
@@ -54,5 +58,6 @@ def recorded_errors(folder):
     return {
         name: {int(age): min(filter(None, errors.values())) for age, errors in by_age[name].items()}
         | {1: min(about["learners"].values()), "frozen": refitted[name]["ridge"]}
+        | refitted[name]
         for name, about in fresh.items()
     }

@@ -116,3 +116,36 @@ def noisy_streams(seed=0, rows=20_000):
         "steps in the noise": signal + noise * np.array([1, 4, 1, 0.2, 1])[5 * place // rows],
     }
     return [_stream(name, x, y) for name, y in targets.items()]
+
+
+def curved_streams(seed=0, rows=10_000):
+    """Streams that no line fits, and last one that a line does."""
+    random = np.random.default_rng(seed)
+
+    def normal(*shape):
+        return random.normal(size=shape)
+
+    for count in (600, rows):
+        x = random.random((count, 10))
+        y = 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3] + 5 * x[:, 4]
+        yield _stream(f"Friedman's first, {count:,} rows", x, y + normal(count))
+
+    x, shop = random.lognormal(0, 0.6, (rows, 4)), random.integers(12, size=rows)
+    y = np.exp(0.4 * normal(12))[shop] * x[:, 0] ** -1.2 * x[:, 1] ** 0.5 * np.exp(0.2 * normal(rows))
+    yield _stream("elasticities", x, y, shop=shop)
+
+    x = normal(rows, 5)
+    y = 2 * (x[:, 0] > 0.3) + 2 * (x[:, 1] > 0) * (x[:, 2] < 0.5) + np.abs(x[:, 3])
+    yield _stream("steps", x, y + 0.5 * normal(rows))
+
+    x, hour, day = normal(rows, 2), np.arange(rows) % 24, np.arange(rows) // 24 % 7
+    y = np.where(day < 5, 5.0 * np.isin(hour, (7, 8, 16, 17)), 2.0 * (abs(hour - 14) < 4)) + np.tanh(
+        2 * x[:, 0]
+    )
+    yield _stream("rush hours", x, y + normal(rows), hour=hour, day=day)
+
+    x = normal(rows, 6)
+    yield _stream("three at once", x, x[:, 0] * x[:, 1] * x[:, 2] + x[:, 3] + normal(rows))
+
+    x = normal(rows, 10)
+    yield _stream("a line", x, x @ normal(10) + normal(rows))

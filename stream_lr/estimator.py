@@ -57,6 +57,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         time: str | None = None,
         timezone: str = ModelSettings.timezone,
         degree: int = ModelSettings.degree,
+        discover: bool = False,
         weight: str | None = None,
         model_per: str | None = None,
         serve: Serve = ModelSettings.serve,
@@ -81,7 +82,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
         self.min_change, self.time, self.timezone = min_change, time, timezone
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
-        self.interval = interval
+        self.interval, self.discover = interval, discover
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),

@@ -64,6 +64,12 @@ def facts(message: Message) -> list[tuple[str, str]]:
     found = _stream_facts(message) if message.drift else _batch_facts(message)
     if references := [f"{f.name}={f.levels[0]}" for f in message.fields if f.kind == "category" and f.levels]:
         found.append(("Levels", f"measured against {listing(references)}"))
+    if message.discovered is not None:
+        best = sorted(message.discovered, key=lambda each: -each.gain)
+        names = listing([each.name for each in best], 2)
+        found.append(
+            ("Found", f"{count(len(best), 'term')}: {names}" if best else "no bend or product that helps")
+        )
     if message.filled:
         found.append(("Missing", f"{count(message.filled, 'cell')} had no usable value"))
     if message.overflowed:
@@ -190,14 +196,16 @@ def models_grid(messages: Sequence[Message], most: int) -> Grid:
 
 
 def _grouped(message: Message, rows: Iterable[Sequence[str]]) -> list[list[str]]:
-    """A message has its terms in the order of admission. Here numbers come by degree, and then levels."""
+    """A message has its terms in the order of admission. Here come numbers by degree, levels, and finds."""
     intercept, *others = map(list, rows)
     cycles = {field.name: CYCLES.get(field.function or "", ()) for field in message.fields}
 
-    def key(term: Term) -> tuple[str, int, str]:
+    found = {each.name: place for place, each in enumerate(message.discovered or ())}
+
+    def key(term: Term) -> tuple[int, str, int, str]:
         cycle = cycles.get(term.field or "", ())
         rank = cycle.index(term.level) if term.level in cycle else sum(it.power for it in term.factors)
-        return term.field or "", rank, term.name
+        return found.get(term.name, -1), term.field or "", rank, term.name
 
     keys = map(key, message.terms)
     return [intercept, *(row for _, row in sorted(zip(keys, others, strict=True)))]
@@ -219,7 +227,8 @@ def _errors(message: Message, fit: Fit | None) -> list[float | None]:
 
 
 def _notes(message: Message, fit: Fit | None) -> list[str]:
-    notes = dict.fromkeys(message.drift.terms if message.drift else (), "moved")
+    notes = {it.name: f"row {it.row:,}, gain {it.gain:.1%}" for it in message.discovered or ()}
+    notes |= dict.fromkeys(message.drift.terms if message.drift else (), "moved")
     if fit:
         notes |= dict.fromkeys(fit.redundant or (), "redundant") | dict.fromkeys(
             fit.constant or (), "constant"

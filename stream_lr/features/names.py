@@ -1,5 +1,6 @@
 """The names of terms. Text that could pass for a generated name is put in backticks, so none collide."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from stream_lr.rows.cells import read_label
 from stream_lr.scoring.terms import Factor, Term
 
 _MISSING = "(missing)"
+_WHOLE = re.compile(r"0|[1-9][0-9]*")
 
 
 def _quoted(text: str) -> str:
@@ -24,10 +26,21 @@ def _less(number: float) -> str:
     return ("+" if number < 0 else "-") + read_label(abs(number))
 
 
+def _listed(levels: tuple[str, ...]) -> str:
+    """A run of three or more whole numbers is written 7..9."""
+    runs: list[list[str]] = []
+    for level in levels:
+        if runs and _WHOLE.fullmatch(last := runs[-1][-1]) and level == str(int(last) + 1):
+            runs[-1].append(level)
+        else:
+            runs.append([level])
+    return ",".join(f"{run[0]}..{run[-1]}" if run[2:] else ",".join(run) for run in runs)
+
+
 def _factor(factor: Factor, degree: int) -> str:
     shown = _field(factor.field, degree)
     if factor.levels:
-        levels = ",".join(factor.levels)
+        levels = _listed(factor.levels)
         shown = level_term(factor.field, f"{{{levels}}}" if factor.levels[1:] else levels, degree).name
     elif factor.minus:
         shown = f"({shown}{_less(factor.minus)})"

@@ -10,6 +10,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
+from stream_lr.learning.discovery.discovery import Discovery
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import Outlet
@@ -41,6 +42,7 @@ class Learner:
         self.regression = Regression(settings)
         self.publisher = Publisher(settings, name, key)
         self.outlet = Outlet(settings) if settings.has_output else None
+        self.discovery = Discovery(settings, key) if settings.discover else None
         self.key = key
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
@@ -58,10 +60,14 @@ class Learner:
     def turn_rows(self) -> int:
         """The most rows that it may be given before `end_turn`."""
         if self._on_solve:  # A message at a solve must not name terms that later rows admit.
-            return self.regression.rows_to_next_solve
-        return ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
+            most = self.regression.rows_to_next_solve
+        else:
+            most = ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
+        return min(most, self.discovery.due - self.regression.samples) if self.discovery else most
 
     def end_turn(self) -> None:
+        if self.discovery and self.regression.samples >= self.discovery.due:
+            self.discovery.attend(self.encoder, self.regression, self._label)
         # A solve after rows are learned again is off the schedule, where a turn ends only by chance.
         if self._on_solve and self._told_at < self.regression.samples == self.regression.solved_at:
             self._told_at = self.regression.samples
@@ -84,6 +90,8 @@ class Learner:
             y, weight = change.void(y, weight)
         elif change:
             regression.widen(change.extend, columns, x[0])
+        if change and self.discovery:
+            self.discovery.follow(regression, change.extend, len(change.kept))
         predictions = np.empty(len(y))
         start = 0
         while start < len(y):
@@ -150,6 +158,7 @@ class Learner:
             self.outlet.convert(message, self.output(reading))
         if (settings := self.regression.settings).join_on:
             Track(self.track, settings.interval_level).mark(message)
+        message.discovered = self.discovery.of(self.encoder) if self.discovery else None
         return message
 
     def outdate(self) -> None:
@@ -186,6 +195,7 @@ class Learner:
         """Its arrays are shared with the learner, so pack it before the next row."""
         pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
         pieces |= {"outlet": self.outlet.state()} if self.outlet else {}
+        pieces |= {"discovery": self.discovery.state()} if self.discovery else {}
         return {"key": self.key, "number": self.number} | self.counts() | pieces
 
     @classmethod
@@ -197,6 +207,9 @@ class Learner:
         learner.regression.restore(state["regression"])
         if learner.outlet:
             learner.outlet.restore(state["outlet"])
+        if settings.discover or "discovery" in state:
+            learner.discovery = Discovery(settings, learner.key)
+            learner.discovery.restore(state.get("discovery", {}), learner.regression.samples)
         learner._told_at = learner.regression.samples
         learner._logged_rollbacks = learner.regression.online.rollbacks
         return learner

@@ -12,6 +12,7 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.features.derived import prepared
 from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
+from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.learner import Learned, Learner, OnSolve
@@ -29,7 +30,7 @@ from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
-from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
 
 BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
 
@@ -292,8 +293,10 @@ def _rows(horizon: Horizon, learner: Learner) -> float:
 
 def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
     """An upper estimate in bytes, once every window is full."""
+    terms += MOST_DISCOVERED * settings.discover
+    history = history_rows(terms, keyed=bool(settings.model_per)) * 8 * (terms + 3) * settings.discover
     return window_bytes(settings, terms, models) + models * (
-        BYTES_PER_MODEL + BYTES_PER_TERM * terms + long_bytes(terms)
+        BYTES_PER_MODEL + history + BYTES_PER_TERM * terms + long_bytes(terms)
     )
 
 

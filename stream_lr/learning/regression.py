@@ -15,7 +15,7 @@ from stream_lr.kernels.row_loop import Serving
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.drift.lasting import OUTDOES, staleness
 from stream_lr.learning.drift.monitor import DriftMonitor
-from stream_lr.learning.gradient.fits import OnlineFits
+from stream_lr.learning.gradient.fits import UNJUDGED, OnlineFits
 from stream_lr.learning.long import incidents
 from stream_lr.learning.long.memory import LongMemory
 from stream_lr.learning.saving import State
@@ -127,7 +127,8 @@ class Regression:
     def _drop_wild_start(self) -> None:
         x, y, weight, _ = self.window.recent(FIRST_ROWS)
         wild = np.zeros(FIRST_ROWS, np.bool_)
-        wild_first_rows(x, y, wild)
+        if not wild_first_rows(x * (self.online.columns["reach"][1:] < UNJUDGED), y, wild):
+            return
         self.online.learn_again(self._blank_serving(x.shape[1]), x, y, weight, wild)
         self.start_serving_from(Samples(x, y, weight, wild), np.zeros(x.shape[1]))
         self.window.flag(wild)

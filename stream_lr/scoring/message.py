@@ -86,6 +86,12 @@ class LabelCounts(Struct):
     early: int  # Those of them that still wait.
 
 
+class Discovered(Struct, frozen=True):
+    name: str
+    row: int  # The count of samples at which it became a term.
+    gain: float  # The share of the squared error that it then took away, on rows held out of the fit.
+
+
 class Scores(Struct):
     r2: float | None
     rmse: float
@@ -114,6 +120,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     link: Link | None = None
     floor: float | None = None
     ceiling: float | None = None
+    discovered: list[Discovered] | None = None
     horizon: int | None = None  # The age, in rows, at which the coefficients are meant to be used.
     cost: float | None = None  # On the recent rows, of what was served that many rows before each.
     cost_by_age: dict[str, float] | None = None

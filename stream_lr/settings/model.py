@@ -21,6 +21,7 @@ UNNAMED_TARGET = "(target)"  # The estimator's, which comes beside the row.
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
 DEFAULT_MIN_CHANGE = 0.25
+MOST_DISCOVERED = 32
 DEFAULT_INTERVAL = 0.9
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
@@ -80,6 +81,9 @@ class ModelSettings:
         "UTC", help="The zone of that calendar, and of times with no offset.", metavar="ZONE", fixed=True
     )
     degree: int = option(1, help="Add powers and products of numbers up to this degree.", fixed=True)
+    discover: bool = option(
+        False, help=f"Add up to {MOST_DISCOVERED} bends and products, as held-out rows show that they help."
+    )
     floor: float | None = option(None, help="The least prediction, and bound of an interval.", fixed=True)
     ceiling: float | None = option(
         None, help="The greatest prediction, and bound of an interval.", fixed=True

@@ -49,6 +49,23 @@ def test_users_text_stays_text(cli, write_csv, shops, command):
     assert "warning" not in result.err
 
 
+@pytest.mark.parametrize("command", ["learn", "fit"])
+def test_discovered_terms_have_curves_and_heat_maps(cli, write_csv, command):
+    random = np.random.default_rng(0)
+    (a, b, noise), zone = random.normal(size=(3, 3000)), random.choice(["<b>", "$x{$", "north"], 3000)
+    y = 3 * np.abs(a) + 2 * b * (zone == "<b>") + noise
+    path = write_csv("in.csv", {"<i>a": a, "b": b, "zone": zone, "y": y})
+    result = cli(command, path, "--discover", "--report", "r.html")
+    page = Page("r.html")
+    assert page.texts["h3"][:2] == ["Fitted curves", "Interactions"]
+    assert "b*zone=<b>" in page.texts["td"]
+    assert {"<i>a", "<b>", "$x{$"} <= set(page.texts["text"])
+    assert not {"b", "i", "image"} & set(page.tags)
+    assert "b*zone=<b>" in result.out
+    assert "gain" in result.out
+    assert "warning" not in result.err
+
+
 def test_descent_has_its_cost_curve(cli, write_csv, shops):
     cli("fit", write_csv("in.csv", shops), "--solver", "gd", "--report", "r.html")
     assert Page("r.html").texts["h3"][0] == "Cost"

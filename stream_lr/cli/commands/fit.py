@@ -54,4 +54,4 @@ def _write_report(path: Path, source: str, result: BatchFit, warnings: list[str]
     pairs = Pairs()
     pairs.add(result.predictions, result.targets)
     with replacing(path) as page:
-        page.write(fit_report(source, result.message, pairs, result.costs, warnings))
+        page.write(fit_report(source, result.message, pairs, result.costs, result.effects(), warnings))

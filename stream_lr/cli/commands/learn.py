@@ -57,7 +57,7 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
         pipeline.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
         messages = pipeline.messages(time.time(), fresh=True)
         warnings = reading.warn(messages) + (backtest.warn(messages) if backtest else [])
-        recorder.write_report(label(path), messages, warnings)
+        recorder.write_report(label(path), models, messages, warnings)
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:
         save_models(settings.state, models)
@@ -107,12 +107,11 @@ class _Recorder:
         if self._report:
             self._trace.pairs.add(entries["prediction"], targets)
 
-    def write_report(self, source: str, messages: list[Message], warnings: list[str]) -> None:
+    def write_report(self, source: str, models: Models, messages: list[Message], warnings: list[str]) -> None:
         if self._report and messages:
             from stream_lr.cli.report.page import learn_report  # matplotlib takes a second to import.
 
-            for message in messages:
-                self._trace.add(message, final=True)
+            self._trace.finish(messages, models)
             self._report.write(learn_report(source, messages, self._trace, warnings))
 
 

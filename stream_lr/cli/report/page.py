@@ -7,9 +7,10 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.cli import summary
-from stream_lr.cli.report import plots
-from stream_lr.cli.report.trace import MAX_PAIRS, Pairs, Path, Trace
+from stream_lr.cli.report import plots, shapes
+from stream_lr.cli.report.trace import MAX_PAIRS, Pairs, Trace
 from stream_lr.cli.text import count, listing, printable
+from stream_lr.learning.discovery.effects import Effects
 from stream_lr.scoring.message import Message
 
 _MAX_TABLE_MODELS = 500
@@ -38,21 +39,29 @@ def learn_report(source: str, messages: Sequence[Message], trace: Trace, warning
     with plots.style():
         scatter = _scatter(trace.pairs, messages[0].target, _how_predicted(messages, trace))
         if len(messages) == 1:
-            course = _course(messages[0], trace.paths[messages[0].key])
+            course = _course(messages[0], trace)
             parts = [*course[:-1], scatter, course[-1]]
         else:
             parts = [_models(messages, len(trace.paths)), scatter]
             for message in messages:
                 if message.key in trace.paths:
-                    parts += [_tag("h2", summary.title(message)), *_course(message, trace.paths[message.key])]
+                    parts += [_tag("h2", summary.title(message)), *_course(message, trace)]
     return _page(source, messages, warnings, parts)
 
 
-def fit_report(source: str, message: Message, pairs: Pairs, costs: Floats, warnings: Sequence[str]) -> bytes:
+def fit_report(
+    source: str,
+    message: Message,
+    pairs: Pairs,
+    costs: Floats,
+    effects: Effects | None,
+    warnings: Sequence[str],
+) -> bytes:
     """`costs` are those of gradient descent, step by step; the normal equation has none."""
     parts = [_facts(message)]
     fit = message.fits[message.served]
     with plots.style():
+        parts += _discovered(message, effects)
         if len(costs) > 1:
             note = "Half the mean squared error on the training rows."
             parts.append(_section("Cost", note, plots.descent_curve(costs)))
@@ -87,7 +96,8 @@ def _models(messages: Sequence[Message], detailed: int) -> str:
     return _section("Models", note, _table(grid))
 
 
-def _course(message: Message, path: Path) -> list[str]:
+def _course(message: Message, trace: Trace) -> list[str]:
+    path = trace.paths[message.key]
     cost = (
         "Half the mean squared error on recent rows. The fits are judged on the very next row, and what is "
         f"served as a reader finds it: {count(message.horizon or 1, 'row')} later, by the end."
@@ -101,11 +111,36 @@ def _course(message: Message, path: Path) -> list[str]:
     last = "After the last row. The standard errors are the exact fit's."
     return [
         _facts(message),
+        *_discovered(message, trace.effects.get(message.key)),
         _section("Cost", cost, plots.cost_curve(path)),
         *_by_age(message),
         _section("Coefficient paths", terms, plots.coefficient_paths(path, message)),
         _section("Coefficients", last, _table(summary.stream_grid(message))),
     ]
+
+
+def _discovered(message: Message, effects: Effects | None) -> list[str]:
+    if not effects:
+        return []
+    parts, unit = [], f"{message.link.function}({message.target})" if message.link else message.target
+    if effects.curves:
+        note = (
+            "How the mean prediction moves as a field takes each value and the others stay as they were. "
+            f"The 95% intervals are from {count(effects.rows, 'row')}, and take the choice of terms as given."
+            + _strongest(len(effects.curves), shapes.MAX_CURVES)
+        )
+        parts.append(
+            _section("Fitted curves", note, shapes.curves(effects.curves[: shapes.MAX_CURVES], unit))
+        )
+    if surfaces := effects.surfaces[: shapes.MAX_SURFACES]:
+        note = "The same for two fields that the model multiplies. Grey cells have no rows."
+        note += _strongest(len(effects.surfaces), shapes.MAX_SURFACES)
+        parts.append(_section("Interactions", note, shapes.heat_maps(surfaces, unit)))
+    return parts
+
+
+def _strongest(found: int, most: int) -> str:
+    return f" Shown are the strongest {most} of {found}." * (found > most)
 
 
 def _by_age(message: Message) -> list[str]:

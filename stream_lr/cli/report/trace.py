@@ -1,6 +1,7 @@
 """What a report needs from a run, in bounded memory however long the file is."""
 
 from collections import defaultdict
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.cli.summary import costs
+from stream_lr.learning.discovery.effects import Effects, effects
 from stream_lr.learning.models import Models, Outcome
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.rows.keys import split_by_key
@@ -27,6 +29,7 @@ class Snapshot(NamedTuple):
     """Coefficients are in the order of the terms, after the intercept. What is unknown is NaN."""
 
     samples: int
+    places: dict[str, int]
     costs: Floats  # Of what was served, of the three fits, and of predicting the mean.
     served: Floats
     exact: Floats
@@ -112,6 +115,7 @@ class Trace:
         self.settings = settings
         self.paths: dict[str | None, Path] = {}
         self.pairs = Pairs()
+        self.effects: dict[str | None, Effects] = {}
         self._readers: defaultdict[str | None, Reader] = defaultdict(Reader)
 
     def add(self, message: Message, *, final: bool = False) -> None:
@@ -119,6 +123,14 @@ class Trace:
             self.paths.setdefault(message.key, Path()).add(message, final=final)
             if not (self.settings.horizon_rows or self.settings.join_on):
                 self._readers[message.key].add(message)
+
+    def finish(self, messages: list[Message], models: Models) -> None:
+        for message in messages:
+            self.add(message, final=True)
+            learner = models.learners[message.key]
+            if message.key in self.paths and learner.discovery:
+                sample = learner.discovery.sample(learner.regression)
+                self.effects[message.key] = effects(message, learner.encoder, sample)
 
     def add_rows(self, rows: Rows, outcome: Outcome, models: Models) -> None:
         """With --horizon, the learner's own predictions are the reader's."""
@@ -132,6 +144,11 @@ class Trace:
         self.pairs.add(predictions, outcome.targets)
 
 
+@lru_cache(maxsize=MAX_TRACED_MODELS)  # Snapshots with the same terms share it.
+def _places(names: tuple[str, ...]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names)}
+
+
 def _snapshot(message: Message) -> Snapshot:
     names, exact = list(message.coefficients), message.fits.get("exact")
     recent = [*costs(message).values(), message.references.mean if message.references else None]
@@ -140,4 +157,6 @@ def _snapshot(message: Message) -> Snapshot:
     if exact:
         values = np.array([exact.intercept, *map(exact.coefficients.get, names)], float)
         errors = np.array([exact.intercept_std_error, *map((exact.std_errors or {}).get, names)], float)
-    return Snapshot(message.samples, np.array(recent, float), served, values, errors)
+    return Snapshot(
+        message.samples, _places(("intercept", *names)), np.array(recent, float), served, values, errors
+    )

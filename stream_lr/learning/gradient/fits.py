@@ -16,6 +16,7 @@ from stream_lr.kernels.guard import FIRST_ROWS
 from stream_lr.kernels.layout import (
     AUTO,
     COLUMN,
+    EXACT,
     FIT,
     FITS,
     LONG,
@@ -27,6 +28,7 @@ from stream_lr.kernels.layout import (
     Memory,
     Records,
 )
+from stream_lr.kernels.long.moments import Memories
 from stream_lr.kernels.row_loop import Serving, learn_rows
 from stream_lr.kernels.serving.blend import write_bank
 from stream_lr.kernels.vectors import WIDTH
@@ -34,6 +36,8 @@ from stream_lr.learning.long.memory import Refill, widen_fits
 from stream_lr.learning.saving import State, fill
 from stream_lr.settings.model import ModelSettings
 
+# The reach of a term that is far from its mean whenever it is not 0. The guard judges its fields instead.
+UNJUDGED = np.inf
 # Settings, scratch, what follows the clock, and the columns. Every other array is saved under its name.
 _UNSAVED = ("rules", "published", "predictions", "target", "terms")
 _SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
@@ -117,6 +121,7 @@ class OnlineFits:
         added = np.zeros(len(columns) - old, COLUMN)
         added["binary"] = binary = np.array([column.binary for column in columns[old:]], bool)
         added["origin"] = np.where(binary, 0, first_row[old:])
+        added["reach"] = [UNJUDGED if column.sparse else 0 for column in columns[old:]]
         if memory.progress["samples"][0] >= FIRST_ROWS:
             # A late number starts as a constant at its fill, so that the guard judges its first value.
             fills = [column.fill for column in columns[old:]]
@@ -143,6 +148,35 @@ class OnlineFits:
         self.columns = widened
         return refills
 
+    def revise(self, columns: Sequence[Column], kept: list[int], mapping: Floats, long: Memories) -> Floats:
+        """Take on other terms, with the long memory's statistics. Returns FITS in them, for `go_on_from`."""
+        old, present, fits = self.memory, self.columns, np.empty_like(self.memory.bank)
+        write_bank(old, fits)
+        new, weight = slice(len(kept), len(columns)), long.totals["weight"][0] or 1.0
+        added = np.zeros(len(columns) - len(kept), COLUMN)
+        added["binary"], added["weight"] = [each.binary for each in columns[new]], present["weight"][0]
+        added["mean"], (added["low"], added["high"]) = long.moments[0, -1, new], long.ranges[:, new]
+        added["variance"] = added["settled_variance"] = np.maximum(
+            long.moments[0].diagonal()[new] / weight, 0
+        )
+        added["reach"] = UNJUDGED
+        records = np.concatenate([present[:1], present[1:][kept], added], dtype=COLUMN)
+        records["indicator"][1:] = [column.indicator for column in columns]
+        weights = np.zeros((len(records), old.weights.shape[1]))
+        self.memory = old._replace(
+            weights=weights, bank=mapping @ old.bank, published=mapping @ old.published
+        )
+        self.columns = records
+        return (mapping @ fits[:, : len(FITS)]).T
+
+    def go_on_from(self, fits: Floats) -> None:
+        """Set each of FITS from a row of intercept and coefficients."""
+        columns, exact = self.columns, fits[EXACT]
+        columns["exact"][1:] = exact[1:]
+        self.columns = columns
+        self.memory.progress["exact_intercept"] = exact[0] + exact[1:] @ columns["origin"][1:]
+        self._set_gradient_fits([fits[SGD], fits[MINIBATCH]])
+
     def learn_again(self, serving: Serving, x: Floats, y: Floats, weight: Floats, outliers: Flags) -> None:
         """Forget everything, and learn the newest rows again without their outliers."""
         old = self.memory
@@ -150,6 +184,7 @@ class OnlineFits:
         columns = np.zeros_like(present)
         for name in ("binary", "indicator", "fill"):
             columns[name] = present[name]
+        columns["reach"][present["reach"] == UNJUDGED] = UNJUDGED
         columns["origin"][1:] = np.where(columns["binary"][1:], 0, np.median(x, axis=0))
         new = self.memory = _blank_memory(old.rules, columns)
         new.progress["samples"] = old.progress["samples"] - len(y)
@@ -184,12 +219,12 @@ class OnlineFits:
         means, variances = np.roll(moments[-1], 1), np.roll(moments.diagonal() / weight, 1)
         columns["mean"], columns["variance"], columns["settled_variance"] = means, variances, variances
         columns["low"], columns["high"] = means - 3 * np.sqrt(variances), means + 3 * np.sqrt(variances)
-        columns["origin"], columns["reach"] = np.where(columns["binary"], 0, means), 0
+        columns["origin"] = np.where(columns["binary"], 0, means)
+        columns["reach"][columns["reach"] < UNJUDGED] = 0
         progress["noise"] = progress["latest_noise"] = memory.fits["loss"] = noise
         progress["error_reach"], progress["surge"], memory.lanes[lanes.LOSS] = 0, 1, noise
-        columns["exact"][1:], progress["exact_intercept"] = fit[1:], fit[0] + fit[1:] @ columns["origin"][1:]
         memory.bank[:, BOLD + 1 :], self.columns = 0, columns
-        self._set_gradient_fits([fit, fit])
+        self.go_on_from(np.array([fit] * len(FITS)))
 
     def _set_gradient_fits(self, fits: Sequence[Floats]) -> None:
         self.memory.weights[:], self.memory.progress["batch_rows"] = 0, 0

@@ -24,13 +24,13 @@ LEAST_MISFIT = 4.0  # In noise variances for each row: what rows must add to the
 Refill = tuple[int, int, float]  # A term, its missing indicator, and how far its fill has moved.
 
 
-def _memory_count(terms: int) -> int:
+def memory_count(terms: int) -> int:
     return int(np.count_nonzero(terms**2 / 64 <= HALF_LIVES))
 
 
 def long_bytes(terms: int) -> int:
     """With a copy from before a shock, and room for a solve."""
-    return (2 * _memory_count(terms) + 1) * 8 * (terms + 2) ** 2
+    return (2 * memory_count(terms) + 1) * 8 * (terms + 2) ** 2
 
 
 class LongMemory:
@@ -50,7 +50,7 @@ class LongMemory:
 
     def _blank(self, terms: int) -> Memories:
         """The more terms, the costlier a solve, and the less a short memory is worth."""
-        count = _memory_count(terms)
+        count = memory_count(terms)
         ranges = np.array([[math.inf] * terms, [-math.inf] * terms])
         arrays = np.zeros((count, terms + 2, terms + 1)), np.zeros(count, TOTALS), ranges, np.zeros(terms)
         share = min(max(self._share, (terms / 256) ** 2), WIDE_SHARE)
@@ -83,6 +83,19 @@ class LongMemory:
         new.totals["unsolved"] = math.inf
         new.prior[:] = widen_fits(np.append(0, old["prior"]), len(values), refills)[1:]
         return new
+
+    def replace(self, arrays: State, aside: tuple[State, Floats] | None = None) -> None:
+        """Go on in other terms. `aside` is what is kept from before a shock, and the map of its fit."""
+        self.memories = self._widened(arrays, np.empty(0), ())
+        if self.before and aside:
+            before, mapping = aside
+            self.before |= before
+            self.lookout = self.lookout._replace(old_fit=mapping @ self.lookout.old_fit)
+        else:
+            self.forget_shock(len(arrays["prior"]))
+
+    def arrays(self) -> State:
+        return self._arrays(self.memories)
 
     def start_from(self, rows: Samples, end: int, prior: Floats) -> None:
         """Forget all but these rows, the last of which is before sample `end`."""

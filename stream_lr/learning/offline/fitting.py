@@ -12,7 +12,10 @@ from stream_lr.arrays import Floats
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.discovery.effects import Effects, effects
 from stream_lr.learning.offline.design import Intake
+from stream_lr.learning.offline.discovering import discover
 from stream_lr.learning.offline.intervals import residual_interval
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
@@ -37,6 +40,10 @@ class BatchFit:
     _encoder: Encoder
     _inner: Floats
     _reach: tuple[float, float] | None
+    _sample: Samples | None
+
+    def effects(self) -> Effects | None:
+        return effects(self.message, self._encoder, self._sample) if self._sample else None
 
     def score(self, batches: Iterable[Batch], survey: Survey | None = None) -> tuple[Floats, Floats]:
         """Set `message.test` from these rows, which count equally; return their predictions and targets."""
@@ -84,6 +91,9 @@ def fit_batch(
     encoder, intercept = Encoder(settings), intercept and settings.has_intercept
     intake = Intake(encoder, settings, survey)
     design = intake.design(batches)
+    discovered = sample = None
+    if settings.discover:
+        design, discovered, sample = discover(encoder, design)
     to_raw, times_in = encoder.to_raw(), design.x.T.__getitem__
     fields, ends = with_reach(encoder, times_in), reach(encoder, times_in)
     # Powers about an origin hide an intercept: their values where every field is 0.
@@ -111,6 +121,7 @@ def fit_batch(
         fields=fields,
         terms=encoder.terms,
         about_origin=about_origin(encoder, inner),
+        discovered=discovered,
         cost=solved.fit.cost,
         filled=encoder.filled,
         overflowed=encoder.overflowed,
@@ -137,4 +148,5 @@ def fit_batch(
         encoder,
         inner,
         ends,
+        sample,
     )

@@ -59,7 +59,7 @@ class Blending:
         return self.readers.gauge.trail
 
     def widen(self, added: int, refills: Sequence[Refill]) -> None:
-        self._rewrite(lambda fits, axis: widen_fits(fits, added, refills, axis))
+        self.rewrite(lambda fits, axis: widen_fits(fits, added, refills, axis))
 
     def narrow(self, kept: Sequence[int], values: Floats) -> None:
         """Keep these terms. The others stay at these values, as part of the intercept."""
@@ -72,9 +72,9 @@ class Blending:
             fewer.swapaxes(0, axis)[0] = np.tensordot(values, fits, (0, axis))
             return fewer
 
-        self._rewrite(narrowed)
+        self.rewrite(narrowed)
 
-    def _rewrite(self, rewritten: Callable[[Floats, int], Floats]) -> None:
+    def rewrite(self, rewritten: Callable[[Floats, int], Floats]) -> None:
         """Of all the coefficients that are held. The second argument is the axis of their terms."""
         axes = {"held": 0, "waiting": 0, "delayed": 1, "bank": 0}
         arrays = {name: rewritten(getattr(self.readers, name), axis) for name, axis in axes.items()}

@@ -124,6 +124,10 @@ class Window:
         """A copy of the newest rows, oldest first; fewer than `count` if no more are held."""
         return self._ring.read(np.arange(max(self.samples - count, self.oldest), self.samples))
 
+    def read(self, index: Ints) -> Samples:
+        """A copy of these rows, which must be held."""
+        return self._ring.read(index)
+
     def values_from(self, term: int) -> Floats:
         """Of this term and the later ones, in the rows that are held, oldest first."""
         x = self._ring.arrays.x

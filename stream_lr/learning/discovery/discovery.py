@@ -1,0 +1,142 @@
+"""When a model searches for terms, and what it has found."""
+
+import logging
+import zlib
+from collections.abc import Callable
+from copy import deepcopy
+
+from stream_lr.arrays import Floats
+from stream_lr.features.encoder import Change, Encoder
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.discovery.history import History
+from stream_lr.learning.discovery.revision import revise
+from stream_lr.learning.discovery.search import Wanted, search, unclipped
+from stream_lr.learning.regression import Regression
+from stream_lr.learning.saving import State
+from stream_lr.learning.window.window import rows_kept
+from stream_lr.scoring.message import Discovered
+from stream_lr.settings.model import ModelSettings
+
+log = logging.getLogger(__name__)
+
+FIRST_SEARCH, FIRST_KEYED_SEARCH = 64, 192
+# The next search comes when the long memory has grown by this part; by the second, if the last one gained
+# little though the memory was no longer young.
+GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
+# After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
+RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
+ROUNDS = 3
+
+
+class Finds:
+    """The discovered terms of an encoder."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Discovered] = {}
+
+    def of(self, encoder: Encoder) -> list[Discovered]:
+        """A field that is taken back takes its terms with it."""
+        return [self._found[name] for name in encoder.names if name in self._found]
+
+    def adopt(self, encoder: Encoder, wanted: Wanted, row: int) -> Change | None:
+        """Give the encoder these terms, in place of those found before."""
+        present = {term.factors: self._found[term.name] for term in encoder.terms if term.name in self._found}
+        if wanted.keys() == present.keys():
+            return None
+        retired = [found.name for factors, found in present.items() if factors not in wanted]
+        change = encoder.revise([factors for factors in wanted if factors not in present], retired)
+        earlier = {unclipped(factors): found for factors, found in present.items()}
+        self._found = {}
+        for term in encoder.terms:
+            if term.factors in wanted:
+                was = earlier.get(unclipped(term.factors))
+                since, gain = (was.row, was.gain) if was else (row, float(f"{wanted[term.factors]:.3g}"))
+                self._found[term.name] = Discovered(term.name, since, gain)
+        return change
+
+
+class Discovery(Finds):
+    def __init__(self, settings: ModelSettings, key: str | None) -> None:
+        super().__init__()
+        self._is_on, self._keyed, self._stride = settings.discover, key is not None, rows_kept(settings)
+        # Keys often fill at one pace, and must not all search in one batch.
+        stagger = zlib.crc32((key or "").encode(errors="replace")) % FIRST_KEYED_SEARCH
+        self._first_search = FIRST_KEYED_SEARCH + stagger if self._keyed else FIRST_SEARCH
+        self._searched, self._growth = 0, GROWTH
+        self._pasts: list[History] = []  # Of the long memory, and of what that keeps from before a shock.
+        self.due = self._first_search if self._is_on else 2**62  # The count of samples at which to `attend`.
+
+    def attend(self, encoder: Encoder, regression: Regression, label: str) -> None:
+        samples, past = regression.samples, self._history(regression)
+        if samples >= self._next_search(past):
+            x, y, weight, _ = past.rows()[1]
+            present = [found.name for found in self.of(encoder)]
+            wanted = (
+                search(encoder, x, y, weight, present, ROUNDS) if past.is_fit_for(self._searched) else None
+            )
+            gain = sum(gain or 0 for gain in (wanted or {}).values())
+            self._searched, self._growth = (
+                samples,
+                IDLE_GROWTH if gain < LITTLE and samples - past.start > YOUNG else GROWTH,
+            )
+            if wanted is not None and (change := self.adopt(encoder, wanted, samples)):
+                revise(regression, change, encoder.columns, self._pasts)
+                self._tell(label, samples, present, [found.name for found in self.of(encoder)])
+        self.due = min(samples + self._stride, self._next_search(past))
+
+    def _next_search(self, past: History) -> int:
+        grown = past.start + max(self._first_search, int((self._searched - past.start) * (1 + self._growth)))
+        return max(grown, self._searched + int(min(RESTLESS_SHARE * self._searched, RESTLESS_ROWS)))
+
+    def sample(self, regression: Regression) -> Samples:
+        """Of the long memory's rows, up to the newest. It changes nothing."""
+        return deepcopy(self)._history(regression).rows()[1]
+
+    def _history(self, regression: Regression) -> History:
+        """The sample of the long memory's rows, brought up to date. It starts again when that does."""
+        long, window, by_first = (
+            regression.long,
+            regression.window,
+            {past.first: past for past in self._pasts},
+        )
+        fresh = History(
+            long.first, max(long.first, window.oldest), regression.online.terms, keyed=self._keyed
+        )
+        past = by_first.get(long.first, fresh)
+        past.take(window, regression.samples)
+        self._pasts = [past]
+        if long.before and (aside := by_first.get(long.before["first"])) and aside is not past:
+            aside.take(window, long.before["start"])
+            self._pasts += [aside] * bool(len(aside.rows()[0]))
+        return past
+
+    def follow(self, regression: Regression, extend: Callable[[Floats], Floats], kept: int) -> None:
+        """Call once the regression has taken in new fields, levels or codes."""
+        for past in self._pasts:
+            past.rewrite(extend)
+            past.follow(regression.window, kept)
+
+    def _tell(self, label: str, samples: int, before: list[str], after: list[str]) -> None:
+        added, retired = (
+            [name for name in one if name not in other] for one, other in ((after, before), (before, after))
+        )
+        told = [
+            f"{verb} {'; '.join(names)}" for verb, names in (("adds", added), ("retires", retired)) if names
+        ]
+        if told:
+            level = logging.DEBUG if self._keyed else logging.INFO
+            log.log(level, "%s at sample %d %s.", label, samples, ", and ".join(told))
+
+    def state(self) -> State:
+        found = [(each.name, each.row, each.gain) for each in self._found.values()]
+        pasts = [past.state() for past in self._pasts]
+        schedule = {"due": self.due, "searched": self._searched, "growth": self._growth}
+        return {"found": found, "pasts": pasts} | schedule
+
+    def restore(self, state: State, samples: int) -> None:
+        """Without --discover, the terms stay as they are."""
+        self._found = {name: Discovered(name, row, gain) for name, row, gain in state.get("found", ())}
+        if self._is_on:
+            self._pasts = [History.restore(past, keyed=self._keyed) for past in state.get("pasts", ())]
+            self._searched, self._growth = state.get("searched", 0), state.get("growth", GROWTH)
+            self.due = max(min(state.get("due", self.due), samples + self._stride), samples + 1)

@@ -1,0 +1,100 @@
+"""A bounded, even sample of the rows that a long memory holds. Which it keeps depends on their count."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.saving import State
+from stream_lr.learning.window.window import Window
+
+ROWS, KEYED_ROWS, CELLS = 8192, 1024, 2**21
+
+
+def history_rows(terms: int, *, keyed: bool) -> int:
+    return min(KEYED_ROWS if keyed else ROWS, CELLS // max(terms, 1))
+
+
+def slots_of(counts: Ints, size: int) -> Ints:
+    """Reservoir sampling, with SplitMix64's hash for chance: the slot of the row that follows so many."""
+    mixed = (counts.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    drawn = ((mixed >> np.uint64(11)).astype(np.int64) * 2.0**-53 * (counts + 1)).astype(np.int64)
+    return np.where(counts < size, counts, drawn)
+
+
+def _resized(array: Any, size: int) -> Any:
+    room = np.zeros((max(0, size - len(array)), *array.shape[1:]), array.dtype)
+    return np.concatenate([array[:size], room])
+
+
+class History:
+    """A slot of weight 0 holds no row, or one that was set aside."""
+
+    def __init__(self, first: int, start: int, terms: int, *, keyed: bool) -> None:
+        self.first = first  # The long memory's.
+        self.start = self.end = start  # The samples that it has been offered.
+        self._keyed = keyed
+        self._index = np.zeros(0, np.int64)
+        self._x, self._y, self._weight = np.zeros((0, terms)), np.zeros(0), np.zeros(0)
+
+    @property
+    def is_thinned(self) -> bool:
+        return self.end - self.start > len(self._y)
+
+    def is_fit_for(self, earlier: int) -> bool:
+        """Whether it has rows enough to overrule what a search of so many has found."""
+        return self.end - self.start >= min(earlier, KEYED_ROWS // (4 if self._keyed else 1))
+
+    def take(self, window: Window, end: int) -> None:
+        """Call before the window lets go of rows that have not been offered."""
+        index = np.arange(max(self.end, window.oldest), end)
+        self.end = max(self.end, end)
+        size = history_rows(self._x.shape[1], keyed=self._keyed)
+        self._resize(min(size, self.end - self.start))
+        slots = slots_of(index - self.start, size)
+        index, slots = index[slots < size][::-1], slots[slots < size][::-1]
+        slots, newest = np.unique(slots, return_index=True)
+        self._index[slots] = index[newest]
+        self._read(window, slots)
+
+    def _resize(self, size: int) -> None:
+        if size != len(self._y):
+            held = (self._index, self._x, self._y, self._weight)
+            self._index, self._x, self._y, self._weight = (_resized(array, size) for array in held)
+
+    def _read(self, window: Window, slots: Ints) -> None:
+        rows = window.read(self._index[slots])
+        self._x[slots], self._y[slots], self._weight[slots] = rows.x, rows.y, rows.weight * ~rows.outlier
+
+    def rewrite(self, extend: Callable[[Floats], Floats]) -> None:
+        self._x = extend(self._x)
+        self._resize(min(len(self._y), history_rows(self._x.shape[1], keyed=self._keyed)))
+
+    def follow(self, window: Window, kept: int) -> None:
+        """After new fields or levels, which were as in the window's oldest row before that."""
+        self._x[:, kept:] = window.read(np.array([window.oldest])).x[:, kept:]
+        self._read(window, np.flatnonzero((self._index >= window.oldest) & (self._weight > 0)))
+
+    def rows(self, before: float = np.inf) -> tuple[Ints, Samples]:
+        """Oldest first, with their sample indices."""
+        slots = np.flatnonzero((self._weight > 0) & (self._index < before))
+        slots = slots[np.argsort(self._index[slots])]
+        sample = self._x.take(slots, axis=0), self._y[slots], self._weight[slots]
+        return self._index[slots], Samples(*sample, np.zeros(len(slots), np.bool_))
+
+    def state(self) -> State:
+        counts = {"first": self.first, "start": self.start, "end": self.end}
+        return counts | {"index": self._index, "x": self._x, "y": self._y, "weight": self._weight}
+
+    @classmethod
+    def restore(cls, state: State, *, keyed: bool) -> "History":
+        history = cls(state["first"], state["start"], 0, keyed=keyed)
+        history.end = state["end"]
+        history._index, history._x, history._y, history._weight = (
+            np.array(state[name]) for name in ("index", "x", "y", "weight")
+        )
+        return history

@@ -1,0 +1,93 @@
+"""One search of a sample: which bends and products a model should have, given those that it has."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_lr.arrays import Floats
+from stream_lr.features.encoder import Encoder
+from stream_lr.features.products import Factors
+from stream_lr.learning.discovery.axes import Category, Number, clipped, factor_values, least_support
+from stream_lr.learning.discovery.proposals import BENDS, PRODUCTS, Proposer
+from stream_lr.learning.discovery.trial import MOST_STEPS, Trial
+from stream_lr.settings.model import MOST_DISCOVERED
+
+LEAST_ROWS = 48
+PROMISING = 0.5  # Of its bar: a term that promises less gets no trial.
+
+Wanted = dict[Factors, float | None]  # Each term, with its gain if it is new.
+
+
+def unclipped(term: Factors) -> Factors:
+    """What stays of a term when its bounds are renewed, or its numbers centred elsewhere."""
+    return tuple(replace(factor, low=None, high=None, minus=None) for factor in term)
+
+
+class _Fields:
+    """A sample's rows, field by field."""
+
+    def __init__(self, encoder: Encoder, x: Floats, weight: Floats) -> None:
+        self._fields = fields = {field.name: field for field in encoder.fields}
+        self._inputs = inputs = {name: np.array(values) for name, values in encoder.inputs(x).items()}
+        axes = [
+            (Category if fields[name].kind == "category" else Number)(fields[name], inputs[name], weight)
+            for name in encoder.settled
+        ]
+        self.axes = [axis for axis in axes if axis.is_usable]
+        self.roaming = {axis.name for axis in axes if axis.roams}
+
+    def values(self, term: Factors) -> Floats:
+        return reduce(
+            np.multiply, (factor_values(f, self._fields[f.field], self._inputs[f.field]) for f in term)
+        )
+
+    def bounded(self, term: Factors, *, renew: bool) -> Factors:
+        """A product's numbers are held to the range of the rows in which it is not 0."""
+        if (
+            len(term) == 1
+            or all(f.levels for f in term)
+            or not len(rows := np.flatnonzero(self.values(term)))
+        ):
+            return term
+        return tuple(f if f.levels else clipped(f, self._inputs[f.field][rows], renew=renew) for f in term)
+
+
+def search(
+    encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequence[str], rounds: int
+) -> Wanted | None:
+    """The terms to have in place of `present`; None if the rows are too few to tell."""
+    if len(y) < max(LEAST_ROWS, 2 * len(encoder.names)):
+        return None
+    own = {name: place for place, name in enumerate(encoder.names)}
+    old = [encoder.terms[own.pop(name)].factors for name in present]
+    weight = weight / weight.mean()
+    fields = _Fields(encoder, x, weight)
+    steady = (term for term in old if fields.roaming.isdisjoint(factor.field for factor in term))
+    terms: Wanted = dict.fromkeys(fields.bounded(term, renew=False) for term in steady)
+    if not (fields.axes or terms):
+        return {}
+    trial = Trial(x.T[list(own.values())], y, weight, len(terms) + rounds * MOST_STEPS + BENDS + PRODUCTS)
+    trial.add(list(map(fields.values, terms)))
+    proposer = None
+    for _ in range(rounds if fields.axes else 0):
+        residuals, noise = trial.residuals()
+        proposer = proposer or Proposer(fields.axes, weight, residuals, trial.target)
+        known = set(map(unclipped, terms))
+        proposals = [
+            proposal
+            for proposal in proposer.propose(weight * residuals / noise**0.5, list(terms))
+            if proposal.promise > PROMISING * proposal.bar and unclipped(proposal.factors) not in known
+        ]
+        if not any(terms or proposal.promise > PROMISING * proposal.first_bar for proposal in proposals):
+            break
+        values = [fields.values(proposal.factors) for proposal in proposals]
+        is_rare = np.array([np.count_nonzero(each) < least_support(len(y)) for each in values])
+        bars = np.where(is_rare, np.inf, np.array([(each.bar, each.first_bar) for each in proposals]).T)
+        taken = trial.admit(values, bars[0], None if terms else bars[1])
+        terms |= {fields.bounded(proposals[at].factors, renew=True): gain for at, gain in taken.items()}
+        if len(taken) < 2:
+            break
+    found, most = list(terms.items()), min(MOST_DISCOVERED, len(old) + encoder.room)
+    return dict(found[place] for place in trial.prune(most)) if found else {}

@@ -1,0 +1,31 @@
+"""`fit --discover`: the stream's search, repeated on a sample of the whole file until it finds no more."""
+
+import numpy as np
+
+from stream_lr.features.encoder import Encoder
+from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.discovery.discovery import ROUNDS, Finds
+from stream_lr.learning.discovery.history import history_rows, slots_of
+from stream_lr.learning.discovery.search import search
+from stream_lr.learning.offline.design import Design
+from stream_lr.scoring.message import Discovered
+
+SEARCHES = 4
+LARGER = 4  # Than a stream's sample, since it is searched only a few times.
+
+
+def discover(encoder: Encoder, design: Design) -> tuple[Design, list[Discovered], Samples]:
+    """Give the encoder its new terms. Returns the rows in them, the terms, and the sample."""
+    rows, size = np.arange(len(design.y)), LARGER * history_rows(len(encoder.terms), keyed=False)
+    slots, index = slots_of(rows, size), np.zeros(min(size, len(rows)), np.int64)
+    np.maximum.at(index, slots[slots < size], rows[slots < size])
+    finds, (x, y, weight) = Finds(), design
+    index.sort()
+    for _ in range(SEARCHES):
+        present = [found.name for found in finds.of(encoder)]
+        wanted = search(encoder, x[index], y[index], weight[index], present, ROUNDS)
+        if wanted is None or not (change := finds.adopt(encoder, wanted, len(y))):
+            break
+        x = change.extend(x)
+    sample = Samples(x[index], y[index], weight[index], np.zeros(len(index), np.bool_))
+    return Design(x, y, weight), finds.of(encoder), sample
