@@ -5,7 +5,8 @@ import math
 from stream_lr.pipeline.trainer import Commit, Order, Trainer
 
 COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
-PREDICTION_SECONDS = 0.08  # At the shortest, for predictions. Each commit costs the state some 500 bytes.
+PREDICTION_SECONDS = 0.08  # At the shortest, for predictions. Each commit costs the state over 1 kB.
+BACKLOG_PREDICTION_SECONDS = 1.0
 BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
 QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 STEP_SECONDS = 0.25  # A commit or a shutdown waits for the step in hand.
@@ -42,7 +43,8 @@ class Cadence:
         if self._trainer.on_trial:
             return math.inf
         publish_at = self._publish_at(caught_up, behind)
-        pause = self._at_least(PREDICTION_SECONDS, behind) if self._trainer.awaited else COMMIT_SECONDS
+        soon = self._at_least(BACKLOG_PREDICTION_SECONDS if behind else PREDICTION_SECONDS, behind)
+        pause = soon if self._trainer.awaited else COMMIT_SECONDS
         commit_at = math.inf if self._trainer.offsets == self.offsets else self._committed_at + pause
         if min(publish_at, commit_at) > now and not self._trainer.full:
             return min(publish_at, commit_at) - now
