@@ -118,11 +118,12 @@ class Regression:
     def _since(self, start: int) -> Samples:
         return self.window.recent(self.samples - start)
 
-    def start_serving_from(self, rows: Samples, prior: Floats) -> None:
+    def start_serving_from(self, rows: Samples, prior: Floats, *, keep_scores: bool = False) -> None:
         """Let the long memory hold only these, the newest rows, and forget how the candidates have done."""
         self.long.start_from(rows, self.samples, prior)
         self.long.solve(self.online.memory)
-        self.blending.start_afresh(self.samples)
+        if not keep_scores:
+            self.blending.start_afresh(self.samples)
 
     def _drop_wild_start(self) -> None:
         x, y, weight, _ = self.window.recent(FIRST_ROWS)
@@ -149,12 +150,9 @@ class Regression:
             fit = self.online.memory.bank[:, LONG].copy()
             stale, stands_out = staleness(*change, fit)
             if stands_out and stale > OUTDOES * self.long.status["swing"][0]:
-                self.long.start_from(
-                    self.window.recent(self.settings.window_rows // 2), self.samples, fit[1:]
-                )
-                self.long.solve(self.online.memory)
-                if not is_restless:  # Where changes keep coming, what the blend has learned of them holds.
-                    self.blending.start_afresh(self.samples)
+                # Where changes keep coming, what the blend has learned of them holds.
+                rows = self.window.recent(self.settings.window_rows // 2)
+                self.start_serving_from(rows, fit[1:], keep_scores=is_restless)
             else:
                 self.long.status["swing"] = max(stale, self.long.status["swing"][0])
 
@@ -164,7 +162,10 @@ class Regression:
         return counts | {name: getattr(self, name).state() for name in pieces}
 
     def __getstate__(self) -> tuple[ModelSettings, State]:
-        """For pickling. Kernels check no bounds, so they must never get the arrays of another release."""
+        """For pickling. Kernels check no bounds, so they must never get the arrays of another release.
+
+        Like a restart, it drops what only the service reads: counts of solves, and the last publication.
+        """
         return self.settings, self.state()
 
     def __setstate__(self, pickled: tuple[ModelSettings, State]) -> None:
@@ -179,9 +180,6 @@ class Regression:
         self.window.restore(state["window"])
         self.long.widen(np.zeros(terms), ())
         self.blending.widen(terms, ())
-        if "long" not in state:
-            self.start_serving_from(self._since(self.drift.steady_since), np.zeros(terms))
-            return
         self.long.restore(state["long"])
         if not self.blending.restore(state["blending"]):
             self.blending.start_afresh(self.samples)

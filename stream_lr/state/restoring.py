@@ -102,9 +102,7 @@ def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve 
     if not saved.parts:
         return Restored(models, {}, {}, {}, archive)
     if saved.format < FORMAT:
-        parts, states = migrate(saved.parts)
-        models.restore_learners(states)
-        models.restore_parts(parts)
+        migrate(saved.parts, models)
         return Restored(models, {}, {}, {}, archive)
     parts = {
         part: read_part(saved.parts[part])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_lr.learning.models import Models
 from stream_lr.learning.saving import State
 from stream_lr.state.packing import unpack
 
@@ -20,14 +21,19 @@ _PREDICTORS = ("sgd", "minibatch", "exact", "served", "mean", "last")
 _SCALINGS = ("standard", "range", "none")
 
 
-def migrate(chunks: Mapping[str, list[bytes]]) -> tuple[State, list[State]]:
-    """The shard's own parts, and each model's state."""
+def migrate(chunks: Mapping[str, list[bytes]], models: Models) -> None:
+    """Restore new `models` from these parts."""
     parts = {path: unpack(b"".join(pieces)) for path, pieces in chunks.items()}
-    shard, models = {"totals": parts.pop("totals")}, defaultdict[int, State](dict)
+    totals, by_number = parts.pop("totals"), defaultdict[int, State](dict)
     for path, part in parts.items():
         number, _, name = path.partition("/")
-        models[int(number)][name] = part
-    return shard, [_model(number, own) for number, own in models.items()]
+        by_number[int(number)][name] = part
+    models.restore_learners(_model(number, own) for number, own in by_number.items())
+    models.restore_parts({"totals": totals})
+    for learner in models.learners.values():  # The long memory begins with the window's steady rows.
+        regression = learner.regression
+        rows = regression.window.recent(regression.samples - regression.drift.steady_since)
+        regression.start_serving_from(rows, np.zeros(len(learner.encoder.columns)))
 
 
 def _model(number: int, parts: State) -> State:
@@ -57,6 +63,8 @@ def _model(number: int, parts: State) -> State:
         "weight": np.frombuffer(weight),
         "outlier": np.frombuffer(outlier, np.bool_),
     }
+    regression["long"] = {"before": None, "kinds": np.empty(0, np.uint8)}
+    regression["blending"] = {"candidates": ()}
     return {"number": number, **state}
 
 
