@@ -30,6 +30,7 @@ class Case(NamedTuple):
     keys: int = 0
     levels: int = 0  # Of one more field, a category.
     decimals: int = 6
+    interval: int = 1  # Seconds between commits.
 
     @property
     def rate(self):
@@ -52,7 +53,10 @@ CASES = {
     "200 one-hot terms": Case(1, 9000, levels=200, decimals=1),
     "1,000 keys, 10 terms": Case(10, 300, keys=1000),
     "1,000 keys, 1 term, short rows": Case(1, 300, keys=1000, decimals=1),
+    "1,000 keys, 3 terms, short rows": Case(3, 300, keys=1000, decimals=1),
+    "1,000 keys, 10 terms, short rows": Case(10, 300, keys=1000, decimals=1),
     "1,000 keys, 10 one-hot terms": Case(1, 300, keys=1000, levels=10, decimals=1),
+    "The same, every 20 s": Case(1, 600, keys=1000, levels=10, decimals=1, interval=20),
 }
 
 
@@ -66,7 +70,7 @@ def measure(case):
     settings = ModelSettings(model_per="store" if case.keys else None)
     topic, decoder, before = Topic(), Decoder(), 3 * settings.window_rows * (case.keys or 1)
     models, values = topic.open(settings), case.values(before + case.rate * case.seconds)
-    head, pipeline, began = topic.head, Pipeline(models, Pace(1)), time.time_ns() // 1_000_000
+    head, pipeline, began = topic.head, Pipeline(models, Pace(case.interval)), time.time_ns() // 1_000_000
     head.topic, head.offsets = "input", dict.fromkeys(range(PARTITIONS), 10_000_000)
 
     def second(number, rows):
@@ -82,8 +86,11 @@ def measure(case):
         return sum(map(len, rows)), *map(stored_bytes, (topic.commit(), published), GZIP_LEVELS)
 
     second(0, values[:before])
-    starts = range(before, len(values), case.rate)
-    totals = np.sum([second(number, values[at : at + case.rate]) for number, at in enumerate(starts)], axis=0)
+    step = case.rate * case.interval
+    seconds = [
+        second((at - before) // case.rate, values[at : at + step]) for at in range(before, len(values), step)
+    ]
+    totals = np.sum(seconds, axis=0)
     started = time.perf_counter()
     topic.open(settings)
     return *(totals * DAY / case.seconds), time.perf_counter() - started

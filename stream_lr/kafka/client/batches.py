@@ -1,6 +1,7 @@
 """Kafka's record batches. The layout is in Kafka's documentation, under "Message Format"."""
 
 import struct
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -90,7 +91,12 @@ def new_header(length: int, count: int, time: int) -> bytes:
 
 def gzipped(batch: bytearray, level: int) -> bytearray:
     """Compress a batch before it is signed, if it gains. aiokafka's builder has only the slowest level."""
-    packed = batch[: HEADER.size] + cramjam.gzip.compress(memoryview(batch)[HEADER.size :], level)
+    packed, records = batch[: HEADER.size], memoryview(batch)[HEADER.size :]
+    if level == 1:
+        packed += cramjam.gzip.compress(records, level)
+    else:  # Z_FILTERED passes over short matches, which among digits cost more than they save.
+        packer = zlib.compressobj(level, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
+        packed += packer.compress(records) + packer.flush()
     struct.pack_into(">i", packed, _LENGTH_AT, len(packed) - _LENGTH_END)
     struct.pack_into(">h", packed, _FLAGS_AT, _GZIP)
     return min(batch, packed, key=len)

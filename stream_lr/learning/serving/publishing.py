@@ -114,8 +114,8 @@ class Publisher:
 
 
 def _compare(fit: Fit, exact: Fit) -> None:
-    fit.gap = dict(
-        zip(fit.coefficients, map(sub, fit.coefficients.values(), exact.coefficients.values()), strict=True)
-    )
+    """Differences get seven digits. The rest would take a tenth of a message to repeat what it says."""
+    gaps = map(sub, fit.coefficients.values(), exact.coefficients.values())
+    fit.gap = dict(zip(fit.coefficients, [float(f"{gap:.7g}") for gap in gaps], strict=True))
     if fit.cost is not None and exact.cost is not None:
-        fit.excess_cost = fit.cost - exact.cost
+        fit.excess_cost = float(f"{fit.cost - exact.cost:.7g}")
