@@ -18,27 +18,27 @@ _THING = (
     "|record|serial|sequence|phone|zip|postal|batch|part|case|message|msg|vendor|seller|site|location)"
 )
 _NUMBERED = "lot|listing|person|subject|game|team|player|house|property|trip|job|post"  # Alone, amounts.
-_IDENTIFIER = re.compile(
+_IDENTIFIER = (
     rf"(.* )?(id|uuid|guid|pk|sku|ssn|ean|isbn|lsn|seq|zip|zipcode|postcode"
     rf"|({_THING}|{_NUMBERED}) ?(id|no|nr|nbr|num|number|code|key))"
     r"|id (?!(mm|cm|in|inch)$).*|customer|invoice|store|shop|index|idx|rownames?|unnamed \d+|(index )?level 0"
 )
-_TAG = re.compile(rf"(.* )?(no|nr|nbr|code|key|ref|hash|serial|sequence|phone)|{_THING}")
-_COUNTER = re.compile(r"no|nr|number|row|line|record|instant|sequence|serial|offset|\d+")
+_TAG = rf"(.* )?(no|nr|nbr|code|key|ref|hash|serial|sequence|phone)|{_THING}"
+_COUNTER = r"no|nr|number|row|line|record|instant|sequence|serial|offset|\d+"
 _EVENT = (
     "(created|updated|modified|inserted|deleted|listed|built|born|due|expires|expiry|hired|joined|registered"
     "|published|posted|signed)"
 )
-_DATE = re.compile(
+_DATE = (
     r"(?!.*\b(to|since|days) ).*(?<!candi)date( (key|utc|local))?|date .*|dob|birthday|day|week|month"
     rf"|{_EVENT}|(.* )?(\w+ed|{_EVENT}|sold|paid|sent|seen|made|taken|starts|ends) (at|on)"
 )
-_PERIOD = re.compile("period")
-_STAMP = re.compile(r".*(time ?stamp|(?<!up)(?<!vali)date ?time).*")
+_PERIOD = "period"
+_STAMP = r".*(time ?stamp|(?<!up)(?<!vali)date ?time).*"
 # A time's name with one of these is a length of time, or an amount.
-_SPAN = re.compile(r".*\b(diff|difference|delta|gap|lag|offset|skew|drift|elapsed|age|valued|priced)\b.*")
-_CLOCK = re.compile(r"(.* )?(ts|epoch|unix ?time)( .*)?|(event |update )?time|t")
-_QUANTITY = re.compile(
+_SPAN = r".*\b(diff|difference|delta|gap|lag|offset|skew|drift|elapsed|age|valued|priced)\b.*"
+_CLOCK = r"(.* )?(ts|epoch|unix ?time)( .*)?|(event |update )?time|t"
+_QUANTITY = (
     r".*\b(price|amount|cost|total|sum|count|revenue|sales|income|salary|value|balance|budget|cap|gdp|volume"
     r"|population|bytes|size|odometer|mileage|km|miles|distance|area|energy|hz|frequency|duration|latency"
     r"|assets|debt|equity|profit|turnover|shares|views|cycles|pop|ram|memory|capacity|usage|meter)\b.*"
@@ -55,8 +55,9 @@ def _words(name: str) -> str:
 
 
 @lru_cache(maxsize=16_384)
-def _says(pattern: re.Pattern[str], name: str) -> bool:
-    return bool(pattern.fullmatch(_words(name)))
+def _says(pattern: str, name: str) -> bool:
+    """The pattern is text, since a compiled one would be hashed anew at each call."""
+    return bool(re.fullmatch(pattern, _words(name)))
 
 
 def names_a_label(name: str) -> bool:

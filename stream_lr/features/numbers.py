@@ -132,7 +132,7 @@ def note_no_number(register: Register, name: str, used: Used, number: float, lab
 
 def _may_be_code(number: float) -> bool:
     """Such a cell, like a zero, is written without the field's unit."""
-    return number < 0 and bool(re.fullmatch(r"-99+(\.9+)?", read_label(number)))
+    return number <= -99 and bool(re.fullmatch(r"-99+(\.9+)?", read_label(number)))
 
 
 def new_flag(*, absent: bool) -> Used:

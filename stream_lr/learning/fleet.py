@@ -47,23 +47,22 @@ class Fleet:
             if tasks:
                 tasks.take_turns(self, rows, turns, learned, refused)
             else:
-                for learner, index in self._learn_together(rows, turns, learned).items():
-                    self.learn_alone(learner, rows, index, learned, refused)
+                self.learn_apart(rows, self._learn_together(rows, turns, learned), learned, refused)
             _settle(rows, turns, learned[first:])
             for learner in turns:
                 learner.end_turn()
             groups = later
         return learned, refused
 
-    def learn_alone(
-        self, learner: Learner, rows: Rows, index: Ints, learned: list[Learned], refused: list[Refusal]
-    ) -> None:
-        self._plans.pop(learner, None)  # Python may replace its arrays.
-        segments, refusals = learner.encoder.encode(rows, index)
-        learned += map(learner.learn_segment, segments)
-        for refusal in refusals:
-            learner.rejected += len(refusal.rows)
-        refused += refusals
+    def learn_apart(self, rows: Rows, turns: Groups, learned: list[Learned], refused: list[Refusal]) -> None:
+        """Through Python. Each step is taken for all the models, so that its code stays in the cache."""
+        encoded = [learner.encoder.encode(rows, index) for learner, index in turns.items()]
+        for learner, (segments, refusals) in zip(turns, encoded, strict=True):
+            self._plans.pop(learner, None)  # Its arrays may be replaced.
+            learned += map(learner.learn_segment, segments)
+            for refusal in refusals:
+                learner.rejected += len(refusal.rows)
+            refused += refusals
 
     def _learn_together(self, rows: Rows, turns: Groups, learned: list[Learned]) -> Groups:
         """Add to `learned` what needs no Python, and return the rest. A model's first row always does."""

@@ -56,7 +56,7 @@ class Tasks(NamedTuple):
                 learner, at = learners[group := left[place]], reached[group]
                 learner.attend(events.item(place))
                 samples = learner.regression.samples
-                fleet.learn_alone(learner, rows, order[at : at + stops[place]], learned, refused)
+                fleet.learn_apart(rows, {learner: order[at : at + stops[place]]}, learned, refused)
                 if stops[place]:
                     reached[group], together[at] = at + 1, False
                 if learner.regression.samples > samples:

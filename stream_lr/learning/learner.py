@@ -13,6 +13,7 @@ from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
 from stream_lr.learning.discovery.discovery import Discovery
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
+from stream_lr.learning.serving.arrivals import Arrivals
 from stream_lr.learning.serving.outlet import Outlet
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
@@ -46,7 +47,7 @@ class Learner:
         self.key = key
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
-        self.arrivals: list[int] = []  # The pace of its rows, which the pipeline keeps here to be saved.
+        self.arrivals = Arrivals()  # The pipeline counts them, since it has the times.
         self.track = b""  # How its published predictions have done; see serving/track.py.
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
@@ -181,14 +182,14 @@ class Learner:
             "published": self._published,
             "rejected": self.rejected,
             "skipped": self.skipped,
-            "arrivals": self.arrivals,
+            "arrivals": self.arrivals.saved(),
             "track": self.track,
         }
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
-        self._published, self.arrivals = tuple(state["published"]), list(state["arrivals"])
+        self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])
         self.track = state["track"]
 
     def state(self) -> State:

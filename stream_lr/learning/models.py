@@ -49,24 +49,23 @@ class Outcome:
     bounds: Floats | None = None  # With `keeps_bounds`: low and high for each row of the batch, or NaN.
 
     @cached_property
-    def _in_order(self) -> Learned:
-        if not self._runs:
-            return Learned(np.empty(0, np.int64), np.empty(0), np.empty(0))
-        index, predictions, targets = map(np.concatenate, zip(*self._runs, strict=True))
-        order = np.argsort(index, kind="stable")
-        return Learned(index[order], predictions[order], targets[order])
-
-    @property
     def learned(self) -> Ints:
-        return self._in_order.rows
+        index = np.concatenate([np.arange(0), *(run.rows for run in self._runs)])
+        return np.flatnonzero(np.bincount(index) > 0)  # Several times quicker than a sort.
 
-    @property
+    @cached_property
     def predictions(self) -> Floats:
-        return self._in_order.predictions
+        return self._in_order(run.predictions for run in self._runs)
 
-    @property
+    @cached_property
     def targets(self) -> Floats:
-        return self._in_order.targets
+        return self._in_order(run.targets for run in self._runs)
+
+    def _in_order(self, columns: Iterable[Floats]) -> Floats:
+        by_row = np.empty(self.learned.max(initial=0) + 1)
+        for run, column in zip(self._runs, columns, strict=True):
+            by_row[run.rows] = column
+        return by_row[self.learned]
 
 
 class Models:

@@ -1,12 +1,6 @@
-"""The horizon of a topic's models: the rows that each gets in a span of time, by the records' timestamps.
+"""The horizon of a topic's models: the rows that each gets in a span of time."""
 
-Time is cut into spans, and a model's rows are counted in the last few that had any. The horizon is the count
-that the middle row had about it. So a quiet spell counts for nothing, a burst for all its rows, and a wild
-timestamp for its own. The counts are saved with the model, and depend on the rows and their order alone.
-"""
-
-from bisect import bisect_left
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,55 +9,6 @@ from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
-
-SPANS = 16
-OPENING_SPANS = 3  # Until a model is this old, its spans may all be partial.
-LEAST_OPENING_MS = 10_000  # Anything shorter may be one burst, and tells no rate.
-
-
-class Arrivals:
-    """One model's counts."""
-
-    def __init__(self, width: int, saved: list[int]) -> None:
-        self.width = width
-        old_width, self._began, self._length, self._opening, *rest = saved or (width, 0, 0, 0)
-        self._counts = dict(zip(accumulate(rest[::2]), rest[1::2], strict=True))  # By span, as first seen.
-        if old_width != width:  # The old pace stands in as one span, until real ones outweigh it.
-            self._counts = {-1: max(1, round(Arrivals(old_width, saved).rows() * width / old_width))}
-            self._began = self._length = self._opening = 0
-
-    def saved(self) -> list[int]:
-        """Spans are given as differences, which are short."""
-        opening = (self._began, self._length, self._opening) if len(self._counts) < SPANS else (0, 0, 0)
-        steps = (
-            number
-            for before, span in pairwise([0, *self._counts])
-            for number in (span - before, self._counts[span])
-        )
-        return [self.width, *opening, *steps]
-
-    def add(self, times: Ints, spans: list[int], sizes: list[int]) -> None:
-        """The rows' times, and the same as runs of rows in one span."""
-        counts = self._counts
-        if len(counts) < SPANS and OPENING_SPANS * self.width > LEAST_OPENING_MS:
-            self._began = self._began or int(times[0])
-            since = times - self._began
-            since = since[(since >= 0) & (since < OPENING_SPANS * self.width)]
-            self._length, self._opening = int(since.max(initial=self._length)), self._opening + len(since)
-        # So many different spans push out all that came before them.
-        first = -3 * SPANS if len(set(spans[-3 * SPANS :])) == 3 * SPANS else 0
-        for span, size in zip(spans[first:], sizes[first:], strict=True):
-            counts[span] = counts.get(span, 0) + size
-            if len(counts) > SPANS:
-                del counts[next(iter(counts))]
-
-    def rows(self) -> float:
-        counts = sorted(self._counts.values()) or [1]
-        totals = list(accumulate(counts))
-        typical = counts[bisect_left(totals, totals[-1] / 2)]
-        if self._length >= LEAST_OPENING_MS and self._opening > 0.9 * totals[-1]:
-            return max(typical, (self._opening - 1) * self.width / self._length)
-        return typical
 
 
 class Pace:
@@ -83,11 +28,14 @@ class Pace:
         spans = times // self._width
         edges = np.flatnonzero(np.r_[True, (spans[1:] != spans[:-1]) | (owners[1:] != owners[:-1]), True])
         owners, spans, sizes = owners[edges[:-1]], spans[edges[:-1]].tolist(), np.diff(edges).tolist()
-        for first, end in pairwise(np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True]).tolist()):
-            learner = models.learners[keys[owners[first]]]
-            arrivals = Arrivals(self._width, learner.arrivals)
-            arrivals.add(times[edges[first] : edges[end]], spans[first:end], sizes[first:end])
-            learner.arrivals = arrivals.saved()
+        firsts = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1], True])
+        runs, places = pairwise(firsts.tolist()), pairwise(edges[firsts].tolist())
+        for owner, (first, end), (start, stop) in zip(
+            owners[firsts[:-1]].tolist(), runs, places, strict=True
+        ):
+            learner = models.learners[keys[owner]]
+            learner.arrivals = learner.arrivals.in_spans_of(self._width)
+            learner.arrivals.add(times[start:stop], spans[first:end], sizes[first:end])
 
     def __call__(self, learner: Learner) -> float:
-        return Arrivals(self._width, learner.arrivals).rows()
+        return learner.arrivals.in_spans_of(self._width).rows()

@@ -16,6 +16,7 @@ from stream_lr.state.packing import unpack
 FORMAT = 2
 HEAD_KEY = b"head"
 CHUNK_BYTES = 256 << 10
+LARGE_BYTES = 64 << 10  # Mostly windows of numbers, which a thrice quicker level leaves a tenth larger.
 
 _MAGIC = b"stream-lr state\n"
 _PREFIX = struct.Struct(f">{len(_MAGIC)}sHII")  # Magic, format, and the body's length and CRC-32.
@@ -124,9 +125,10 @@ class Ledger:
     def update(self, part: str, data: bytes | None) -> Iterator[Record]:
         """The records for this part. None deletes, for a part and for a record alike."""
         checksums, starts = self._checksums, range(0, len(data or b""), CHUNK_BYTES)
+        level = 1 if len(data or b"") < LARGE_BYTES else -5
         for index, start in enumerate(starts):
             chunk = memoryview(data or b"")[start : start + CHUNK_BYTES]
-            key, value = _chunk_key(part, index), bytes(cramjam.zstd.compress(chunk, level=1))
+            key, value = _chunk_key(part, index), bytes(cramjam.zstd.compress(chunk, level))
             checksum = _checksum(key, value)
             self.digest += checksum - checksums.get(key, 0)
             checksums[key] = checksum

@@ -101,7 +101,7 @@ def test_neither_batching_nor_kills_change_what_is_published(seed, gap, cuts, op
 
     def outcome(model):
         model.start().stop()
-        paces = [learner.arrivals for learner in model.trainer.models.learners.values()]
+        paces = [learner.arrivals.saved() for learner in model.trainer.models.learners.values()]
         return paces, {each["key"]: (each["horizon"], fitted(each)) for each in model.published()}
 
     assert outcome(pieces) == outcome(whole)

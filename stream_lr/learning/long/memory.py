@@ -25,7 +25,7 @@ Refill = tuple[int, int, float]  # A term, its missing indicator, and how far it
 
 
 def memory_count(terms: int) -> int:
-    return int(np.count_nonzero(terms**2 / 64 <= HALF_LIVES))
+    return sum(terms**2 / 64 <= rows for rows in HALF_LIVES.tolist())
 
 
 def long_bytes(terms: int) -> int:

@@ -8,7 +8,7 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.window.ring import END, FIRST, Samples, oldest_held, write_rows
 from stream_lr.learning.saving import State, fill
 
-LEAST_SIZE, GROWTH = 16, 8
+LEAST_SIZE, GROWTH = 16, 16  # Growing takes as long as learning a hundred rows.
 
 
 def _room(rows: int, terms: int) -> Samples:
@@ -38,9 +38,10 @@ class Ring:
         if size == self._full_size or (needed := self.end + count - self.marks.item(FIRST)) <= size:
             return False
         start = self.start
-        held = self.read(np.arange(start, self.end))
+        held = self.read(np.arange(start, self.end)) if size else None
         self.arrays = _room(min(max(needed, GROWTH * size, LEAST_SIZE), self._full_size), terms)
-        write_rows(self.arrays, start, *held)
+        if held:
+            write_rows(self.arrays, start, *held)
         return True
 
     def read(self, index: Ints) -> Samples:
