@@ -12,7 +12,7 @@ from stream_lr.scoring.terms import Term, apply
 from stream_lr.settings.derived import Function, Part
 
 
-class Used(Struct, omit_defaults=True):
+class Used(Struct):
     """A field that has been admitted."""
 
     kind: Literal["number", "ordinal", "category"]
