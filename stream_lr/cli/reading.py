@@ -8,7 +8,7 @@ from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count
 from stream_lr.features.diagnosis import Survey, Tally, near_spellings
 from stream_lr.formats.files.reader import FileReader
-from stream_lr.rows.batch import Batch
+from stream_lr.rows.batch import Batch, Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
@@ -62,6 +62,15 @@ class Reading:
         batches = iter(self._reader)
         self._batches = chain(list(islice(batches, 1)), batches)
         self._seen: dict[str, None] = {}
+
+    def first(self, count: int) -> list[Rows]:
+        """At least so many rows, if there are that many. They are still to come in `batches`."""
+        ahead = []
+        while count > 0 and (batch := next(self._batches, None)):
+            ahead.append(batch)
+            count -= len(batch.rows)
+        self._batches = chain(ahead, self._batches)
+        return [batch.rows for batch in ahead]
 
     def batches(self) -> Iterator[Batch]:
         rows = 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from stream_lr.cli.text import count, listing, number, printable
@@ -62,7 +63,17 @@ def drift_detail(message: Message) -> str:
 def facts(message: Message) -> list[tuple[str, str]]:
     """A label and a sentence for each thing worth knowing beside the coefficients."""
     found = _stream_facts(message) if message.drift else _batch_facts(message)
-    if references := [f"{f.name}={f.levels[0]}" for f in message.fields if f.kind == "category" and f.levels]:
+    if link := message.link:
+        scale = f"the coefficients and the fit's R² are of {link.function}({printable(message.target)})"
+        found.append(("Scale", f"{scale}; predictions are means, and errors are in the target's units"))
+    ends = {"at least": message.floor, "at most": message.ceiling}
+    if bounds := [f"{words} {end:g}" for words, end in ends.items() if end is not None]:
+        found.append(("Bounds", f"predictions are {' and '.join(bounds)}"))
+    for since in (field.since for field in message.fields if field.since is not None):
+        found.append(("Trend", f"for each day since {datetime.fromtimestamp(since, UTC):%Y-%m-%d %H:%M} UTC"))
+    shown = {(term.field, term.level) for term in message.terms}
+    firsts = ((f.name, f.levels[0]) for f in message.fields if f.kind == "category" and f.levels)
+    if references := [f"{name}={level}" for name, level in firsts if (name, level) not in shown]:
         found.append(("Levels", f"measured against {listing(references)}"))
     if message.discovered is not None:
         best = sorted(message.discovered, key=lambda each: -each.gain)

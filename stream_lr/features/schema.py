@@ -22,7 +22,7 @@ from stream_lr.rows.times import DAY
 from stream_lr.scoring.terms import Factor, Field
 from stream_lr.settings.derived import PARTS
 from stream_lr.settings.model import ModelSettings
-from stream_lr.settings.roles import is_category, is_named
+from stream_lr.settings.roles import is_category, is_named, source_of
 
 _SUSPECT_AFTER = 32  # Unrepeated values after which the log says that a field is not being used.
 _CROWDED_TERMS = 128
@@ -184,7 +184,9 @@ class Schema(Register):
             return
         formula = self.settings.parsed
         if formula and name in formula.numbers and number == TEXT and not read_amount(label):
-            self.warn(f"--formula needs numbers for {name!r}, so text there counts as missing.")
+            self.warn(
+                f"--formula needs numbers in {source_of(name, self.settings)!r}, so text counts as missing."
+            )
             label = ""
         candidate = known.candidates.get(name) or self._new_candidate(name, label, number)
         if candidate is None:

@@ -1,6 +1,7 @@
 """Turns a model's scores into predictions in the target's units, row by row, and measures their errors."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Records, record
+from stream_lr.kernels.waiting.matching import SCORE
 from stream_lr.scoring.output import LARGEST_LOG
 
 PLAIN, LOG, LOG1P, SQRT = range(4)
@@ -19,6 +21,7 @@ OUTLET = record(
     "level",  # The recent score.
     "excess",  # Over `weight`: how much a target exceeds its score undone, as a factor or for SQRT a sum.
     "weight",
+    "bias",  # The recent error. The fits mend that themselves.
     "correction",
     "mean",
     "last",
@@ -34,21 +37,35 @@ LEVERAGE = 2.0
 LARGEST_ERROR = 12.0  # Of a logarithm.
 
 
-@kernel()
-def settle(
-    state: Records, squares: Floats, link: int, floor: float, ceiling: float, index: Ints, rows: Floats
-) -> None:
-    """`rows` has scores, targets on their scale, targets and weights. Each score becomes a prediction.
+class Turn(NamedTuple):
+    """Each array has an item for each row of a batch, as in forecasting.py."""
 
-    A row with no target changes nothing.
-    """
-    own = state[0]
+    link: int
+    floor: float
+    ceiling: float
+    table: Floats  # Rows of scores, targets on their scale, targets and weights. NaN where none was learned.
+    does: Ints  # Empty unless rows were scored too.
+    tickets: Ints
+    entries: Records
+
+
+@kernel()
+def settle(state: Records, squares: Floats, published: Floats, index: Ints, turn: Turn) -> None:
+    """Turn the scores of a model's rows into predictions. `published` gets the squares of a join's."""
+    own, (link, floor, ceiling, table, does, tickets, entries) = state[0], turn
     for row in index:
-        score, learned, target, weight = rows[0, row], rows[1, row], rows[2, row], rows[3, row]
-        prediction = rows[0, row] = min(max(_undone(link, score, own.correction), floor), ceiling)
+        score, learned, target, weight = table[0, row], table[1, row], table[2, row], table[3, row]
+        if len(does) and does[row] & SCORE:
+            entries[tickets[row]].correction = own.correction
         if np.isnan(learned + score):
             continue
+        prediction = table[0, row] = min(max(_undone(link, score, own.correction), floor), ceiling)
         block = int(own.blocks) % costs.BLOCKS
+        if len(does) and not np.isnan(entries[tickets[row]].prediction):
+            entry = entries[tickets[row]]
+            sent = min(max(_undone(link, entry.prediction, float(entry.correction)), floor), ceiling)
+            published[block, 0] += costs.weighted_square(target - sent, weight)
+            published[block, 1] += weight
         if own.samples:
             squares[block, SCORED] += costs.weighted_square(learned - score, weight)
             squares[block, PREDICTED] += costs.weighted_square(target - prediction, weight)
@@ -58,8 +75,10 @@ def settle(
         own.samples, own.block_rows, own.last = own.samples + 1, own.block_rows + 1, target
         if costs.block_is_full(own):
             own.block_rows, own.blocks = 0.0, own.blocks + 1
+            block = int(own.blocks) % costs.BLOCKS
+            published[block, 0] = published[block, 1] = 0.0
             for kind in range(WEIGHT + 1):
-                squares[int(own.blocks) % costs.BLOCKS, kind] = 0.0
+                squares[block, kind] = 0.0
         if own.samples == 1:
             own.level, own.mean = learned, target
             own.spread = FIRST_SPREAD * (target if link == SQRT else 1.0)
@@ -71,11 +90,14 @@ def settle(
             own.spread += max(young, 1 / SPREAD_MEMORY) * (error * error - own.spread)
             own.level += rate * (learned - own.level)
             own.mean += rate * (min(target, _undone(link, score + limit, 0.0)) - own.mean)
+            own.bias += rate * (error - own.bias)
             if link != SQRT:
                 weight *= math.exp(min(max(score - own.level, -LEVERAGE), LEVERAGE))
             own.excess += rate * (weight * (error * error if link == SQRT else math.exp(error)) - own.excess)
             own.weight += rate * (weight - own.weight)
-            own.correction = own.excess / own.weight if link == SQRT else math.log(own.excess / own.weight)
+            own.correction = (
+                own.excess / own.weight if link == SQRT else math.log(own.excess / own.weight) - own.bias
+            )
 
 
 @kernel(inline=True)

@@ -14,7 +14,7 @@ from stream_lr.features.plan import Plan
 from stream_lr.kernels.fleet import Seat, first_seat, learn_groups, put_seat
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.learner import Learned, Learner
-from stream_lr.learning.serving.outlet import raw_targets
+from stream_lr.learning.serving.outlet import new_turn, raw_targets
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.columns import Rows
 
@@ -48,7 +48,7 @@ class Fleet:
                 tasks.take_turns(self, rows, turns, learned, refused)
             else:
                 self.learn_apart(rows, self._learn_together(rows, turns, learned), learned, refused)
-            _settle(rows, turns, learned[first:])
+            _settle(rows, turns, learned[first:], tasks)
             for learner in turns:
                 learner.end_turn()
             groups = later
@@ -119,17 +119,18 @@ class Fleet:
         return self._places[learner]
 
 
-def _settle(rows: Rows, turns: Groups, runs: list[Learned]) -> None:
+def _settle(rows: Rows, turns: Groups, runs: list[Learned], tasks: Tasks | None) -> None:
     """With a link or a bound, make a turn's scores predictions, and its targets raw."""
     if not (first := next(iter(turns)).outlet):
         return
-    settings, table = first.settings, np.empty((4, len(rows)))
-    table[:, np.concatenate(list(turns.values()))] = np.nan  # Some were rejected.
+    turn = new_turn(settings := first.settings, len(rows), tasks)
+    table = turn.table
+    table[:, np.concatenate(list(turns.values()))] = np.nan  # Not all were learned.
     for run in runs:
         table[0, run.rows], table[1, run.rows] = run.predictions, run.targets
         table[2, run.rows] = raw_targets(settings, rows, run.rows, run.targets)
         table[3, run.rows] = rows.numbers[run.rows, rows.position[settings.weight]] if settings.weight else 1
     for learner, index in turns.items():
-        (learner.outlet or first).settle(index, table)
+        (learner.outlet or first).settle(index, turn)
     for run in runs:
         run.predictions[:], run.targets[:] = table[0, run.rows], table[2, run.rows]

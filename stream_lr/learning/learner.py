@@ -159,6 +159,7 @@ class Learner:
             self.outlet.convert(message, self.output(reading))
         if (settings := self.regression.settings).join_on:
             Track(self.track, settings.interval_level).mark(message)
+            message.cost = self.outlet.published_cost if self.outlet else message.cost
         message.discovered = self.discovery.of(self.encoder) if self.discovery else None
         return message
 
@@ -184,13 +185,15 @@ class Learner:
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
             "track": self.track,
-        }
+        } | ({"sent": self.outlet.published.tobytes()} if self.outlet and self.track else {})
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
         self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])
         self.track = state["track"]
+        if self.outlet and "sent" in state:
+            self.outlet.published.flat[:] = np.frombuffer(state["sent"])
 
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""

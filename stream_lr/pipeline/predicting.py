@@ -11,6 +11,7 @@ from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.kernels.waiting.shelf import ENTRY
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.serving.outlet import as_published
 from stream_lr.pipeline.ids import Id
 from stream_lr.pipeline.predicted import Predictions
 from stream_lr.rows.batch import Batch, Reason, Rejection
@@ -73,7 +74,7 @@ def predict_and_learn(models: Models, batch: Batch, places: Places) -> Passed:
 
 def clear_predictions(entries: Records) -> None:
     entries["prediction"] = entries["low"] = entries["high"] = np.nan
-    entries["samples"] = 0
+    entries["samples"] = entries["correction"] = 0
 
 
 def targets_of(rows: Rows, models: Models) -> Floats:
@@ -95,7 +96,7 @@ def predictions_of(
         versions[own] = learner.version if (learner := models.learners.get(key)) else 0
         if key is not None:
             keys[own] = key
-    values, lows, highs = (np.array(entries[name]) for name in ("prediction", "low", "high"))
+    values, lows, highs = as_published(models.settings, entries)
     has_model: Flags = ~np.isnan(values)
     named = keys[index].tolist() if models.settings.model_per else None
     return Predictions(batch.origins[index], ids, values, lows, highs, versions[index] * has_model, named)

@@ -24,7 +24,15 @@ from stream_lr.rows.cells import (
     read_label,
     read_number,
 )
-from stream_lr.rows.columns import Cells, Labels, Rows, rows_from_cells, without_infinities
+from stream_lr.rows.columns import (
+    Cells,
+    Labels,
+    Rows,
+    Stamps,
+    rows_from_cells,
+    time_cells,
+    without_infinities,
+)
 
 _MAX_LIST_CELLS = 10_000_000
 _IN_NO_NUMBER = "[a-df-zA-DF-Z_:]"
@@ -145,6 +153,13 @@ def cells_of(array: Any) -> Cells:
         floats = array if kind == pa.float64() else array.cast(pa.float64(), safe=False)
         numbers = without_infinities(to_numpy(floats, np.float64, MISSING))
         return Cells(numbers, lambda: _spell(array), not types.is_boolean(kind))
+    if types.is_timestamp(kind):
+        counts = to_numpy(array.view(pa.int64()), np.int64, 0)
+        micros = counts // 1000 if kind.unit == "ns" else counts * {"s": 1e6, "ms": 1e3, "us": 1.0}[kind.unit]
+        is_null = to_numpy(array.is_null().cast(pa.int8()), np.int8, 0)
+        return time_cells(
+            Stamps(np.where(is_null, MISSING, micros), not kind.tz), lambda: _spell(_as_text(array))
+        )
     text = _as_text(array)
     return Cells(_read_numbers(text), lambda: _spell(text))
 

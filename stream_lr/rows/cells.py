@@ -80,7 +80,7 @@ def read_label(cell: object) -> str:
 def _read_text(text: str) -> float:
     if _DECIMAL.fullmatch(text):
         return max(-FLOAT_MAX, min(float(text), FLOAT_MAX))
-    if len(text) > 40:
+    if len(text) > 40 or ":" in text:  # A time is spared the patterns.
         return TEXT
     word = WORDS.get(text.lower())
     if word is not None:

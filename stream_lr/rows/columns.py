@@ -33,12 +33,20 @@ class Labels(NamedTuple):
     texts: list[str]
 
 
+class Stamps(NamedTuple):
+    """A column whose type says that it holds times. It gives what reading their text would, only sooner."""
+
+    micros: Floats  # Since 1970.
+    is_local: bool  # They have no zone.
+
+
 class Cells(NamedTuple):
     """A column. Its labels are worked out only on demand, since few fields are categories."""
 
     numbers: Floats
     spell: Callable[[], Labels]
     bare: bool = False  # It has a numeric type.
+    stamps: Stamps | None = None
 
 
 class Rows:
@@ -56,6 +64,7 @@ class Rows:
         self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
         self._spell, self._bare = spell, bare
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
+        self.stamps: dict[int, Stamps] = {}
         self.times: dict[tuple[int, str], Floats] = {}  # Those that have been read as times, in a zone.
         self._hashed: set[tuple[int, int]] = set()
         self._hashes = np.empty((AMOUNTS + 1, *numbers.shape[::-1]), np.int64)
@@ -147,7 +156,9 @@ def rows_from_cells(names: Sequence[str], columns: Sequence[Cells], count: int) 
         part = slice(start, start + _CACHED_ROWS)
         for position, column in enumerate(columns):
             numbers[part, position] = column.numbers[part]
-    return Rows(names, numbers, lambda at: columns[at].spell(), lambda at: columns[at].bare)
+    rows = Rows(names, numbers, lambda at: columns[at].spell(), lambda at: columns[at].bare)
+    rows.stamps = {at: column.stamps for at, column in enumerate(columns) if column.stamps}
+    return rows
 
 
 def rows_from_flat(flat: Sequence[Mapping[str, object]]) -> Rows:
@@ -213,7 +224,8 @@ def _join(named: list[tuple[str, Cells]], beside: Mapping[str, Any], frame: Size
 
 def _columns_of(rows: Rows) -> list[tuple[str, Cells]]:
     return [
-        (name, Cells(rows.numbers[:, at], partial(rows.labels, at))) for at, name in enumerate(rows.names)
+        (name, Cells(rows.numbers[:, at], partial(rows.labels, at), stamps=rows.stamps.get(at)))
+        for at, name in enumerate(rows.names)
     ]
 
 
@@ -238,6 +250,9 @@ def with_columns(rows: Rows, columns: Mapping[str, Cells]) -> Rows:
 
 def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
     """The flat columns in one that may hold dicts or lists, named as `flatten` names them."""
+    dtype = getattr(column, "dtype", None)
+    if hasattr(dtype, "tz") or (isinstance(dtype, np.dtype) and dtype.kind == "M" and column.ndim == 1):
+        return [(clean(str(key)), _time_cells(column))]
     name, array = clean(str(key)), _as_array(column)
     if array.ndim == 0:
         raise ShapeError(f"the column {name!r} is no list or array")
@@ -250,6 +265,22 @@ def _leaves(key: object, column: Any) -> list[tuple[str, Cells]]:
     is_text = examples.keys() == {str}
     numbers = _read_texts(cells) if is_text else np.fromiter(map(read_number, cells), np.float64, len(cells))
     return [(name, Cells(numbers, lambda: labels_of(cells)))]
+
+
+def _time_cells(column: Any) -> Cells:
+    """Of numpy's or pandas' times."""
+
+    def spell() -> Labels:
+        return labels_of((_as_array(column) if is_zoned else moments.astype(str)).tolist())
+
+    is_zoned = not isinstance(column.dtype, np.dtype)
+    moments = np.asarray(column, "M8[us]" if is_zoned else None)
+    micros = np.where(np.isnat(moments), MISSING, moments.astype("M8[us]").view(np.int64))
+    return time_cells(Stamps(micros, not is_zoned), spell)
+
+
+def time_cells(stamps: Stamps, spell: Callable[[], Labels]) -> Cells:
+    return Cells(np.where(np.isnan(stamps.micros), MISSING, TEXT), spell, stamps=stamps)
 
 
 def _as_array(column: Any) -> Any:

@@ -91,6 +91,12 @@ def read_times(rows: Rows, field: str, zone: str) -> Floats:
 
 
 def _read_column(rows: Rows, field: str, column: int, zone: str) -> Floats:
+    if stamps := rows.stamps.get(column):
+        usable = (stamps.micros >= 1e6 * EARLIEST) & (stamps.micros < 1e6 * _LATEST)
+        micros = np.where(usable, stamps.micros, 0).astype(np.int64)
+        if stamps.is_local:
+            micros -= 10**6 * _offsets(zone, micros // 10**6, True)
+        return np.where(usable, micros / 1e6, math.nan)
     numbers = rows.numbers[:, column]
     seconds = _from_numbers(numbers, zone)
     if (is_text := np.isinf(numbers)).any():

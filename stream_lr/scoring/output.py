@@ -18,7 +18,7 @@ class Link(Struct, frozen=True):
     function: derived.Link
     correction: float
 
-    def inverse(self, scores: Any, correction: float = 0.0) -> Any:
+    def inverse(self, scores: Any, correction: Any = 0.0) -> Any:
         if self.function == "sqrt":
             return np.clip(scores, 0.0, LARGEST) ** 2 + correction
         return (np.exp if self.function == "log" else np.expm1)(np.minimum(scores + correction, LARGEST_LOG))

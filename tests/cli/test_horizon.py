@@ -106,3 +106,15 @@ def test_the_estimator_is_for_the_next_row():
 def test_an_error_is_not_claimed_for_an_age_that_was_not_judged():
     facts = dict(summary.facts(message(horizon=5000, cost=0.5, cost_by_age={"1": 0.1, "30": 0.5})))
     assert "RMSE 1.000 with coefficients 30 rows old (too few rows to judge" in facts["Served"]
+
+
+@pytest.mark.parametrize("keyed", [(), ("--model-per", "zone")])
+def test_predictions_go_by_a_horizon_in_the_rows_time(cli, write_csv, shops, keyed):
+    hours = np.datetime64("2026-03-01T00") + np.arange(600) // 2
+    hours[7] = "2099-01-01T00"
+    file = write_csv("timed.csv", shops | {"at": hours.astype(str)})
+    rows = 24 if keyed else 48
+    for horizon in ("24h", rows):
+        options = ("--time", "at", "--horizon", horizon, "--predictions", f"{horizon}.csv", "--json")
+        assert {each["horizon"] for each in cli("learn", file, *keyed, *options).messages} == {rows}
+    assert Path("24h.csv").read_text() == Path(f"{rows}.csv").read_text()

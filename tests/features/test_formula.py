@@ -12,6 +12,7 @@ from stream_lr.errors import SettingsError
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.rows.batch import batch_from_columns, batch_from_dicts
 from stream_lr.settings.model import ModelSettings
+from tests.support.joining import Joiner, Sent, label
 from tests.support.learning import feed, latest, learned, new_models, rmse
 from tests.support.saving import Topic
 from tests.support.schema import validate
@@ -199,3 +200,24 @@ def test_the_estimator_takes_its_target_from_the_formula():
     )
     with pytest.raises(SettingsError, match="Only fit"):
         StreamRegressor(formula="y ~ x - 1")
+
+
+def test_a_join_publishes_and_judges_predictions_in_raw_units():
+    frame = sales(900, noise=0.6)[0]
+    rows = [
+        Sent(row | {"id": at}, at) for at, row in enumerate(frame.drop(columns="units").to_dict("records"))
+    ]
+    labels = [label({"id": at, "units": units}, at + 20.5) for at, units in enumerate(frame["units"])]
+    records = sorted(rows + labels, key=lambda each: each.time)
+    whole, cut = Joiner(formula=ELASTIC, ceiling=150).send(records), Joiner(formula=ELASTIC, ceiling=150)
+    for start in range(0, len(records), 170):
+        cut.send(records[start : start + 170]).commit().restart()
+    assert (cut.predictions, cut.messages()) == (whole.predictions, whole.messages())
+    predictions, lows, highs = np.array([each[2:] for each in whole.predictions[100:]], float).T
+    units = frame["units"].to_numpy()[100:]
+    assert (predictions.max(), highs.max()) == (150, 150)
+    assert np.all((lows > 0) & (lows <= predictions) & (predictions <= highs))
+    assert predictions.mean() == pytest.approx(units.mean(), rel=0.06)
+    assert np.mean(((lows <= units) & (units <= highs))[highs < 150]) == pytest.approx(0.9, abs=0.04)
+    recent = [rmse((predictions - units)[-count:]) for count in range(330, 420)]
+    assert min(recent) <= (2 * whole.messages()[0]["cost"]) ** 0.5 <= max(recent)

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 from stream_lr.cli.backtest import Backtest
 from stream_lr.cli.outputs import check_outputs, replacing
@@ -12,9 +13,12 @@ from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.warming import announcing_compiles
 from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.footprint import check_memory
 from stream_lr.learning.models import Models, Outcome, warm_up
+from stream_lr.learning.serving.outlet import as_published
 from stream_lr.learning.serving.reading import FROZEN
+from stream_lr.pipeline.ages import TELLING_ROWS, rows_in_horizon
 from stream_lr.pipeline.predicting import Lesson
 from stream_lr.pipeline.stages import Pipeline, warm_up_join
 from stream_lr.rows.batch import Batch
@@ -35,6 +39,9 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     check_memory(model)
     with announcing_compiles():
         reading = Reading(path, model, file)
+        if settings.predictions and model.horizon_seconds and not model.join_on:
+            model = replace(model, horizon=rows_in_horizon(reading.first(TELLING_ROWS), model))
+            reading.survey = Survey(model)
         backtest = Backtest(reading, settings.labels, model, file) if model.join_on else None
         warm_up(keyed=bool(model.model_per))
         if backtest:
@@ -73,8 +80,7 @@ class _Recorder:
             files.enter_context(replacing(path)) if path else None
             for path in (settings.predictions, settings.history, settings.report)
         )
-        self._trace = Trace(model)
-        self._columns = ("prediction", "low", "high") if model.interval else ("prediction",)
+        self._trace, self._model = Trace(model), model
         if self._predictions:
             self._predictions.write(b"row,actual,prediction" + b",low,high" * bool(model.interval) + b"\n")
 
@@ -97,15 +103,16 @@ class _Recorder:
     def add_lesson(self, lesson: Lesson) -> None:
         """With a join, the predictions are those that were made when the rows came."""
         entries, targets = lesson.entries, lesson.outcome.targets
+        published = as_published(self._model, entries)
         if self._predictions:
-            columns = (entries["offset"], targets, *(entries[name] for name in self._columns))
+            columns = (entries["offset"], targets, *published[: 3 if self._model.interval else 1])
             lines = (
                 ",".join(map(repr, line)) + "\n"
                 for line in zip(*(it.tolist() for it in columns), strict=True)
             )
             self._predictions.write("".join(lines).replace("nan", "").encode())
         if self._report:
-            self._trace.pairs.add(entries["prediction"], targets)
+            self._trace.pairs.add(published[0], targets)
 
     def write_report(self, source: str, models: Models, messages: list[Message], warnings: list[str]) -> None:
         if self._report and messages:

@@ -21,9 +21,10 @@ ENTRY = np.dtype(
         ("time", np.float64),  # Milliseconds, or NaN.
         ("offset", np.int64),  # Where it came from, with `source`.
         ("end", np.int64),  # Of its parcel in `data`, which starts at the end of the one before.
-        ("prediction", np.float64),  # As published, like the next two; NaN for null.
+        ("prediction", np.float64),  # Like the next two, before any link or bound; NaN for null.
         ("low", np.float64),
         ("high", np.float64),
+        ("correction", np.float32),  # Of the link, when it was predicted.
         ("samples", np.uint32),  # Its model's then. Only differences count, so it may wrap.
         ("source", np.int32),
         ("state", np.uint8),

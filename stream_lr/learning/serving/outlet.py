@@ -6,7 +6,9 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import outlet as k
-from stream_lr.kernels.costs import LARGEST_SQUARE
+from stream_lr.kernels.costs import BLOCKS, LARGEST_SQUARE
+from stream_lr.kernels.layout import Records
+from stream_lr.kernels.waiting.shelf import ENTRY
 from stream_lr.learning.saving import State, fill
 from stream_lr.learning.serving.reading import Reading
 from stream_lr.rows.columns import Rows
@@ -15,10 +17,27 @@ from stream_lr.scoring.output import Link, Output
 from stream_lr.settings.model import ModelSettings
 
 _LINKS = {None: k.PLAIN, "log": k.LOG, "log1p": k.LOG1P, "sqrt": k.SQRT}
+_NO_TASKS = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, ENTRY)
 
 
 def output_of(settings: ModelSettings, correction: float = 0.0) -> Output:
     return Output(settings.link and Link(settings.link, correction), settings.floor, settings.ceiling)
+
+
+def new_turn(settings: ModelSettings, rows: int, tasks: tuple[Ints, Ints, Records] | None) -> k.Turn:
+    floor = -math.inf if settings.floor is None else float(settings.floor)
+    ceiling = math.inf if settings.ceiling is None else float(settings.ceiling)
+    return k.Turn(_LINKS[settings.link], floor, ceiling, np.empty((4, rows)), *(tasks or _NO_TASKS))
+
+
+def as_published(settings: ModelSettings, entries: Records) -> tuple[Floats, Floats, Floats]:
+    """The predictions, lows and highs of scored rows."""
+    scores, lows, highs = (np.array(entries[name]) for name in ("prediction", "low", "high"))
+    if not settings.has_output:
+        return scores, lows, highs
+    output = output_of(settings)
+    values = output.bounded(output.link.inverse(scores, entries["correction"]) if output.link else scores)
+    return values, *output.interval(lows, highs, values)
 
 
 def raw_targets(settings: ModelSettings, rows: Rows, index: Ints, learned: Floats) -> Floats:
@@ -61,13 +80,15 @@ class Outlet:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
         self._state, self._squares = np.zeros(1, k.OUTLET), np.zeros(k.SQUARES_SHAPE)
+        self.published = np.zeros((BLOCKS, 2))  # It does not follow from the learned rows.
 
-    def settle(self, index: Ints, table: Floats) -> None:
-        """Turn these rows' scores into predictions, in the kernel's table."""
-        settings = self.settings
-        floor = -math.inf if settings.floor is None else float(settings.floor)
-        ceiling = math.inf if settings.ceiling is None else float(settings.ceiling)
-        k.settle(self._state, self._squares, _LINKS[settings.link], floor, ceiling, index, table)
+    def settle(self, index: Ints, turn: k.Turn) -> None:
+        k.settle(self._state, self._squares, self.published, index, turn)
+
+    @property
+    def published_cost(self) -> float | None:
+        squares, weight = self.published.sum(axis=0).tolist()
+        return min(squares / weight / 2, LARGEST_SQUARE) if weight else None
 
     def output(self, reading: Reading, noise: float) -> Output:
         """Older coefficients miss by more, up to the long fit's `noise`, and so need more correction."""
