@@ -111,11 +111,11 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._report_absent_fields()
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
-        return float(self._models.predict(self._checked(_one_row(x)))[0])
+        return float(self._models.predict(self._checked(_one_row(x)), self._pipeline.horizon_of)[0])
 
     def predict_many(self, X: Any) -> Any:
         """A series of the frame's own library, with its index if it has one; for a dict, an array."""
-        predictions = self._models.predict(self._checked(rows_of(X)))
+        predictions = self._models.predict(self._checked(rows_of(X)), self._pipeline.horizon_of)
         if isinstance(X, Mapping):
             return predictions
         frame = narwhals.from_native(X, eager_only=True)
@@ -124,12 +124,14 @@ class StreamRegressor(base.MiniBatchRegressor):
 
     def predict_interval(self, x: dict[Hashable, Any]) -> tuple[float, float]:
         """The bounds that hold the target at the level `interval`, 0.9 by default; infinite at first."""
-        (low,), (high,) = self._models.predict_interval(self._checked(_one_row(x))).tolist()
+        (low,), (high,) = self._models.predict_interval(
+            self._checked(_one_row(x)), self._pipeline.horizon_of
+        ).tolist()
         return low, high
 
     def predict_interval_many(self, X: Any) -> tuple[Floats, Floats]:
         """An array of lows and one of highs."""
-        low, high = self._models.predict_interval(self._checked(rows_of(X)))
+        low, high = self._models.predict_interval(self._checked(rows_of(X)), self._pipeline.horizon_of)
         return low, high
 
     def messages(self) -> list[Message]:

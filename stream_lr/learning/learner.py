@@ -121,17 +121,16 @@ class Learner:
                 )
         self._logged_rollbacks = self.regression.online.rollbacks
 
-    def predict(self, rows: Rows, index: Ints) -> Floats:
-        scores, output = self._scores(rows, index)
+    def predict(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
+        scores, output = self._scores(rows, index, horizon)
         return np.asarray(output.prediction(scores))
 
-    def predict_interval(self, rows: Rows, index: Ints) -> Floats:
-        return bounds(
-            self.regression.blending.intervals.interval(self._horizon or 1), *self._scores(rows, index)
-        )
+    def predict_interval(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
+        interval = self.regression.blending.intervals.interval(self._horizon or max(1, round(horizon)))
+        return bounds(interval, *self._scores(rows, index, horizon))
 
-    def _scores(self, rows: Rows, index: Ints) -> tuple[Floats, Output]:
-        reading = self.regression.read(self._horizon or 1)
+    def _scores(self, rows: Rows, index: Ints, horizon: float) -> tuple[Floats, Output]:
+        reading = self.regression.read(self._horizon or horizon)
         served = reading.fits[reading.served]
         x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
         return served[0] + x @ served[1:], self.output(reading)

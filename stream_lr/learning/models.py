@@ -163,24 +163,24 @@ class Models:
             learner.outdate()
             self._maybe_due[None] = self.unsaved[None] = None
 
-    def predict(self, rows: Rows) -> Floats:
+    def predict(self, rows: Rows, horizon: Horizon = 1) -> Floats:
         """The served predictions; 0, within the bounds, where there is no model yet."""
         rows, predictions = (
             prepared(rows, self.settings),
             output_of(self.settings).bounded(np.zeros(len(rows))),
         )
         for key, index in split_by_key(rows, self.settings.model_per)[0].items():
-            if key in self.learners:
-                predictions[index] = self.learners[key].predict(rows, index)
+            if learner := self.learners.get(key):
+                predictions[index] = learner.predict(rows, index, _rows(horizon, learner))
         return np.asarray(predictions)
 
-    def predict_interval(self, rows: Rows) -> Floats:
+    def predict_interval(self, rows: Rows, horizon: Horizon = 1) -> Floats:
         """A row of lows and one of highs; infinite where there is no interval yet."""
         rows = prepared(rows, self.settings)
         found = bounds(None, np.zeros(len(rows)), output_of(self.settings))
         for key, index in split_by_key(rows, self.settings.model_per)[0].items():
-            if key in self.learners:
-                found[:, index] = self.learners[key].predict_interval(rows, index)
+            if learner := self.learners.get(key):
+                found[:, index] = learner.predict_interval(rows, index, _rows(horizon, learner))
         return found
 
     def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:

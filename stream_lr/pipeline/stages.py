@@ -68,7 +68,7 @@ class Pipeline:
         if isinstance(self._horizon, Pace) and times is not None:
             self._horizon.count(self.models, rows, outcome.learned, times)
 
-    def _horizon_of(self, learner: Learner) -> float:
+    def horizon_of(self, learner: Learner) -> float:
         """With late labels, the rows that a model has learned are that much older to begin with."""
         if not isinstance(self._horizon, Pace):
             return self._horizon
@@ -86,12 +86,12 @@ class Pipeline:
 
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""
-        messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self._horizon_of)
+        messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self.horizon_of)
         return _stamped(messages, now)
 
     def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:
         """Every model as it stands."""
-        return _stamped(self.models.messages(fresh=fresh, horizon=self._horizon_of), now)
+        return _stamped(self.models.messages(fresh=fresh, horizon=self.horizon_of), now)
 
     def report(self, messages: Sequence[Message]) -> Report:
         models = self.models

@@ -14,6 +14,7 @@ from stream_lr.settings.model import Ordinal
 from tests.support.flats import FLAGS, flats
 from tests.support.processes import Deployment
 from tests.support.programs import require
+from tests.support.schema import VECTORS
 
 EXAMPLE = Path(__file__).parents[2] / "examples/java"
 
@@ -108,3 +109,21 @@ async def test_java_agrees_with_python(java, learned):
         assert 0 < high - low < 1000
     assert len(set(expected)) == len(ROWS)
     assert expected[0] == pytest.approx(214.5 + 51.1 + 18.5 + 40 + 14 + 5 + 100, rel=0.15)
+
+
+def test_java_scores_the_vectors(java, tmp_path):
+    keyed = (each["message"] | {"key": str(at), "model_per": "vector"} for at, each in enumerate(VECTORS))
+    (path := tmp_path / "models.json").write_text("\n".join(map(json.dumps, keyed)))
+    cases = [
+        (json.dumps(case["row"] | {"vector": at}), case)
+        for at, it in enumerate(VECTORS)
+        for case in it["cases"]
+    ]
+    good = [(row, case) for row, case in cases if case["prediction"] is not None]
+    printed = java(path, "--interval", text="\n".join(row for row, _ in good))
+    for line, (_, case) in zip(printed.splitlines(), good, strict=True):
+        expected = [case[name] for name in ("prediction", "low", "high") if name in case]
+        assert list(map(float, line.split()))[: len(expected)] == pytest.approx(expected, abs=1e-9), case
+    for row in (row for row, case in cases if case["prediction"] is None):
+        with pytest.raises(AssertionError, match="DateTimeException"):
+            java(path, text=row)

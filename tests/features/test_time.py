@@ -116,6 +116,17 @@ def test_a_horizon_in_time_goes_by_the_field():
     assert pipeline.messages(fresh=True)[0].horizon == 48
 
 
+def test_the_estimator_predicts_for_a_horizon_in_time():
+    frame = pd.DataFrame(hours(900)).assign(y=lambda it: it["y"] + np.sin(np.arange(900) / 9) * 20)
+    estimators = [StreamRegressor(time="at", horizon=horizon) for horizon in ("24h", "auto")]
+    for estimator in estimators:
+        estimator.learn_many(frame[["at", "x"]], frame["y"])
+    (row,) = hours(1, 900)
+    for_a_day, for_now = (estimator.predict_one(row) for estimator in estimators)
+    assert for_a_day == pytest.approx(Model(estimators[0].messages()[0]).predict(row))
+    assert abs(for_a_day - for_now) > 0.1
+
+
 def test_the_estimator_and_a_choice_of_parts():
     frame = pd.DataFrame(hours(500)).assign(at=lambda it: pd.to_datetime(it["at"]))
     estimator = StreamRegressor(**OSLO, ignore=["at.month", "at.trend"])

@@ -22,3 +22,6 @@ _VALIDATOR = Draft202012Validator(_closed(SCHEMA))
 def validate(message):
     _VALIDATOR.validate(message)
     assert list(message["coefficients"]) == [term["name"] for term in message["terms"]]
+
+
+VECTORS = json.loads((Path(__file__).parents[2] / "docs/message.vectors.json").read_text(encoding="utf-8"))
