@@ -10,7 +10,8 @@ from benchmarks.speed.cluster import start_cluster
 from benchmarks.speed.stages import stages
 
 WITHOUT_BROKER = {
-    part.__name__: part for part in (library.learn_many, library.file, library.growth, library.start, stages)
+    part.__name__: part
+    for part in (library.learn_many, library.file, library.growth, library.times, library.start, stages)
 }
 WITH_BROKER = {
     part.__name__: part

@@ -147,6 +147,21 @@ def growth(runs):
     return results
 
 
+def times(runs):
+    """--time on each form of a time, beside the same terms from columns that the producer worked out."""
+    warm_up()
+    frame = make_frame(500_000, 10)
+    at = pd.Series(pd.date_range("2025-01-01", periods=len(frame), freq="61s", tz="Europe/Oslo"))
+    epoch, parts = at.dt.as_unit("s").astype("int64"), ("hour", "day_of_week", "month")
+    ready = frame.assign(trend=epoch / 86_400, **{part: getattr(at.dt, part) for part in parts})
+    contenders = {"columns": _ours(ready, categorical=parts, features=[*ready.columns.drop("y")])}
+    for name, cells in {"epoch": epoch, "typed": at, "ISO text": at.astype(str)}.items():
+        contenders[name] = _ours(frame.assign(at=cells), time="at", timezone="Europe/Oslo")
+    rates = alternate(contenders, runs)
+    print_rates("10 features and a time", rates, "columns")
+    return rates
+
+
 def start(runs):
     def seconds(*command):
         started = time.perf_counter()

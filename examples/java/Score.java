@@ -48,9 +48,13 @@ public class Score {
       var cells = new HashMap<String, String>();
       flatten(rows.next(), "", cells);
       var message = modelFor(cells, messages);
-      double score = score(message, cells), prediction = undo(message, score, message.at("/link/correction").asDouble());
-      var bounds = bounds(message, score, prediction);
-      System.out.println(prediction + (withInterval ? " " + bounds[0] + " " + bounds[1] : ""));
+      try {
+        double score = score(message, cells), prediction = undo(message, score, message.at("/link/correction").asDouble());
+        var bounds = bounds(message, score, prediction);
+        System.out.println(prediction + (withInterval ? " " + bounds[0] + " " + bounds[1] : ""));
+      } catch (DateTimeException error) {
+        System.out.println("error: " + error.getMessage());
+      }
     }
   }
 

@@ -317,7 +317,7 @@ def _read_texts(cells: Sequence[str]) -> Floats:
         numbers = _decode_numbers(f"[{','.join(filled)}]")
         if len(numbers) == len(cells):
             return np.array(numbers, np.float64)
-    number_of = {cell: read_number(cell) for cell in set(cells)}
+    number_of = {cell: TEXT if ":" in cell else read_number(cell) for cell in set(cells)}
     return np.fromiter(map(number_of.__getitem__, cells), np.float64, len(cells))
 
 

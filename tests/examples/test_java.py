@@ -119,11 +119,10 @@ def test_java_scores_the_vectors(java, tmp_path):
         for at, it in enumerate(VECTORS)
         for case in it["cases"]
     ]
-    good = [(row, case) for row, case in cases if case["prediction"] is not None]
-    printed = java(path, "--interval", text="\n".join(row for row, _ in good))
-    for line, (_, case) in zip(printed.splitlines(), good, strict=True):
-        expected = [case[name] for name in ("prediction", "low", "high") if name in case]
-        assert list(map(float, line.split()))[: len(expected)] == pytest.approx(expected, abs=1e-9), case
-    for row in (row for row, case in cases if case["prediction"] is None):
-        with pytest.raises(AssertionError, match="DateTimeException"):
-            java(path, text=row)
+    printed = java(path, "--interval", text="\n".join(row for row, _ in cases))
+    for line, (_, case) in zip(printed.splitlines(), cases, strict=True):
+        if case["prediction"] is None:
+            assert line.startswith("error: "), case
+        else:
+            expected = [case[name] for name in ("prediction", "low", "high") if name in case]
+            assert list(map(float, line.split()))[: len(expected)] == pytest.approx(expected, abs=1e-9), case
