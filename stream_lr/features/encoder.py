@@ -187,12 +187,12 @@ class Encoder:
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
             plan.follow(slots)
+        if last.admitted or last.retired:  # A field may come without a term.
+            self._follow_fields(plan, last)
         if not (last.added or last.refilled or last.codes or last.retired):
             return None
         before = self.terms
         self._follow_terms()
-        if last.admitted or last.retired:
-            self._follow_fields(plan, last)
         code, value = codes.get(schema.settings.target), schema.known.target.value
         code = code and (value(code[0]), value(code[1]))
         kept = [place for place, term in enumerate(before) if not last.retired or term in self.terms]

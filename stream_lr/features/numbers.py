@@ -113,7 +113,7 @@ def _target(register: Register, rows: Rows, row: int) -> float:
 def _settle_fill(register: Register, name: str, used: Used, number: float) -> None:
     if used.firsts is not None:
         _take_fill(used, [*used.firsts, number])
-        if used.has_indicator:
+        if used.has_indicator or used.function == "trend":  # A trend is published from its fill.
             register.last.refilled.append(name)
 
 

@@ -256,6 +256,8 @@ class Schema(Register):
             used.function = derived.function
         if entangled:
             used.firsts, used.hidden = None, not has_own_term(self.settings.parsed, name)
+            if past.counted > 1:  # The earlier rows lack it, and only at 0 are their products known.
+                used.fill = math.inf if (used.exponent or 0) < 0 else float(used.function == "log")
         self.last.admitted[name] = past
         if past.reported:
             self.warn(f"Field {name!r} is used after all, as a {used.kind}, and so are its earlier cells.")

@@ -157,6 +157,8 @@ class _Reader:
             raise self.error(token.source_start, _in_our_words("The right-hand"))
         if _is_value(token) and token.token not in numbers:
             raise self.error(token.source_start, "this is no field; a name like it goes in backticks")
+        if token.token in ("[", "]"):
+            raise self.error(token.source_start, "brackets must be round")
         if _is_operator(token, "|") or "~" in token.token[not before :]:
             raise self.error(token.source_start, "a formula has one ~, and no |")
         return str(token.token).removeprefix("~")

@@ -296,3 +296,11 @@ def test_numeric_columns_are_never_spelt_out():
     rows = Rows(["a", "late", "y"], numbers, lambda column: pytest.fail(f"spelt column {column}"))
     segments, _ = Encoder(ModelSettings()).encode(rows, np.arange(200))
     assert segments[-1].x.shape == (50, 4)
+
+
+def test_a_field_that_comes_without_a_term_is_saved_with_the_rest():
+    encoded = Encoded(categorical=("city",)).dicts(
+        [{"city": "Oslo", "y": 1}, {"x": 2, "city": "Oslo", "y": 2}]
+    )
+    state = encoded.encoder.state()
+    assert Encoder.restore(encoded.settings, state).state() == state

@@ -117,6 +117,13 @@ def test_outside_its_domain_a_feature_is_missing_and_a_target_rejected():
     assert np.exp(scores(message, asked)) == pytest.approx([7500, 7, 7, 7])
 
 
+def test_a_product_alone_covers_the_rows_before_its_field_came():
+    frame = sales(200)[0]
+    frame.loc[:60, "year"] = None
+    result = fit_batch([batch_from_columns(frame)], ModelSettings(formula="units ~ price:log(year)"))
+    assert scores(result.message, frame) == pytest.approx(result.predictions)
+
+
 def test_a_code_is_found_before_the_function():
     x = np.random.default_rng(0).uniform(1, 9, 200)
     frame = pd.DataFrame({"x": np.where(np.arange(200) % 20 == 7, 9999, x), "y": 3 * x**2})

@@ -71,6 +71,15 @@ def test_a_trend_is_followed_only_a_little_past_its_times():
     assert model.predict({"at": START + 10**8}) == pytest.approx(12.5, abs=0.02)
 
 
+def test_a_trend_alone_is_published_from_its_settled_start():
+    models = new_models(time="at", formula="y ~ at.trend")
+    for day in range(50):
+        feed(models, [{"at": START + 86_400 * day, "y": day}])
+        message = latest(models)
+    assert (message.fields[0].since, message.fields[0].high) == (START + 86_400, pytest.approx(60.25))
+    assert message.fits["exact"].intercept == pytest.approx(1)
+
+
 @pytest.mark.parametrize("wild", ["1970-01-01T00:00:00Z", "2099-01-01"])
 def test_a_wild_time_and_a_little_disorder_do_no_harm(wild):
     rows, order = hours(1100), np.argsort(np.arange(1100) + np.random.default_rng(0).uniform(0, 9, 1100))

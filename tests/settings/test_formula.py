@@ -56,6 +56,7 @@ def test_the_time_stands_for_its_parts():
         ("y ~ (a + b)**99", "character 14"),
         ("y ~ 2:a", "character 5"),
         ("y ~ a ~ b", "character 7"),
+        ("y ~ (a]", "character 7"),
         ("y ~ a | b", "character 7"),
         ("y ~", "no terms"),
         ("", "no terms"),
