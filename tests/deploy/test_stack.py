@@ -80,12 +80,6 @@ def stack(broker, tmp_path_factory):
     prometheus = Prometheus(folder / "prometheus", ports.values())
     servers = broker.bootstrap_servers
     kafka = {kind: {"bootstrap_servers": servers, "topic": create_topic(servers, 3)} for kind in names}
-    kafka["keyed"] |= {
-        "label_topic": unique_name(),
-        "label_delay": "0.1s",
-        "join_on": "sale_id",
-        "model_per": "district",
-    }
     producing = {kind: environment("producer", **kafka[kind]) for kind in names}
     environments = {
         kind: environment(
@@ -93,6 +87,9 @@ def stack(broker, tmp_path_factory):
         )
         for kind, name in names.items()
     }
+    labels = {"STREAM_LR_LABEL_TOPIC": create_topic(servers)}
+    producing["keyed"] |= labels | {"STREAM_LR_LABEL_DELAY": "0.1s"}
+    environments["keyed"] |= labels | {"STREAM_LR_JOIN_ON": "sale_id", "STREAM_LR_MODEL_PER": "district"}
     with contextlib.ExitStack() as processes:
 
         def start(label, command, env=None):
