@@ -15,8 +15,10 @@ from numba.core import event
 from stream_lr.cli.terminal.screen import console
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
-from stream_lr.learning.models import warm_up
+from stream_lr.learning.models import Models, warm_up
 from stream_lr.pipeline.stages import warm_up_join
+from stream_lr.rows.batch import batch_from_columns
+from stream_lr.settings.model import ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -73,3 +75,4 @@ if __name__ == "__main__":
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
         load_kernels(keyed=True, records=True, predictions=True)
+        Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))

@@ -26,8 +26,9 @@ OUTLET = record(
     "mean",
     "last",
 )
-# Beside the blocks of costs.py: the squared errors of scores, of predictions and of two references.
-SCORED, PREDICTED, MEAN, LAST, WEIGHT = range(5)
+# Beside the blocks of costs.py: the squared errors of scores, of predictions and of two references;
+# and the square of how far a prediction moves with its score.
+SCORED, PREDICTED, MEAN, LAST, SLOPE, WEIGHT = range(6)
 SQUARES_SHAPE = (costs.BLOCKS, WEIGHT + 1)
 
 MEMORY, SPREAD_MEMORY, FORGETTING = 2000, 100, 4.0  # A young model soon forgets its first, poor scores.
@@ -71,6 +72,8 @@ def settle(state: Records, squares: Floats, published: Floats, index: Ints, turn
             squares[block, PREDICTED] += costs.weighted_square(target - prediction, weight)
             squares[block, MEAN] += costs.weighted_square(target - own.mean, weight)
             squares[block, LAST] += costs.weighted_square(target - own.last, weight)
+            slope = 1.0 if link == PLAIN else 2 * learned if link == SQRT else prediction
+            squares[block, SLOPE] += costs.weighted_square(slope, weight)
             squares[block, WEIGHT] += weight
         own.samples, own.block_rows, own.last = own.samples + 1, own.block_rows + 1, target
         if costs.block_is_full(own):

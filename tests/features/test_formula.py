@@ -150,6 +150,18 @@ def test_a_prediction_is_the_mean_and_a_cost_is_in_raw_units(link):
     assert (2 * streamed.references.mean) ** 0.5 == pytest.approx(units[-1100:].std(), rel=0.05)
 
 
+def test_with_even_noise_the_cost_at_an_age_is_near_the_measured_one():
+    frame, random = sales(6000, noise=0)[0], np.random.default_rng(1)
+    frame["units"] *= np.exp(random.normal(0, 0.01, 6000).cumsum() + random.normal(0, 0.3, 6000))
+    models = new_models(formula=ELASTIC)
+    feed(models, frame)
+    estimated, measured = (
+        models.messages(fresh=True, horizon=300)[0],
+        learned(frame, formula=ELASTIC, horizon=300),
+    )
+    assert (estimated.cost / measured.cost) ** 0.5 == pytest.approx(1, abs=0.12)
+
+
 def test_a_wild_target_does_not_move_the_correction():
     frame, mean = sales(2000)
     frame.loc[1900, "units"] = 1e12

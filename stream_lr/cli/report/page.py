@@ -72,7 +72,7 @@ def fit_report(
             note = "Robust 95% intervals, the surest first. One that crosses 0 may have no effect."
             parts.append(_section("Intervals", note, figure))
         parts.append(_scatter(pairs, message.target, "These are the training rows."))
-    parts.append(_section("Coefficients", "In the file's own units.", _table(summary.batch_grid(message))))
+    parts.append(_section("Coefficients", f"{_units(message)}.", _table(summary.batch_grid(message))))
     return _page(source, [message], warnings, parts)
 
 
@@ -105,7 +105,7 @@ def _course(message: Message, trace: Trace) -> list[str]:
     changes = [f"row {row:,} ({listing(terms, 3)})" for row, terms in path.changes.items()]
     if changes:
         cost += f" Changes caught: {listing(changes, _MAX_LISTED_CHANGES)}."
-    terms = "In the file's own units, by rows learned."
+    terms = f"{_units(message)}, by rows learned."
     if len(message.coefficients) >= plots.MAX_PLOTTED_TERMS:
         terms += f" Shown are {plots.MAX_PLOTTED_TERMS} terms: those that moved, then the surest."
     last = "After the last row. The standard errors are the exact fit's."
@@ -117,6 +117,10 @@ def _course(message: Message, trace: Trace) -> list[str]:
         _section("Coefficient paths", terms, plots.coefficient_paths(path, message)),
         _section("Coefficients", last, _table(summary.stream_grid(message))),
     ]
+
+
+def _units(message: Message) -> str:
+    return f"Of the {message.link.function} of the target" if message.link else "In the file's own units"
 
 
 def _discovered(message: Message, effects: Effects | None) -> list[str]:

@@ -58,11 +58,11 @@ def batch_correction(settings: ModelSettings, scores: Floats, learned: Floats, w
     return math.log(np.average(np.exp(errors.clip(-limit, limit)), weights=weight))
 
 
-def convert(message: Message, output: Output, ratio: float) -> None:
-    """Give a message its link and bounds, and multiply each cost by this ratio."""
+def convert(message: Message, output: Output, ratio: float, usual: float = 0.0, more: float = 0.0) -> None:
+    """Give it the link and bounds. Costs grow by the ratio, and by `more` of what exceeds the `usual`."""
 
     def scaled(cost: float) -> float:
-        return max(-LARGEST_SQUARE, min(cost * ratio, LARGEST_SQUARE))
+        return max(-LARGEST_SQUARE, min(cost * ratio + more * max(0.0, cost - usual), LARGEST_SQUARE))
 
     message.link, message.floor, message.ceiling = output
     message.cost = message.cost and scaled(message.cost)
@@ -102,9 +102,17 @@ class Outlet:
         return output_of(self.settings, correction)
 
     def convert(self, message: Message, output: Output) -> None:
-        """The served errors are measured on both scales. The other costs are taken to be in their ratio."""
-        scored, predicted, mean, last, weight = self._squares.sum(axis=0).tolist()
-        convert(message, output, min(predicted / scored, LARGEST_SQUARE) if scored else 1.0)
+        """The served errors are measured on both scales, and the other costs are estimated from them.
+
+        What older coefficients add to an error falls more evenly on large and small targets than noise does.
+        So it counts at a rate between the measured one and that of an error that is the same in each row.
+        """
+        scored, predicted, mean, last, slopes, weight = self._squares.sum(axis=0).tolist()
+        ratio, usual, more = 1.0, 0.0, 0.0
+        if scored:
+            ratio, usual = min(predicted / scored, LARGEST_SQUARE), scored / weight / 2
+            more = math.sqrt(ratio) * math.sqrt(min(slopes / weight, LARGEST_SQUARE)) - ratio
+        convert(message, output, ratio, usual, more)
         if output.link and message.references and weight:
             costs = (min(squares / weight / 2, LARGEST_SQUARE) for squares in (mean, last))
             message.references.mean, message.references.last = costs
