@@ -121,6 +121,13 @@ def _stream_facts(message: Message) -> list[tuple[str, str]]:
         round_ages = [age for age in by_age if age.startswith("1")]
         errors = (f"{_rmse(by_age[age], 3)} at {count(int(age), 'row')}" for age in round_ages)
         found.append(("By age", f"RMSE {', '.join(errors)}"))
+    if (interval := message.interval) and interval.coverage is not None:
+        found.append(
+            (
+                "Interval",
+                f"the {100 * interval.level:g}% interval held {interval.coverage:.1%} of recent rows",
+            )
+        )
     if (served := message.fits.get(message.served)) and (shares := served.shares):
         largest = sorted(shares, key=shares.__getitem__, reverse=True)
         parts = [f"{shares[name]:.0%} {name}" for name in largest if shares[name] >= 0.01]

@@ -11,7 +11,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.vectors import WIDTH, Vector, at_least, at_most, load, size_of, store, where
+from stream_lr.kernels.vectors import WIDTH, Vector, any_of, at_least, at_most, load, size_of, store, where
 
 # The rows of a table. A pair is for the low side and the high; a line is a pair of (intercept, slope).
 LINE = 0  # The distance of each bound from the prediction, as it would be published now; NaN at first.
@@ -25,7 +25,8 @@ QUANTILE, TILT = 14, 16  # Pairs: the distance in scales, and its gain for each 
 DUE, WAITING, HELD = 18, 19, 23  # Lines wait for a period and then stand in for a reader's, as fits do.
 OPEN = 27  # 1 once an age's reader holds a fit; in the first column, while every row is tracked.
 RENEWAL = 28  # In the first column: the row by which its reader has a fit from after a change, or 0.
-SAVED = 29
+LAST, JUMP = 29, 30  # The last error; the mean distance between two, which streaks bring below SLOW.
+SAVED = 31
 PER_AGE, PERIOD, TAIL, PACE = range(SAVED, SAVED + 4)  # 1 / age; rows; the share beyond a bound; 1 / √TAIL.
 ROWS = SAVED + 4
 SLOTS = 3 * WIDTH  # With --horizon, a ring of the first column's lines follows, a column to a slot.
@@ -34,6 +35,7 @@ FIRST_ROWS = 20  # No interval is given on fewer errors.
 # Memories, of so many rows or so many times the age: an old fit's errors run in streaks as long as its age.
 FAST_ROWS, FAST_AGES, SLOW_ROWS, SLOW_AGES, COVERAGE_ROWS = 12, 0.5, 400, 8, 1000
 CAREFUL_AGE = 40  # Past it, steps shorten in proportion.
+LONGEST_STREAK = 500.0
 WILD = 20.0  # The most that an error counts, in scales, and a prediction, in spreads.
 PARTED = 8.0  # A ratio of FAST and SLOW that shows a change.
 RESETTLED = 2.0  # The rows that the scale is then worth.
@@ -106,9 +108,22 @@ def _track(
     _stretch(table, predictions, error, counted, low - y, y - high)
     settled = load(table, SETTLED, 0) + counted
     store(table, SEEN, 0, load(table, SEEN, 0) + counted)
-    _step(table, predictions, error, where(settled > 8.0, counted, 0.0), settled)
+    # The rows that count as one, for the part of the error that runs in streaks.
+    slow = load(table, SLOW, 0)
+    streak = at_least(slow - load(table, JUMP, 0), 0.0) / (slow * load(table, PER_AGE, 0) + TINY)
+    streak = at_most(streak, LONGEST_STREAK)
+    _step(
+        table, predictions, error, where(settled > 8.0, counted, 0.0), table[TAIL, 0] * settled + 3.0 * streak
+    )
     _rescale(table, predictions, error, counted, settled)
-    _draw(table, row)
+    _draw(table, streak)
+    due = load(table, DUE, 0)
+    turns = row > due
+    if any_of(turns):
+        for k in range(4):
+            store(table, HELD + k, 0, where(turns, load(table, WAITING + k, 0), load(table, HELD + k, 0)))
+            store(table, WAITING + k, 0, where(turns, load(table, LINE + k, 0), load(table, WAITING + k, 0)))
+        store(table, DUE, 0, where(turns, row - 1.0 + load(table, PERIOD, 0), due))
 
 
 @kernel(inline=True)
@@ -132,12 +147,12 @@ def _stretch(
 
 
 @kernel(inline=True)
-def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, settled: Vector) -> None:
-    """The pinball steps."""
+def _step(table: Floats, predictions: Vector, error: Vector, counted: Vector, inertia: Vector) -> None:
+    """The pinball steps. They are longer while there is little `inertia`."""
     tail, per_age, slow = table[TAIL, 0], load(table, PER_AGE, 0), load(table, SLOW, 0)
     haste, rise = load(table, HASTE, 0), load(table, FAST, 0) - slow
     place = (predictions - load(table, CENTRE, 0)) / (load(table, SPREAD, 0) + TINY)
-    early, care = 1.0 / (tail * settled + 20.0), at_most(CAREFUL_AGE * per_age, 1.0)
+    early, care = 1.0 / (inertia + 20.0), at_most(CAREFUL_AGE * per_age, 1.0)
     lever = at_least(at_most(place, 4.0), -4.0) * at_least(care * (TILT_STEP * table[PACE, 0]), 0.5 * early)
     step, excess = at_least(care * (QUANTILE_STEP * table[PACE, 0]), early), 0.0 * early
     for side in range(2):
@@ -157,7 +172,10 @@ def _rescale(table: Floats, predictions: Vector, error: Vector, counted: Vector,
     slow, fast, spread = load(table, SLOW, 0), load(table, FAST, 0), load(table, SPREAD, 0)
     early, scale, per_age = 3.0 / (settled + 2.0), at_least(slow, fast), load(table, PER_AGE, 0)
     pace = counted * at_least(at_most(per_age * (1 / SLOW_AGES), 1 / SLOW_ROWS), early)
-    size = at_most(size_of(error), where(scale > TINY, WILD * scale, LARGEST))
+    largest, jump = where(scale > TINY, WILD * scale, LARGEST), load(table, JUMP, 0)
+    size = at_most(size_of(error), largest)
+    store(table, JUMP, 0, jump + pace * (at_most(size_of(error - load(table, LAST, 0)), largest) - jump))
+    store(table, LAST, 0, counted * error)
     fast = fast + counted * at_least(at_most(per_age * (1 / FAST_AGES), 1 / FAST_ROWS), early) * (size - fast)
     slow = slow + pace * (size - slow)
     limit = where(settled > 8.0, WILD * (spread + slow), LARGEST)
@@ -174,15 +192,11 @@ def _rescale(table: Floats, predictions: Vector, error: Vector, counted: Vector,
 
 
 @kernel(inline=True)
-def _draw(table: Floats, row: float) -> None:
-    """Write the lines, and hand them on at each age whose period is over."""
+def _draw(table: Floats, streak: Vector) -> None:
     slow, centre, spread = load(table, SLOW, 0), load(table, CENTRE, 0), load(table, SPREAD, 0)
     scale = (slow + load(table, HASTE, 0) * (load(table, FAST, 0) - slow)) * load(table, STRETCH, 0)
-    # Few errors tell the scale poorly. The part that comes with age is seen anew only once in an age.
-    aged, per_age = at_least(1.0 - table[SLOW, 0] / (slow + TINY), 0.0), load(table, PER_AGE, 0)
     settled = load(table, SETTLED, 0)
-    scale = scale * (1.0 + 3.0 * (per_age + aged * aged) / (per_age * (settled + 1.0) + 3.0 * aged + TINY))
-    steepness, due = scale / (spread + TINY), load(table, DUE, 0)
+    scale = scale + scale * (3.0 + streak) / (settled + 1.0 + 3.0 * streak)  # Few errors tell it poorly.
     # With no noise, a reader's arithmetic may still differ from ours.
     rounding = at_most(ROUNDING * (size_of(centre) + 1000.0 * spread), 100.0 * slow)
     rounding = where(load(table, SEEN, 0) > FIRST_ROWS - 1.0, rounding, math.nan)
@@ -190,11 +204,6 @@ def _draw(table: Floats, row: float) -> None:
         # A tilt that chance could explain is shrunk, since a trend would carry it far.
         tilt = load(table, TILT + side, 0)
         evidence = tilt * tilt * (settled * (table[TAIL, 0] / 3) + 5.0)
-        slope = steepness * tilt * evidence / (evidence + 1.0)
+        slope = scale * tilt * evidence / ((spread + TINY) * (evidence + 1.0))
         store(table, LINE + 2 * side, 0, scale * load(table, QUANTILE + side, 0) - slope * centre + rounding)
         store(table, LINE + 2 * side + 1, 0, slope)
-    for k in range(4):
-        waiting = load(table, WAITING + k, 0)
-        store(table, HELD + k, 0, where(due > row, load(table, HELD + k, 0), waiting))
-        store(table, WAITING + k, 0, where(due > row, waiting, load(table, LINE + k, 0)))
-    store(table, DUE, 0, where(due > row, due, row + load(table, PERIOD, 0)))

@@ -27,9 +27,10 @@ class Intervals:
         table = np.zeros((k.ROWS + (4 * k.SLOTS // WIDTH if ages[0] > 1 else 0), WIDTH))
         table[k.TAIL], table[k.PACE] = (1 - level) / 2, math.sqrt(2 / (1 - level))
         table[k.PER_AGE, : len(ages)], table[k.PERIOD, : len(ages)] = np.divide(1, ages), periods
+        table[k.PERIOD, len(ages) :] = math.inf
         self.gauge = k.Gauge(table, _NO_TRAIL)
         self._clear(0)
-        table[k.OPEN, 0], table[k.ROWS :] = 1, math.nan
+        table[k.OPEN, 0], table[k.DUE, 0], table[k.ROWS :] = 1, math.inf, math.nan
 
     def start_afresh(self, samples: int) -> None:
         """After a change, errors of the fits from before it say nothing of how a new one will age."""

@@ -11,6 +11,7 @@ from stream_lr.rows.batch import batch_from_columns
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.keyed import NoModelError, Scorer
 from stream_lr.scoring.output import Output
+from tests.support.joining import Joiner, late_stream
 from tests.support.learning import columns, feed, latest, linear_stream, messy_rows, new_models, reopened
 
 NORMAL_WIDTH = 3.29  # Of a 90% interval, in deviations.
@@ -117,6 +118,16 @@ def test_they_recover(event, age, given):
     coverage, width = held(message_for(models, age), x[5500:], y[5500:])
     assert coverage > 0.85
     assert width == pytest.approx(NORMAL_WIDTH * scale, rel=0.15)
+
+
+@pytest.mark.parametrize(("delay", "wander"), [(1000, 0), (300, 0.1)])
+def test_they_hold_under_late_labels(delay, wander):
+    coverages = []
+    for seed in range(3):
+        records, y = late_stream(12_000, delay, seed, wander)
+        lows, highs = np.array(Joiner().send(records).predictions, float).T[3:]
+        coverages.append(np.mean(((lows <= y) & (y <= highs))[3000:]))
+    assert np.mean(coverages) == pytest.approx(0.9, abs=0.02)
 
 
 def test_a_saved_model_widens_soon_after_the_noise_has_risen():
