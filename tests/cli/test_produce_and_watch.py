@@ -15,6 +15,7 @@ from stream_lr.formats.export import plain_rows
 from stream_lr.learning.models import Models
 from stream_lr.settings.model import ModelSettings
 from tests.support.broker import create_topic, unique_name
+from tests.support.streams import send
 from tests.support.terminal import on_terminal
 from tests.support.waiting import wait_for
 
@@ -137,6 +138,22 @@ def test_the_demos_late_labels_complete_its_rows(cli, servers, read_topic, form)
     assert sorted(tuple(row.values()) for _, row in sent) == sorted(
         tuple(row.values()) for _, row in send()[1]
     )
+
+
+def test_watch_shows_the_last_predictions_and_then_each_new_one(cli, broker, servers):
+    name, values = unique_name(), [{"id": f"é\x9b{number}"} for number in range(60)]
+    call = ["watch", *servers, "--name", name, "--show", "predictions"]
+    assert "under --publish-predictions" in cli(*call, "--once").error(1)
+    topic = create_topic(broker.bootstrap_servers, name=f"{name}.predictions")
+    encoded = [json.dumps(value, ensure_ascii=False).encode() for value in values]
+    send(broker.bootstrap_servers, topic, encoded[:50])
+    with subprocess.Popen([sys.executable, "-m", "stream_lr", *call], stdout=subprocess.PIPE) as process:
+        lines = [process.stdout.readline() for _ in range(10)]
+        send(broker.bootstrap_servers, topic, encoded[50:])
+        lines += [process.stdout.readline() for _ in range(10)]
+        process.terminate()
+    assert b"".join(lines).isascii()
+    assert list(map(json.loads, lines)) == values[40:]
 
 
 def test_the_endless_demo_keeps_under_its_rate_and_stops_cleanly(servers, new_topic, read_topic):

@@ -1,6 +1,8 @@
 """`stream-lr watch`: shows the messages on NAME.coefficients as they are published."""
 
 import asyncio
+import json
+import re
 import sys
 import time
 
@@ -24,6 +26,7 @@ from stream_lr.settings.commands import WatchSettings
 from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
 
 _FRAME_SECONDS = 0.5
+_PAST_ASCII = re.compile("[^ -~]+")
 
 
 def watch(settings: WatchSettings, connection: ConnectionSettings) -> None:
@@ -52,8 +55,11 @@ async def _watch(settings: WatchSettings, connection: ConnectionSettings) -> Non
 
 
 def _print_lines(values: list[bytes]) -> None:
-    sys.stdout.buffer.writelines(value + b"\n" for value in values)
-    sys.stdout.buffer.flush()
+    """An id is a user's text, so what could drive a terminal is escaped, as JSON allows."""
+    for value in values:
+        line = _PAST_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], value.decode(errors="replace"))
+        print(line)
+    sys.stdout.flush()
 
 
 def _is_chosen(message: Message, settings: WatchSettings) -> bool:
