@@ -197,6 +197,18 @@ def test_the_level_and_the_horizon_may_change_between_runs(changed):
     assert latest(models).interval.coverage == pytest.approx(level, abs=0.03)
 
 
+def test_a_state_without_intervals_starts_them_afresh():
+    x, y, _ = linear_stream(4000)
+    models = new_models()
+    feed(models, columns(x[:2000], y[:2000]))
+    state = models.learners[None].state()
+    del state["regression"]["blending"]["intervals"]
+    models.restore_learners([state])
+    assert latest(models).interval is None
+    feed(models, columns(x[2000:2300], y[2000:2300]))
+    assert held(message_for(models, FROZEN), x[2300:], y[2300:])[0] == pytest.approx(0.9, abs=0.04)
+
+
 @pytest.mark.parametrize("options", [{"formula": "log(y) ~ x0"}, {"floor": 0.5, "ceiling": 30}])
 def test_a_link_is_undone_and_the_bounds_are_kept(options):
     x, y, _ = linear_stream(6000, features=1)
