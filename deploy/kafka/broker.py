@@ -42,9 +42,11 @@ class BrokerError(Exception):
     pass
 
 
-def jar_folder() -> Path:
+def jar_folder(pom: Path = POM, version: str = "") -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "stream-lr" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    return (
+        cache / "stream-lr" / f"kafka-{hashlib.sha256(pom.read_bytes() + version.encode()).hexdigest()[:12]}"
+    )
 
 
 def missing_tools() -> str | None:
@@ -58,8 +60,9 @@ def missing_tools() -> str | None:
     )
 
 
-def fetch_jars() -> Path:
-    folder = jar_folder()
+def fetch_jars(pom: Path = POM, version: str = "") -> Path:
+    """`version` is Kafka's, if not the one that the pom names."""
+    folder = jar_folder(pom, version)
     if folder.exists():
         return folder
     print(f"Fetching Apache Kafka into {folder} ...", file=sys.stderr)
@@ -67,8 +70,9 @@ def fetch_jars() -> Path:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         jars = Path(scratch, "jars")
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={jars}"]
+        goal += [f"-Dkafka.version={version}"] if version else []
         # A repository of its own, because two Mavens that fill the same one can break each other.
-        _run(["mvn", "-B", "-q", "-f", str(POM), f"-Dmaven.repo.local={scratch}/repository", *goal])
+        _run(["mvn", "-B", "-q", "-f", str(pom), f"-Dmaven.repo.local={scratch}/repository", *goal])
         with contextlib.suppress(OSError):  # Another process got there first.
             jars.rename(folder)
     return folder
@@ -91,6 +95,7 @@ class Broker:
 
     `listeners` adds listeners, as name -> security protocol; their addresses are in `addresses`.
     In a cluster, `controllers` has each node's controller address, and `node` counts them from 1.
+    `plugins` are folders of Java classes that `properties` may name.
     """
 
     def __init__(
@@ -104,6 +109,8 @@ class Broker:
         java_options: Sequence[str] = (),
         node: int = 1,
         controllers: Sequence[str] = (),
+        version: str = "",
+        plugins: Sequence[Path] = (),
     ) -> None:
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in protocols}
@@ -117,14 +124,15 @@ class Broker:
         self.log = folder / "broker.log"
         self.process: subprocess.Popen[bytes] | None = None
         self._config = folder / "server.properties"
-        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", f"{fetch_jars()}/*"]
+        classes = os.pathsep.join(map(str, [fetch_jars(version=version) / "*", *plugins]))
+        self._java = ["java", "-Xmx768m", "-XX:+UseSerialGC", *java_options, "-cp", classes]
 
-        urls = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
+        urls = {name: f"{name}://{address}" for name, address in self.addresses.items()}
         settings = PROPERTIES | {
             "node.id": node,
             "log.dirs": self.data.as_posix(),
-            "listeners": urls,
-            "advertised.listeners": urls,
+            "listeners": ",".join(urls.values()),
+            "advertised.listeners": ",".join(urls[name] for name in urls if name != "CONTROLLER"),
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in protocols.items()),
             "controller.quorum.voters": ",".join(f"{number}@{address}" for number, address in voters),
             **(properties or {}),
@@ -151,6 +159,11 @@ class Broker:
                     raise BrokerError(f"{self.bootstrap_servers} is taken; choose another port.")
                 raise BrokerError(f"The broker did not start:\n{output[-3000:].decode(errors='replace')}")
             time.sleep(0.1)
+
+    def stop(self) -> None:
+        """As in a rolling restart: it hands over its partitions first."""
+        self.process.terminate()
+        self.process.wait(START_SECONDS)
 
     def kill(self) -> None:
         if self.process:

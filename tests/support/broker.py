@@ -21,10 +21,10 @@ def need_broker_tools():
 
 
 @contextlib.contextmanager
-def own_broker(folder, **options):
+def own_broker(folder, java_options=(), **options):
     """A running broker that the caller may configure, kill and start again."""
     need_broker_tools()
-    started = Broker(folder, java_options=_JAVA_OPTIONS, **options)
+    started = Broker(folder, java_options=[*_JAVA_OPTIONS, *java_options], **options)
     try:
         started.start()
         yield started
