@@ -10,13 +10,18 @@ from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.option import option
 
 Protocol = Literal["auto", "PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]
-Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 Shards = Literal["single", "partition"]
 
 DEFAULT_METRICS_PORT = 9464
 OWN_TOPICS = ("coefficients", "state", "rejected")
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>[0-9]{1,5}))?")
+_URL = re.compile(
+    rf"(?P<scheme>https?)://(?P<address>{_ADDRESS.pattern})([/?][!-~]*)?", re.ASCII | re.IGNORECASE
+)
+_LOOPBACK = re.compile(r"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
+_EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[ -~]+")
 _START_OFFSET = re.compile(r"earliest|latest|[0-9]+|[0-9]+=[0-9]+(,[0-9]+=[0-9]+)*")
 
 
@@ -40,7 +45,7 @@ class ConnectionSettings:
         "localhost:9092", help="Brokers to ask first, separated by commas.", metavar="HOST:PORT"
     )
     security_protocol: Protocol = option(
-        "auto", help="auto is SASL_SSL with a user name, SSL with a certificate file, else PLAINTEXT."
+        "auto", help="auto is SASL_SSL with a login, SSL with a certificate file, else PLAINTEXT."
     )
     ssl_cafile: str | None = option(
         None, help="Authorities to trust, as PEM; by default the system's.", metavar="FILE"
@@ -52,6 +57,14 @@ class ConnectionSettings:
     sasl_username: str | None = option(None, help="The user to log in as.", metavar="USER")
     sasl_password: str | None = option(None, help="That user's password.", secret=True)
     sasl_password_file: str | None = option(None, help="A file that holds the password.", metavar="FILE")
+    oauth_token_url: str | None = option(None, help="Where OAUTHBEARER gets its tokens.", metavar="URL")
+    oauth_client_id: str | None = option(None, help="The client to ask for them as.", metavar="ID")
+    oauth_client_secret: str | None = option(None, help="That client's secret.", secret=True)
+    oauth_client_secret_file: str | None = option(None, help="A file that holds the secret.", metavar="FILE")
+    oauth_scope: str | None = option(None, help="Scopes to ask for, separated by spaces.", metavar="SCOPE")
+    oauth_extensions: tuple[str, ...] = option(
+        (), help="Sent to the broker with a token, as in logicalCluster=lkc-1.", metavar="KEY=VALUE"
+    )
 
     def __post_init__(self) -> None:
         for address in self.addresses:
@@ -61,6 +74,7 @@ class ConnectionSettings:
                 raise SettingsError("--bootstrap-servers must be HOST:PORT, or several separated by commas.")
         _check_choice("--security-protocol", self.security_protocol, Protocol)
         _check_choice("--sasl-mechanism", self.sasl_mechanism, Mechanism)
+        self._check_oauth()
         self._check_credentials()
 
     @property
@@ -68,16 +82,46 @@ class ConnectionSettings:
         return [address.strip() for address in self.bootstrap_servers.split(",")]
 
     @property
+    def uses_tokens(self) -> bool:
+        return self.sasl_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
+
+    @property
     def protocol(self) -> str:
         if self.security_protocol != "auto":
             return self.security_protocol
-        if self.sasl_username:
+        if self.sasl_username or self.uses_tokens:
             return "SASL_SSL"
         return "SSL" if self.ssl_cafile or self.ssl_certfile else "PLAINTEXT"
 
+    def _check_oauth(self) -> None:
+        secrets = bool(self.oauth_client_secret) + bool(self.oauth_client_secret_file)
+        needed = self.oauth_token_url, self.oauth_client_id, secrets
+        if self.sasl_mechanism != "OAUTHBEARER":
+            if any(needed) or self.oauth_scope or self.oauth_extensions:
+                raise SettingsError("The --oauth settings need --sasl-mechanism OAUTHBEARER.")
+            return
+        if not all(needed) or secrets > 1:
+            raise SettingsError(
+                "OAUTHBEARER needs --oauth-token-url, --oauth-client-id, and either "
+                "STREAM_LR_OAUTH_CLIENT_SECRET or --oauth-client-secret-file."
+            )
+        url = _URL.fullmatch(str(self.oauth_token_url))
+        if not url or int(url["port"] or 0) > 65535:
+            raise SettingsError("--oauth-token-url must be like https://HOST/PATH, with no login in it.")
+        exposed = url["scheme"].lower() == "http" and not _LOOPBACK.fullmatch(url["address"])
+        if exposed and self.protocol == "SASL_SSL":
+            raise SettingsError("--oauth-token-url would send the secret unencrypted; use https.")
+        if not all(map(_EXTENSION.fullmatch, self.oauth_extensions)):
+            raise SettingsError("--oauth-extensions must be like logicalCluster=lkc-1,identityPoolId=pool-2.")
+
     def _check_credentials(self) -> None:
         passwords = bool(self.sasl_password) + bool(self.sasl_password_file)
-        if self.protocol.startswith("SASL"):
+        if self.uses_tokens:
+            if self.sasl_username or passwords:
+                raise SettingsError(f"{self.sasl_mechanism} takes no --sasl-username and no password.")
+            if not self.protocol.startswith("SASL"):
+                raise SettingsError(f"{self.sasl_mechanism} needs a --security-protocol with SASL in it.")
+        elif self.protocol.startswith("SASL"):
             if not self.sasl_username or passwords != 1:
                 raise SettingsError(
                     "SASL needs --sasl-username, and either STREAM_LR_SASL_PASSWORD or --sasl-password-file."

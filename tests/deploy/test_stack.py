@@ -8,7 +8,6 @@ import re
 import shutil
 import subprocess
 import time
-from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -17,21 +16,11 @@ import yaml
 
 from deploy.kafka.broker import free_port
 from tests.support.broker import create_topic, unique_name
-from tests.support.compose import ROOT, SERVICES, container_command, environment, running
+from tests.support.compose import ROOT, SERVICES, container_command, environment, get, running
 from tests.support.programs import require
 from tests.support.waiting import wait_for
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/stream-lr.json").read_text(encoding="utf-8"))
-
-
-def get(port, path):
-    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        try:
-            connection.request("GET", path)
-            response = connection.getresponse()
-        except ConnectionError:
-            return None, b""
-        return response.status, response.read()
 
 
 class Prometheus:

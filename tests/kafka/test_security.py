@@ -1,7 +1,6 @@
 """TLS, mutual TLS, SASL and ACLs, on a broker that has a listener for each."""
 
 import asyncio
-import subprocess
 
 import pytest
 from confluent_kafka import Producer
@@ -19,28 +18,10 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.kafka.client.cluster import check_connection
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import own_broker
+from tests.support.logins import PASSWORD, PLAIN, SCRAM
 from tests.support.processes import Deployment
 from tests.support.streams import make_rows
 from tests.support.waiting import wait_for
-
-PASSWORD = "only-for-this-test"
-PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
-SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    """Gives the path of a self-signed certificate (NAME.crt), its key (NAME.key), or both (NAME.pem)."""
-    folder = tmp_path_factory.mktemp("pem")
-    for name in ("broker", "client", "stranger"):
-        host = "DNS:elsewhere.invalid" if name == "stranger" else "IP:127.0.0.1"
-        protection = ["-passout", f"pass:{PASSWORD}"] if name == "client" else ["-nodes"]
-        request = f"req -x509 -newkey rsa:2048 -days 2 -subj /CN={name} -keyout {name}.key -out {name}.crt"
-        command = ["openssl", *request.split(), "-addext", f"subjectAltName={host}", *protection]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        both = [(folder / f"{name}.{kind}").read_text() for kind in ("key", "crt")]
-        (folder / f"{name}.pem").write_text("".join(both))
-    return lambda name: str(folder / name)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sysconfig
+from http.client import HTTPConnection
 from pathlib import Path
 
 import yaml
@@ -14,12 +15,12 @@ ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", DOCKERFILE, re.M)[1])
+IMAGE_VARIABLES = dict(re.findall(r"^ENV (STREAM_LR_\w+)=(\S+)", DOCKERFILE, re.M))
 
 
 def variables(service):
     """Those of the image, then those of the compose file."""
-    image = dict(re.findall(r"^ENV (STREAM_LR_\w+)=(\S+)", DOCKERFILE, re.M))
-    return image | {name: str(value) for name, value in SERVICES[service]["environment"].items()}
+    return IMAGE_VARIABLES | {name: str(value) for name, value in SERVICES[service]["environment"].items()}
 
 
 def environment(service, **replacements):
@@ -41,6 +42,16 @@ def running(command, log_path, env=None):
         process.kill()
         process.wait()
         print(log_path.name, log_path.read_text(), sep="\n")  # Shown if the test fails.
+
+
+def get(port, path):
+    with contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+        except ConnectionError:
+            return None, b""
+        return response.status, response.read()
 
 
 def container_command(service):

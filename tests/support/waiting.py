@@ -1,5 +1,6 @@
 """Waiting on a condition rather than for a fixed time."""
 
+import asyncio
 import time
 
 
@@ -11,3 +12,7 @@ def wait_for(condition, seconds=120):
             raise TimeoutError(f"the condition did not hold within {seconds} s")
         time.sleep(0.05)
     return value
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_for, condition)

@@ -16,9 +16,11 @@ from aiokafka.protocol.coordination import FindCoordinatorRequest
 from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.connection import explaining, log_in
+from stream_lr.kafka.client.connection import Connection, RefusedTokenError, explaining, log_in
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, check_response, passes
+from stream_lr.kafka.client.issuers import issuer
 from stream_lr.kafka.client.tasks import cancel_all, first_to_end
+from stream_lr.kafka.client.tokens import Tokens
 from stream_lr.settings.kafka import ConnectionSettings
 
 Result = TypeVar("Result")
@@ -42,10 +44,12 @@ class Cluster:
     def __init__(self, settings: ConnectionSettings) -> None:
         self.settings = settings
         self.brokers: dict[int, str] = {}  # The addresses of those that the cluster counts as alive.
+        self.requests: set[int] = set()  # The API keys that they offer.
+        self._tokens = Tokens(issuer(settings)) if settings.uses_tokens else None
         self._known: dict[int, str] = {}
         self._contact = ""  # The address to ask what any broker can answer.
         self._coordinators: dict[Coordinator, int] = {}
-        self._idle: defaultdict[str, list[Any]] = defaultdict(list)
+        self._idle: defaultdict[str, list[Connection]] = defaultdict(list)
 
     async def __aenter__(self) -> Self:
         return self
@@ -158,10 +162,15 @@ class Cluster:
         )
 
     async def _exchange(self, address: str, request: Any, seconds: float) -> Any:
-        idle = self._idle[address] = [each for each in self._idle[address] if each.connected()]
+        idle = self._idle[address]
+        for spent in [each for each in idle if not each.usable]:
+            idle.remove(spent)
+            spent.close()
+        try:
+            connection = idle.pop() if idle else await self._log_in(address)
+        except RefusedTokenError:  # It may have been revoked, or its key retired. A new one tells.
+            connection = await self._log_in(address)
         with explaining(self.settings, address):
-            async with asyncio.timeout(CONNECT_SECONDS):
-                connection = idle.pop() if idle else await log_in(self.settings, address)
             try:
                 async with asyncio.timeout(seconds):
                     response = await connection.send(request)
@@ -170,6 +179,19 @@ class Cluster:
                 raise
         self._idle[address].append(connection)
         return response
+
+    async def _log_in(self, address: str) -> Connection:
+        token = await self._tokens.current() if self._tokens else None
+        try:
+            with explaining(self.settings, address):
+                async with asyncio.timeout(CONNECT_SECONDS):
+                    connection = await log_in(self.settings, address, token)
+        except RefusedTokenError:
+            if self._tokens:
+                self._tokens.discard(token)
+            raise
+        self.requests = connection.requests
+        return connection
 
 
 async def check_connection(settings: ConnectionSettings) -> None:

@@ -2,72 +2,106 @@
 
 import asyncio
 import contextlib
+import math
 import ssl
+import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.conn import create_conn, get_ip_port_afi
+from aiokafka.abc import AbstractTokenProvider
+from aiokafka.conn import AIOKafkaConnection, get_ip_port_afi
+from aiokafka.protocol import admin
 
-from stream_lr.errors import SettingsError, StreamLRError
+from stream_lr.errors import StreamLRError
+from stream_lr.kafka.client.credentials import hiding, read_secret, tls_context
+from stream_lr.kafka.client.failures import UnreachableError
 from stream_lr.settings.kafka import ConnectionSettings
 
-
-class UnreachableError(StreamLRError):
-    """A broker does not answer. Unlike a refused login, this may pass by itself."""
+USED_SHARE = 0.75  # Of the time for which a broker grants a login.
 
 
-async def log_in(settings: ConnectionSettings, address: str) -> Any:
+class RefusedTokenError(StreamLRError):
+    pass
+
+
+class Connection(AIOKafkaConnection):  # type: ignore[misc]
+    """Heeds what aiokafka ignores in the answer to a login: when it expires, and a token's refusal."""
+
+    _good_until = math.inf
+
+    @property
+    def usable(self) -> bool:
+        """A broker hangs up on the first request after a login has expired."""
+        return bool(self.connected()) and time.monotonic() < self._good_until
+
+    @property
+    def requests(self) -> set[int]:
+        """The API keys that the broker offers."""
+        return set(self._versions)
+
+    def send(self, request: Any) -> Any:
+        return (
+            self._prove(request)
+            if isinstance(request, admin.SaslAuthenticateRequest)
+            else super().send(request)
+        )
+
+    async def _prove(self, request: Any) -> Any:
+        request._CLASSES = _UNLOGGED
+        asked_at = time.monotonic()
+        answer = await super().send(request)
+        if granted_ms := getattr(answer, "session_lifetime_ms", 0):
+            self._good_until = asked_at + USED_SHARE * granted_ms / 1000
+        if (bearer := self._sasl_oauth_token_provider) and (answer.error_code or answer.sasl_auth_bytes):
+            cause = answer.error_message or answer.sasl_auth_bytes.decode(errors="replace")
+            raise errors.SaslAuthenticationFailed(hiding(cause, await bearer.token()))
+        return answer
+
+
+# aiokafka logs each request at the debug level, which a program with a Follower may well have on.
+_UNLOGGED = tuple(
+    type(kind.__name__, (kind,), {"__repr__": lambda _: "a login"})
+    for kind in admin.SaslAuthenticateRequest._CLASSES
+)
+
+
+class _Bearer(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, token: str, settings: ConnectionSettings) -> None:
+        self._token, self._settings = token, settings
+
+    async def token(self) -> str:
+        return self._token
+
+    def extensions(self) -> dict[str, str]:
+        return dict(pair.split("=", 1) for pair in self._settings.oauth_extensions)
+
+
+async def log_in(settings: ConnectionSettings, address: str, token: str | None) -> Connection:
     host, port, _ = get_ip_port_afi(address)
-    # Read each time, so that a renewed password or certificate is used.
-    return await create_conn(host, port, **await asyncio.to_thread(_arguments, settings))
+    connection = Connection(host, port, **await asyncio.to_thread(_arguments, settings, token))
+    await connection.connect()
+    return connection
 
 
-def _arguments(settings: ConnectionSettings) -> dict[str, Any]:
+def _arguments(settings: ConnectionSettings, token: str | None) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "client_id": "stream-lr",
         "security_protocol": settings.protocol,
         "request_timeout_ms": 3_600_000,  # Each request has a deadline of its own.
     }
     if settings.protocol.endswith("SSL"):
-        arguments["ssl_context"] = _tls_context(settings)
-    if settings.protocol.startswith("SASL"):
+        arguments["ssl_context"] = tls_context(settings)
+    if token is not None:
+        arguments["sasl_mechanism"] = "OAUTHBEARER"  # MSK takes its signer's tokens this way too.
+        arguments["sasl_oauth_token_provider"] = _Bearer(token, settings)
+    elif settings.protocol.startswith("SASL"):
         arguments["sasl_mechanism"] = settings.sasl_mechanism
         arguments["sasl_plain_username"] = settings.sasl_username
-        arguments["sasl_plain_password"] = settings.sasl_password or _read_password(settings)
+        arguments["sasl_plain_password"] = settings.sasl_password or read_secret(
+            "--sasl-password-file", settings.sasl_password_file
+        )
     return arguments
-
-
-def _tls_context(settings: ConnectionSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.ssl_cafile)
-    except OSError as error:
-        raise SettingsError(
-            f"--ssl-cafile {settings.ssl_cafile} is not a readable PEM certificate: {error.strerror}."
-        ) from error
-    if settings.ssl_certfile:
-        try:
-            # With no password at all, OpenSSL would wait for one on the terminal.
-            context.load_cert_chain(
-                settings.ssl_certfile, settings.ssl_keyfile, settings.ssl_key_password or ""
-            )
-        except OSError as error:
-            raise SettingsError(
-                f"Cannot load the client certificate {settings.ssl_certfile} ({error.strerror}); check that "
-                "it and --ssl-keyfile are a PEM pair, and STREAM_LR_SSL_KEY_PASSWORD if the key has one."
-            ) from error
-    return context
-
-
-def _read_password(settings: ConnectionSettings) -> str:
-    path = Path(settings.sasl_password_file or "")
-    try:
-        return path.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise SettingsError(f"Cannot read --sasl-password-file {path}: {error.strerror}.") from error
-    except UnicodeError:
-        raise SettingsError(f"--sasl-password-file {path} must be UTF-8 text.") from None
 
 
 @contextlib.contextmanager
@@ -101,6 +135,15 @@ def _explain(settings: ConnectionSettings, address: str, error: Exception) -> St
             return StreamLRError(
                 f"The Kafka broker at {address} refused the TLS handshake ({cause.reason}); "
                 "give a client certificate that it trusts with --ssl-certfile and --ssl-keyfile."
+            )
+        if isinstance(cause, errors.SaslAuthenticationFailed) and settings.uses_tokens:
+            cure = (
+                "allow this AWS identity kafka-cluster:Connect, and check the region and the clock"
+                if settings.sasl_mechanism == "AWS_MSK_IAM"
+                else "check --oauth-scope, --oauth-extensions, and the issuer and audience that it expects"
+            )
+            return RefusedTokenError(
+                f"The Kafka broker at {address} refused the token ({cause.args[0]}); {cure}."
             )
         if isinstance(cause, errors.SaslAuthenticationFailed):
             return StreamLRError(

@@ -7,7 +7,11 @@ from aiokafka import errors
 from aiokafka.protocol.types import Array, Schema
 
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.kafka.client.connection import UnreachableError
+
+
+class UnreachableError(StreamLRError):
+    """A server does not answer. Unlike a refused login, this may pass by itself."""
+
 
 KAFKA_FAILURES = (errors.KafkaError, OSError, UnreachableError)  # A timeout is an OSError.
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 
 from aiokafka import errors
 from aiokafka.protocol.produce import ProduceRequest
-from aiokafka.protocol.transaction import InitProducerIdRequest
+from aiokafka.protocol.transaction import EndTxnRequest, InitProducerIdRequest
 
+from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.batches import sign
 from stream_lr.kafka.client.cluster import ANSWER_SECONDS, TRANSACTION, Cluster, Coordinator
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, passes
 from stream_lr.kafka.client.reader import Reader
 
 TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
@@ -46,6 +48,23 @@ class Producer:
 
         await reader.persist(attempt)
         return offsets
+
+
+async def check_transactions(cluster: Cluster, name: str) -> None:
+    """Some managed clusters lack the requests, and some refuse to name a coordinator for this id."""
+    cause = "its brokers do not offer the requests"
+    if {InitProducerIdRequest.API_KEY, EndTxnRequest.API_KEY} <= cluster.requests:
+        try:
+            await cluster.find(Coordinator(TRANSACTION, name))
+            return
+        except KAFKA_FAILURES as error:
+            if passes(error) or isinstance(error, errors.TransactionalIdAuthorizationFailed):
+                return  # Met again, and dealt with, when a producer is opened.
+            cause = str(error)
+    raise StreamLRError(
+        f"The cluster at {cluster.settings.bootstrap_servers} has no transactions ({cause}), and the service "
+        "needs them to learn each record once; use one that has, such as Event Hubs' Premium tier."
+    )
 
 
 async def open_producer(cluster: Cluster, name: str | None = None) -> Producer:

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from aiokafka import errors
@@ -25,6 +26,11 @@ COEFFICIENTS_CONFIG = _COMPACTED | {"max.message.bytes": str(8 << 20)}
 REJECTED_CONFIG = {"cleanup.policy": "delete"}
 PREDICTIONS_CONFIG = {"cleanup.policy": "delete", "max.message.bytes": str(8 << 20)}
 REPLICAS = 3
+_REFUSED_SETTINGS = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 _TOPIC, _BROKER = 2, 4  # Kinds of resources that have settings.
 
 
@@ -63,30 +69,53 @@ async def partition_counts(cluster: Cluster, *topics: str) -> dict[str, int]:
 
 
 async def create_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]) -> int:
-    """Create it, unless another process just did, and count its partitions.
+    """Create it, unless another process just did, and count its partitions."""
+    try:
+        taken = await _create_as_allowed(cluster, name, partitions, config)
+    except errors.TopicAlreadyExistsError:
+        pass
+    except errors.BrokerResponseError as error:
+        wanted = "".join(f", {key}={value}" for key, value in config.items())
+        raise StreamLRError(
+            f"Kafka refused to create the topic {name} ({error}); "
+            f"allow it, or create it yourself with {partitions} partition(s){wanted}."
+        ) from error
+    else:
+        refused = ", ".join(key for key in config if key not in taken)
+        log.info(
+            "Created the topic %s%s.", name, refused and f" without {refused}, which the cluster refuses"
+        )
+    return len((await open_reader(cluster, name)).leaders)
+
+
+async def _create_as_allowed(
+    cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]
+) -> Mapping[str, str]:
+    """Return the settings that it got. Tuning is given up before any replica is.
 
     Only the controller knows of brokers that are down, so it is asked for ever fewer replicas. The last
     try leaves the number to it, for a cluster with a policy of its own.
     """
     for replicas in (*range(max(REPLICAS, await _default_replicas(cluster)), 0, -1), -1):
-        topic = name, partitions, replicas, (), list(config.items())
-        try:
-            await cluster.ask(None, CreateTopicsRequest([topic], ANSWER_SECONDS * 1000, False), name)
-            log.info("Created the topic %s.", name)
-        except errors.TopicAlreadyExistsError:
-            pass
-        except errors.BrokerResponseError as error:
-            if replicas > 0 and isinstance(
-                error, errors.InvalidReplicationFactorError | errors.PolicyViolationError
-            ):
-                continue
-            wanted = "".join(f", {key}={value}" for key, value in config.items())
-            raise StreamLRError(
-                f"Kafka refused to create the topic {name} ({error}); "
-                f"allow it, or create it yourself with {partitions} partition(s){wanted}."
-            ) from error
-        break
-    return len((await open_reader(cluster, name)).leaders)
+        for settings in _with_less_tuning(config):
+            topic = name, partitions, replicas, (), list(settings.items())
+            try:
+                await cluster.ask(None, CreateTopicsRequest([topic], ANSWER_SECONDS * 1000, False), name)
+                return settings
+            except errors.InvalidReplicationFactorError as error:
+                refusal = error
+                break
+            except _REFUSED_SETTINGS as error:
+                refusal = error
+    raise refusal
+
+
+def _with_less_tuning(config: Mapping[str, str]) -> Iterator[Mapping[str, str]]:
+    """Each choice of the settings, the fullest first: no two vendors name a refused one alike."""
+    tuning = [key for key in config if key != "cleanup.policy"]
+    for count in range(len(tuning) + 1):
+        for left_out in itertools.combinations(tuning, count):
+            yield {key: value for key, value in config.items() if key not in left_out}
 
 
 async def _default_replicas(cluster: Cluster) -> int:

@@ -8,8 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from stream_lr.kafka.client.cluster import Cluster
-from stream_lr.kafka.client.connection import UnreachableError
-from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
+from stream_lr.kafka.client.failures import KAFKA_FAILURES, UnreachableError, describe, refusal
 
 log = logging.getLogger(__name__)
 

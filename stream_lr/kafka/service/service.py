@@ -7,6 +7,7 @@ from functools import partial
 
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe, refusal
+from stream_lr.kafka.client.producer import check_transactions
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.tasks import cancel_all, first_to_end
 from stream_lr.kafka.client.topics import (
@@ -51,6 +52,7 @@ async def serve(context: Context) -> None:
 async def _prepare(context: Context) -> int:
     cluster, service = context.cluster, context.service
     await cluster.connect()
+    await check_transactions(cluster, Names.of(service.name).transactional_id(0))
     try:
         shards = await prepare_topics(cluster, service)
         reader = await open_reader(cluster, Sources.of(service))
