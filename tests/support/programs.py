@@ -9,6 +9,7 @@ ADVICE = {
     "prometheus": "`apt-get install prometheus`, or `brew install prometheus`",
     "promtool": "`apt-get install prometheus`, or `brew install prometheus`",
     "javac": "`apt-get install default-jdk-headless`, or `brew install openjdk`",
+    "kubectl": "`brew install kubectl`, or `micromamba install -c conda-forge kubernetes-client`",
     "mvn": "`apt-get install maven`, or `brew install maven`",
     "docker-compose": "Docker, or `micromamba install -c conda-forge docker-compose`",
 }
