@@ -24,6 +24,8 @@ class Cadence:
         # A restored model may have changed since its last publication.
         self._unpublished = self._stale = trainer.models.samples > 0
         self._published_at = self._committed_at = self._learned_at = -math.inf
+        self._in_full = self.offsets, -math.inf  # The offsets and time of the last commit that was not hasty.
+        self._hasty = False
         self._snapshot_seconds = 0.0
 
     def learned(self, now: float, records: int, seconds: float) -> None:
@@ -43,13 +45,15 @@ class Cadence:
         if self._trainer.on_trial:
             return math.inf
         publish_at = self._publish_at(caught_up, behind)
-        soon = self._at_least(BACKLOG_PREDICTION_SECONDS if behind else PREDICTION_SECONDS, behind)
-        pause = soon if self._trainer.awaited else COMMIT_SECONDS
-        commit_at = math.inf if self._trainer.offsets == self.offsets else self._committed_at + pause
-        if min(publish_at, commit_at) > now and not self._trainer.full:
-            return min(publish_at, commit_at) - now
-        order = Order(publish_at <= now, fresh=caught_up and now >= self._learned_at + QUIET_SECONDS)
-        self._committed_at = now
+        offsets, moment = self._in_full
+        commit_at = min(publish_at, math.inf if self._trainer.offsets == offsets else moment + COMMIT_SECONDS)
+        pause = self._at_least(BACKLOG_PREDICTION_SECONDS if behind else PREDICTION_SECONDS, behind)
+        due = min(commit_at, self._committed_at + pause if self._trainer.awaited else math.inf)
+        if due > now and not self._trainer.full:
+            return due - now
+        self._committed_at, self._hasty = now, commit_at > now and not self._trainer.full
+        fresh = caught_up and now >= self._learned_at + QUIET_SECONDS
+        order = Order(publish_at <= now, fresh, hasty=self._hasty)
         if order.publish:
             self._published_at, self._unpublished, self._stale = now, False, not order.fresh
         return order
@@ -68,3 +72,5 @@ class Cadence:
     def committed(self, commit: Commit, seconds: float) -> None:
         """It is stored, and took the trainer so long to make."""
         self.offsets, self._snapshot_seconds = commit.offsets, seconds
+        if not self._hasty:
+            self._in_full = commit.offsets, self._committed_at

@@ -38,6 +38,7 @@ class Order(NamedTuple):
     publish: bool
     fresh: bool  # The exact fit is to reach the newest row.
     last: bool = False
+    hasty: bool = False  # Only for predictions' sake, so lag tools need not be told of it.
 
 
 LAST = Order(publish=True, fresh=True, last=True)

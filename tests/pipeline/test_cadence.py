@@ -62,6 +62,13 @@ def test_predictions_are_committed_at_once_and_coefficients_no_sooner_for_it():
     assert len(model.advance(10).send([{"id": -1, "a": 1}]).predictions()) == 301
 
 
+def test_lag_tools_learn_of_hasty_commits_within_five_seconds():
+    model = Driver(join_on="id", publish_interval=3600).send([{"id": 0, "a": 1}]).advance(1)
+    model.send([{"id": 1, "a": 1}]).advance(3.9)
+    assert [order.hasty for order in model.orders] == [False, True]
+    assert [order.hasty for order in model.advance(0.2).advance(100).orders] == [False, True, False]
+
+
 def test_a_flood_of_rejected_records_is_committed_at_once():
     model = Driver(publish_interval=3600).send(make_rows(1)).send([b"?" * 700_000] * 11)
     assert model.rejected("offset") == []

@@ -23,7 +23,7 @@ START = 1_700_000_000.0
 class Driver:
     def __init__(self, **options):
         self.now, self.behind, self.snapshot_seconds = START, False, 0.0
-        self.commits, self._options = [], {}
+        self.commits, self.orders, self._options = [], [], {}
         self.start(**options)
 
     def start(self, publish_interval=1, **options):
@@ -68,6 +68,7 @@ class Driver:
     def _commit(self, order):
         if commit := self.trainer.commit(order, self.now):
             self.commits.append(commit)
+            self.orders.append(order)
             self.cadence.committed(commit, self.snapshot_seconds)
 
     def read(self, topic):

@@ -144,11 +144,14 @@ class Session:
             topics = names.state, names.coefficients, names.rejected
             records = dict(zip(topics, (commit.state, commit.coefficients, commit.rejected), strict=True))
             started = time.monotonic()
-            await self._writer.commit(Transaction(records, commit.offsets, commit.predictions))
+            offsets = {} if order.hasty else commit.offsets
+            await self._writer.commit(Transaction(records, offsets, commit.predictions))
             self.sound_at = time.monotonic()
             self._cadence.committed(commit, seconds)
             context.monitor.observe_commit(self.sound_at - started)
             context.monitor.update_shard(self._shard, commit.report)
+            if commit.predictions:  # Now, rather than while the next ones wait.
+                await self._writer.settled()
 
     async def _report(self) -> None:
         trainer, monitor, place = self.trainer, self._context.monitor, Sources.of(self._context.service).place

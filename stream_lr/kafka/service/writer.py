@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import operator
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ from stream_lr.settings.kafka import ServiceSettings
 
 BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.
 GZIP_LEVELS = (0, 6, 1)  # State is compressed already, and rejected records can come in floods.
+SETTLED_SECONDS = 0.2  # For so long, a look at the markers serves the next commit.
 MARKER_PAUSES = [0.002 * 2**step for step in range(9)]  # A second in all.
 
 
@@ -67,6 +69,7 @@ class Writer:
         self._stable: dict[Reader, int] = {}  # What readers can reach once the markers are written.
         self._offsets: Mapping[int, int] = {}
         self._time = 0
+        self._settled_at = -math.inf
         self._committed = False  # How the last transaction ended.
         self._turn = asyncio.Lock()
 
@@ -87,8 +90,9 @@ class Writer:
         self, batches: Mapping[Reader, Iterable[bytearray]], offsets: Mapping[int, int]
     ) -> None:
         async with self._turn:
-            await self._settle()  # Or this transaction's end would also decide the last one's fate.
-            await self._begin(batches)
+            if time.monotonic() > self._settled_at + SETTLED_SECONDS:
+                await self._settle()  # Or this transaction's end would also decide the last one's fate.
+            await self._begin(batches, with_offsets=bool(offsets))
             written = {
                 reader: await self._write(reader, batch) for reader in batches for batch in batches[reader]
             }
@@ -98,11 +102,11 @@ class Writer:
                 request = requests.TxnOffsetCommitRequest(name, self._group, number, epoch, places)
                 await self._cluster.ask(Coordinator(GROUP, self._group), request)
             await self._end(commit=True)
-            self._stable, self._offsets = self._stable | written, offsets
+            self._stable, self._offsets = self._stable | written, offsets or self._offsets
 
     async def abort(self, ends: Mapping[Reader, int]) -> None:
         """Abort what this id has open in the group's offsets, and in these partitions up to these ends."""
-        await self._begin(ends)
+        await self._begin(ends, with_offsets=True)
         await self._end(commit=False)
         self._stable = dict(ends)
 
@@ -110,6 +114,7 @@ class Writer:
         """Wait until readers see all that was committed. Kafka can fail to write a transaction's markers."""
         async with self._turn:
             await self._settle()
+            self._settled_at = time.monotonic()
 
     async def _settle(self) -> None:
         for pause in MARKER_PAUSES:
@@ -130,10 +135,12 @@ class Writer:
                 return f"the offsets of the group {self._group}"
         return None
 
-    async def _begin(self, readers: Iterable[Reader]) -> None:
+    async def _begin(self, readers: Iterable[Reader], *, with_offsets: bool) -> None:
+        self._settled_at = -math.inf
         if places := [(reader.topic, [self.shard]) for reader in readers]:
             await self._ask(requests.AddPartitionsToTxnRequest, places)
-        await self._ask(requests.AddOffsetsToTxnRequest, self._group)
+        if with_offsets:
+            await self._ask(requests.AddOffsetsToTxnRequest, self._group)
 
     async def _end(self, *, commit: bool) -> None:
         await self._ask(requests.EndTxnRequest, commit)
