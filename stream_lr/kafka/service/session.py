@@ -125,7 +125,9 @@ class Session:
     async def _commit_on_time(self) -> None:
         while not self._finishing:
             self._wake.clear()
-            due = self._cadence.next(time.monotonic(), caught_up=self.feed.caught_up, behind=self.feed.behind)
+            # Up to a goal it is all backlog, and a commit just before the last would be made in vain.
+            behind = self.feed.behind or self._context.goal is not None
+            due = self._cadence.next(time.monotonic(), caught_up=self.feed.caught_up, behind=behind)
             if isinstance(due, Order):
                 await self._commit(due)
                 continue
