@@ -10,7 +10,6 @@ from stream_lr.kernels.window.qr import (
     ERROR,
     IDENTIFIED,
     MEAN,
-    REDUNDANT,
     ROUNDING,
     SPREAD,
     VALUE,
@@ -56,10 +55,6 @@ class Solution:
         return np.equal(self.kinds, IDENTIFIED)
 
     @property
-    def redundant(self) -> Flags:
-        return np.equal(self.kinds, REDUNDANT)
-
-    @property
     def constant(self) -> Flags:
         return np.equal(self.kinds, CONSTANT)
 
@@ -101,10 +96,6 @@ class Solution:
     def covariance_root(self) -> Floats:
         """L such that LLᵀ is the covariance of [intercept, coefficients]. It is in their own units."""
         return self.response() * (self.noise / math.sqrt(self.rows))
-
-    def covariance(self) -> Floats:
-        root = self.covariance_root()
-        return root @ root.T
 
     def std_errors(self) -> tuple[float, Floats]:
         """Of the intercept, and of the coefficients."""

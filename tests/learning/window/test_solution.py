@@ -3,6 +3,7 @@ import pytest
 import statsmodels.api as sm
 from sklearn.linear_model import Ridge
 
+from stream_lr.kernels.window.qr import REDUNDANT
 from stream_lr.kernels.window.serving import fit_to_serve
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import solve
@@ -29,7 +30,8 @@ def test_agrees_with_statsmodels(weighted, intercept):
     ours = slice(0 if intercept else 1, None)
     assert np.append(solution.intercept, solution.coefficients)[ours] == pytest.approx(peer.params, rel=1e-8)
     assert np.append(*solution.std_errors())[ours] == pytest.approx(peer.bse, rel=1e-8)
-    assert solution.covariance()[ours, ours] == pytest.approx(peer.cov_params(), rel=1e-7)
+    root = solution.covariance_root()
+    assert (root @ root.T)[ours, ours] == pytest.approx(peer.cov_params(), rel=1e-7)
     assert solution.r2 == pytest.approx(peer.rsquared, rel=1e-10)
     assert solution.rank == len(peer.params)
 
@@ -38,7 +40,7 @@ def test_standard_errors_leave_out_redundant_and_constant_terms():
     x, y, _ = noisy()
     padded = np.column_stack([x[:, :2], 3 * x[:, 0] - x[:, 1] + 7, np.full(len(y), 4.2), x[:, 2:]])
     peer, solution = sm.OLS(y, sm.add_constant(x)).fit(), fitted(padded, y)
-    assert solution.redundant.nonzero()[0].tolist() == [2]
+    assert np.flatnonzero(solution.kinds == REDUNDANT).tolist() == [2]
     assert solution.constant.nonzero()[0].tolist() == [3]
     assert solution.coefficients == pytest.approx(np.insert(peer.params[1:], 2, [0, 0]), rel=1e-8)
     assert np.append(*solution.std_errors()) == pytest.approx(np.insert(peer.bse, 3, [0, 0]), rel=1e-8)
@@ -88,7 +90,7 @@ def test_a_large_offset_costs_no_digits():
 def test_the_later_of_two_dependent_terms_is_redundant_in_any_unit(scale, shift):
     a = np.random.default_rng(1).normal(size=300)
     solution = fitted(np.column_stack([a, 2 * a * scale + shift]), 5 * a)
-    assert solution.redundant.tolist() == [False, True]
+    assert (solution.kinds == REDUNDANT).tolist() == [False, True]
     assert solution.coefficients == pytest.approx([5, 0])
     assert solution.rank == 2
 
