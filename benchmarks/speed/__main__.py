@@ -7,11 +7,20 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # Befo
 
 from benchmarks.speed import joining, library, plot, service
 from benchmarks.speed.cluster import start_cluster
+from benchmarks.speed.keys import keyed_memory
 from benchmarks.speed.stages import stages
 
 WITHOUT_BROKER = {
     part.__name__: part
-    for part in (library.learn_many, library.file, library.growth, library.times, library.start, stages)
+    for part in (
+        library.learn_many,
+        library.file,
+        library.growth,
+        library.times,
+        library.start,
+        stages,
+        keyed_memory,
+    )
 }
 WITH_BROKER = {
     part.__name__: part

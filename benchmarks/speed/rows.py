@@ -9,8 +9,8 @@ import pyarrow as pa
 ARROW_ROWS = 5000
 
 
-def make_frame(count, features, *, categories=0, keys=0):
-    random = np.random.default_rng(0)
+def make_frame(count, features, *, categories=0, keys=0, seed=0):
+    random = np.random.default_rng(seed)
     x = random.normal(size=(count, features))
     frame = pd.DataFrame(x.round(6)).add_prefix("x")
     y = x[:, categories:] @ random.normal(size=features - categories) + random.normal(size=count)
