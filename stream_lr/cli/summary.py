@@ -31,10 +31,11 @@ def title(message: Message) -> str:
     return printable(message.name if message.key is None else f"{message.name}/{message.key}")
 
 
-def counts(messages: Sequence[Message]) -> str:
+def counts(messages: Sequence[Message], totals: Mapping[str, int] | None = None) -> str:
+    """`totals` take the place of the messages' sums, which lack the rows that belong to no key."""
     parts = [f"{count(sum(message.samples for message in messages), 'row')} learned"]
     for word in ("rejected", "skipped", "outliers"):
-        if total := sum(getattr(message, word) or 0 for message in messages):
+        if total := (totals or {}).get(word, sum(getattr(message, word) or 0 for message in messages)):
             parts.append(count(total, "outlier") if word == "outliers" else f"{total:,} {word}")
     # Each message has the counts of its whole shard.
     shards = {each.shard: each.labels for each in sorted(messages, key=lambda each: each.timestamp or 0)}

@@ -20,6 +20,13 @@ def test_json_has_all_three_fits_near_the_truth(cli, write_csv, shops):
     assert set(message["fits"]["minibatch"]["coefficients"]) == set(TRUTH)
 
 
+def test_the_summary_of_keyed_models_counts_the_rejected_rows_that_have_no_key(cli, write_csv, shops):
+    write_csv("in.csv", shops | {"zone": [""] * 40 + list(shops["zone"][40:])})
+    shown = cli("learn", "in.csv", "--model-per", "zone", "--report", "out.html").out
+    for text in (shown, Path("out.html").read_text()):
+        assert "2 models: 560 rows learned, 40 rejected" in text
+
+
 def test_the_table_shows_the_message_and_names_useless_terms(cli, write_csv, shops):
     write_csv("in.csv", shops | {"twice": 2 * shops["a"], "one": np.ones(600)})
     message = cli("learn", "in.csv", "--json").message

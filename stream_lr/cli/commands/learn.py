@@ -68,8 +68,10 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:
         save_models(settings.state, models)
-    if messages:
-        (print_json if settings.json else print_models)(messages)
+    if settings.json:
+        print_json(messages)
+    elif messages:
+        print_models(messages, _totals(models))
 
 
 class _Recorder:
@@ -119,7 +121,11 @@ class _Recorder:
             from stream_lr.cli.report.page import learn_report  # matplotlib takes a second to import.
 
             self._trace.finish(messages, models)
-            self._report.write(learn_report(source, messages, self._trace, warnings))
+            self._report.write(learn_report(source, messages, self._trace, warnings, _totals(models)))
+
+
+def _totals(models: Models) -> dict[str, int]:
+    return {"rejected": models.rejected.total(), "skipped": models.skipped}
 
 
 def _open_models(model: ModelSettings, settings: LearnSettings, recorder: _Recorder) -> Models:

@@ -1,6 +1,6 @@
 """The page that --report writes. It is one file, with no script, and it fetches nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 
 import numpy as np
@@ -35,7 +35,9 @@ tr > :first-child { padding-left: 0; white-space: normal; min-width: 8rem }
 """
 
 
-def learn_report(source: str, messages: Sequence[Message], trace: Trace, warnings: Sequence[str]) -> bytes:
+def learn_report(
+    source: str, messages: Sequence[Message], trace: Trace, warnings: Sequence[str], totals: Mapping[str, int]
+) -> bytes:
     with plots.style():
         scatter = _scatter(trace.pairs, messages[0].target, _how_predicted(messages, trace))
         if len(messages) == 1:
@@ -46,7 +48,7 @@ def learn_report(source: str, messages: Sequence[Message], trace: Trace, warning
             for message in messages:
                 if message.key in trace.paths:
                     parts += [_tag("h2", summary.title(message)), *_course(message, trace)]
-    return _page(source, messages, warnings, parts)
+    return _page(source, messages, warnings, parts, totals)
 
 
 def fit_report(
@@ -162,7 +164,13 @@ def _scatter(pairs: Pairs, target: str, note: str) -> str:
     return _section("Predictions", note, plots.predictions_and_residuals(pairs, target))
 
 
-def _page(source: str, messages: Sequence[Message], warnings: Sequence[str], parts: Sequence[str]) -> bytes:
+def _page(
+    source: str,
+    messages: Sequence[Message],
+    warnings: Sequence[str],
+    parts: Sequence[str],
+    totals: Mapping[str, int] | None = None,
+) -> bytes:
     heading = f"{messages[0].target}, from {source}"
     models = "" if len(messages) == 1 else f"{count(len(messages), 'model')}: "
     lines = [
@@ -172,7 +180,7 @@ def _page(source: str, messages: Sequence[Message], warnings: Sequence[str], par
         _tag("title", f"{heading} · stream-lr"),
         f"<style>{_STYLE}</style>",
         _tag("h1", heading),
-        _tag("p", f"{models}{summary.counts(messages)}."),
+        _tag("p", f"{models}{summary.counts(messages, totals)}."),
         *(f'<p class="warning">{escape(printable(warning))}</p>' for warning in warnings),
         *parts,
         "</html>\n",

@@ -1,6 +1,6 @@
 """Prints models on the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rich.table import Table
 from rich.text import Text
@@ -56,21 +56,21 @@ def _narrowed(grid: summary.Grid, width: int, live: bool) -> summary.Grid:
     return summary.Grid(header, rows)
 
 
-def print_models(messages: Sequence[Message]) -> None:
+def print_models(messages: Sequence[Message], totals: Mapping[str, int] | None = None) -> None:
     if len(messages) == 1:
-        _print_model(messages[0])
+        _print_model(messages[0], totals)
         return
     screen = console()
-    screen.print(f"{count(len(messages), 'model')}: {summary.counts(messages)}\n", style="bold")
+    screen.print(f"{count(len(messages), 'model')}: {summary.counts(messages, totals)}\n", style="bold")
     screen.print(table(summary.models_grid(messages, MAX_LISTED_MODELS), screen.width))
     rest = f"{len(messages) - MAX_LISTED_MODELS:,} more; " if len(messages) > MAX_LISTED_MODELS else ""
     screen.print(f"\n{rest}--json prints every model, with its coefficients.", style="dim")
 
 
-def _print_model(message: Message) -> None:
+def _print_model(message: Message, totals: Mapping[str, int] | None) -> None:
     screen = console()
     key = "" if message.key is None else f" for {printable(message.key)}"
-    screen.print(f"{printable(message.target)}{key}: {summary.counts([message])}\n", style="bold")
+    screen.print(f"{printable(message.target)}{key}: {summary.counts([message], totals)}\n", style="bold")
     screen.print(
         table(summary.stream_grid(message) if message.drift else summary.batch_grid(message), screen.width)
     )
