@@ -49,43 +49,56 @@ class Work(NamedTuple):
 
 @kernel(allocates=True)
 def forecast_groups(seats: Any, numbers: Floats, hashes: Ints, work: Work) -> None:
-    order, does, weight = work.order, work.does, np.empty(LONGEST_RUN)
     for group in range(len(work.places)):
         core, tables = seats[work.places[group]]
-        at, end, track = work.reached[group], work.ends[group], work.tracks[group]
-        terms = core.blocks.held.x.shape[1]
-        x, fit, number = np.empty((min(end - at, LONGEST_RUN), terms)), np.empty(terms + 1), -1
-        _load(work.table, track)
-        while at < end and not (work.events[group] or work.stops[group]):
-            if does[order[at]] & SCORE and core.tally[SAMPLES]:
-                if number < 0:
-                    number = _write_fit(core, work.horizon or math.exp(track[LOG_AGE]), fit)
-                column, day = work.trends[group, 0], 0.0
-                if column >= 0:
-                    day = numbers[order[at], column]
-                    numbers[order[at], column] = _within_reach(core, work.trends[group, 1], day)
-                _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
-                if column >= 0:
-                    numbers[order[at], column] = day
-                _predict(core, work.table, fit, number, x, work.entries[work.tickets[order[at]]])
-            if not does[order[at]] & LEARN:
-                at += 1
-                continue
-            wanted, most, count = 1, min(end - at, rows_to_next_stop(core), len(x)), 0
-            while wanted < most and does[order[at + wanted]] == LEARN:
-                wanted += 1
-            y, samples, number = work.targets[at:], core.tally[SAMPLES], -1
-            if samples:
-                count = _encode(numbers, hashes, order[at : at + wanted], k.ASK, tables, x, y, weight)
-                count, work.events[group] = advance(
-                    core, x[:count], y[:count], weight[:count], work.predictions[at : at + count]
-                )
-            for row in range(count):
-                entry = work.entries[work.tickets[order[at + row]]]
-                _judge(track, work.table, entry, y[row], weight[row], samples + row)
-            at, work.stops[group] = at + count, count < wanted
-        work.reached[group] = at
-        _store(work.table, track)
+        rows, terms = min(work.ends[group] - work.reached[group], LONGEST_RUN), core.blocks.held.x.shape[1]
+        scratch = np.empty((rows, terms)), np.empty(rows), np.empty(terms + 1)
+        _forecast(core, tables, numbers, hashes, work, group, scratch)
+
+
+@kernel()  # Apart, so that no references are counted at each row.
+def _forecast(
+    core: Core,
+    tables: k.Tables,
+    numbers: Floats,
+    hashes: Ints,
+    work: Work,
+    group: int,
+    scratch: tuple[Floats, Floats, Floats],
+) -> None:
+    order, does, (x, weight, fit), number = work.order, work.does, scratch, -1
+    at, end, track = work.reached[group], work.ends[group], work.tracks[group]
+    _load(work.table, track)
+    while at < end and not (work.events[group] or work.stops[group]):
+        if does[order[at]] & SCORE and core.tally[SAMPLES]:
+            if number < 0:
+                number = _write_fit(core, work.horizon or math.exp(track[LOG_AGE]), fit)
+            column, day = work.trends[group, 0], 0.0
+            if column >= 0:
+                day = numbers[order[at], column]
+                numbers[order[at], column] = _within_reach(core, work.trends[group, 1], day)
+            _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
+            if column >= 0:
+                numbers[order[at], column] = day
+            _predict(core, work.table, fit, number, x, work.entries[work.tickets[order[at]]])
+        if not does[order[at]] & LEARN:
+            at += 1
+            continue
+        wanted, most, count = 1, min(end - at, rows_to_next_stop(core), len(x)), 0
+        while wanted < most and does[order[at + wanted]] == LEARN:
+            wanted += 1
+        y, samples, number = work.targets[at:], core.tally[SAMPLES], -1
+        if samples:
+            count = _encode(numbers, hashes, order[at : at + wanted], k.ASK, tables, x, y, weight)
+            count, work.events[group] = advance(
+                core, x[:count], y[:count], weight[:count], work.predictions[at : at + count]
+            )
+        for row in range(count):
+            entry = work.entries[work.tickets[order[at + row]]]
+            _judge(track, work.table, entry, y[row], weight[row], samples + row)
+        at, work.stops[group] = at + count, count < wanted
+    work.reached[group] = at
+    _store(work.table, track)
 
 
 @kernel()

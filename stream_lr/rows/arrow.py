@@ -21,7 +21,7 @@ from stream_lr.rows.cells import (
     WORDS,
     LimitError,
     clean,
-    read_label,
+    read_labels,
     read_number,
 )
 from stream_lr.rows.columns import (
@@ -224,4 +224,4 @@ def _spell(array: Any) -> Labels:
         array.cast(pa.float64()) if types.is_floating(array.type) or types.is_null(array.type) else array
     )
     codes, cells = distinct(widened)
-    return Labels(codes, [read_label(cell) for cell in cells])
+    return Labels(codes, [*read_labels(cells[:-1]), ""])

@@ -77,6 +77,17 @@ def read_label(cell: object) -> str:
     return "" if cell is None else read_label(_plain(cell))
 
 
+def read_labels(cells: list[Any]) -> list[str]:
+    """`read_label` of each. Ids are all different, so the usual kinds are read at once."""
+    kinds = set(map(type, cells))
+    if kinds == {int} and max(max(cells), -min(cells)).bit_length() < 1024:
+        return list(map(str, cells))
+    if kinds == {str} and (text := "|".join(cells).lower()).isascii():
+        if not any(part in text for part in (*_SPACES, ".0", "true", "false")):
+            return cells
+    return list(map(read_label, cells))
+
+
 def _read_text(text: str) -> float:
     if _DECIMAL.fullmatch(text):
         return max(-FLOAT_MAX, min(float(text), FLOAT_MAX))

@@ -1,7 +1,7 @@
 """Reads the plain JSON objects among some records with the compiled scanner."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,14 +15,14 @@ from stream_lr.formats.json.values import decode_huge
 from stream_lr.formats.slices import Slices
 from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, scan
 from stream_lr.rows.batch import BATCH_CELLS
-from stream_lr.rows.cells import MAX_DEPTH, MAX_TEXT, clean, read_label, read_number
+from stream_lr.rows.cells import MAX_DEPTH, MAX_TEXT, clean, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows
 
 _MAX_WIDTH = 4096
 _UNDECODABLE = object()
 _LEFT = {_UNDECODABLE, *PLACEHOLDERS}  # Cells whose rows need the general reader.
 _OPENS = np.array([byte in b"{[\\" for byte in range(256)])
-_WORDY = np.array([byte in b'"tf' for byte in range(256)])
+_BARE = np.array([byte not in b'"tf' for byte in range(256)])
 
 
 class ObjectReader:
@@ -133,10 +133,12 @@ def _finish(
     def spell(place: int) -> Labels:
         column = columns[place]
         codes, cells = decoded.get(column) or _cells(data, spans[:, column])
-        return Labels(codes[kept], [read_label(cell) for cell in cells])
+        return Labels(codes[kept], ["", *read_labels(cells[1:])])
 
-    def bare(place: int) -> Flags:
-        own = spans[kept, columns[place]]
-        return np.asarray(~_WORDY[data[own >> LENGTH_BITS]] | (own == 0))
+    @cache
+    def bare() -> Flags:
+        return np.asarray(_BARE.take(data.take(spans >> LENGTH_BITS)) | (spans == 0))
 
-    return Rows([names.paths[column] for column in columns], numbers, spell, bare), kept
+    return Rows(
+        [names.paths[column] for column in columns], numbers, spell, lambda at: bare()[kept, columns[at]]
+    ), kept

@@ -11,6 +11,7 @@ from stream_lr.arrays import Flags, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.shelf import Bytes, start_of
+from stream_lr.kernels.words import copy_bytes, word_at
 from stream_lr.rows.cells import TEXT
 from stream_lr.rows.columns import ABSENT
 
@@ -67,8 +68,8 @@ def pack(
                 at += 8
             if flags & HAS_LABEL:
                 at = _put(data, at, bounds[code + 1] - bounds[code])
-                for byte in range(bounds[code], bounds[code + 1]):
-                    data[at], at = text[byte], at + 1
+                copy_bytes(data, at, text, bounds[code], bounds[code + 1] - bounds[code])
+                at += bounds[code + 1] - bounds[code]
         ends[row + 1] = at
 
 
@@ -77,7 +78,7 @@ def _cell(data: Bytes, at: int) -> tuple[int, int, int, int]:
     """Its field, its number's bits, its label's span or 0, and where the next cell starts."""
     (tag, at), value, span = _get(data, at), TEXT_BITS, 0
     if tag & HAS_NUMBER:
-        value, at = _word(data, at, at + 8), at + 8
+        value, at = np.int64(word_at(data, at)), at + 8  # type: ignore[assignment]
     if tag & HAS_LABEL:
         length, at = _get(data, at)
         span, at = (at << LENGTH_BITS) + length + 1, at + length

@@ -50,9 +50,8 @@ class Shelving:
             self.marks["unchecked"] = np.count_nonzero(self.entries["state"][: self.marks["unchecked"]])
             self.marks["end"] = compact(self.entries, self.data, self.entries, self.data, 0, self.end)
             self.marks["head"] = 0
-        # In place, since a copy would need the memory twice.
-        self.entries.resize(int(self.end * (1 + SPARE)) + count + LEAST_SPARE, refcheck=False)
-        self.data.resize(int(self.filled * (1 + SPARE)) + size + 64 * LEAST_SPARE, refcheck=False)
+        _fit(self.entries, int(self.end * (1 + SPARE)) + count + LEAST_SPARE)
+        _fit(self.data, int(self.filled * (1 + SPARE)) + size + 64 * LEAST_SPARE)
         if moves or len(self._table) < 2 * len(self.entries):
             self.reindex()
 
@@ -84,3 +83,9 @@ class Shelving:
         self.entries["end"][end : end + count] += filled
         self.marks["end"] += count
         self.marks["held"] += count
+
+
+def _fit(array: Records, wanted: int) -> None:
+    """In place, since a copy would need the memory twice. New memory is slow, so it shrinks reluctantly."""
+    if not wanted <= len(array) <= 4 * wanted:
+        array.resize(wanted, refcheck=False)
