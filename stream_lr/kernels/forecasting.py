@@ -9,6 +9,7 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import costs
 from stream_lr.kernels import encoding as k
 from stream_lr.kernels.advancing import SAMPLES, Core, advance, rows_to_next_stop
+from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Record, Records
 from stream_lr.kernels.serving import intervals
@@ -53,7 +54,7 @@ def forecast_groups(seats: Any, numbers: Floats, hashes: Ints, work: Work) -> No
         core, tables = seats[work.places[group]]
         rows, terms = min(work.ends[group] - work.reached[group], LONGEST_RUN), core.blocks.held.x.shape[1]
         scratch = np.empty((rows, terms)), np.empty(rows), np.empty(terms + 1)
-        _forecast(core, tables, numbers, hashes, work, group, scratch)
+        _forecast(borrowed(core), tables, numbers, hashes, borrowed(work), group, borrowed(scratch))
 
 
 @kernel()  # Apart, so that no references are counted at each row.

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-from stream_lr.arrays import Floats, Ints
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.words import WORD, word_at, zero_bytes
 from stream_lr.rows.cells import MISWRITTEN, TEXT, WORDS
@@ -310,3 +310,12 @@ def gather(data: Bytes, spans: Ints) -> tuple[Ints, Bytes]:
             text[filled + 1 + offset] = _at(data, start + offset)
         filled += length + 1
     return codes, text
+
+
+@kernel()
+def mark_bare(data: Bytes, spans: Ints, bare: Flags) -> None:
+    """For each column, the cells that are no string and no truth value."""
+    for row in range(len(spans)):
+        for column in range(len(bare)):
+            first = data[spans[row, column] >> LENGTH_BITS] if spans[row, column] else 0
+            bare[column, row] = first != ord('"') and first != ord("t") and first != ord("f")

@@ -2,13 +2,15 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
-from stream_lr.learning.waiting.parcels import digests, joined
+from stream_lr.kernels.waiting.parcels import EXACT
+from stream_lr.learning.waiting.parcels import digests, joined, whole_digests
 from stream_lr.rows.cells import flatten, read_label
 from stream_lr.rows.columns import Rows
 
@@ -22,6 +24,14 @@ class Ids:
 
     def __init__(self, rows: Rows, field: str, keys: NDArray[np.object_]) -> None:
         """`keys` has each row's record's."""
+        self._wholes = _wholes(rows, field)
+        if self._wholes is not None:  # The usual kind needs no texts.
+            self.digests, self.known, self.from_keys = (
+                whole_digests(self._wholes),
+                np.ones(len(rows), bool),
+                False,
+            )
+            return
         codes, texts, self._bare = np.zeros(len(rows), np.int64), [""], np.zeros(len(rows), np.bool_)
         if (column := rows.position.get(field)) is not None:
             (codes, texts), self._bare = rows.labels(column), rows.bare(column).copy()
@@ -39,13 +49,24 @@ class Ids:
 
     def as_sent(self, index: Ints) -> list[Id]:
         """A number stays a number, and a text a text."""
-        labels = list(map(self._texts.__getitem__, self._codes[index].tolist()))
+        if self._wholes is not None:
+            return list(self._wholes[index].tolist())
+        labels: list[Any] = list(map(self._texts.__getitem__, self._codes[index].tolist()))
         bare = self._bare[index] & self.known[index]
-        if bare.all():
-            with suppress(ValueError):
-                return list(map(int, labels))
+        if self.known[index].all() and not bare.any():
+            return labels
         pairs = zip(labels, bare.tolist(), strict=True)
         return [msgspec.json.decode(label) if is_bare else label or None for label, is_bare in pairs]
+
+
+def _wholes(rows: Rows, field: str) -> Ints | None:
+    """If every id is a whole number that a float holds."""
+    if (column := rows.position.get(field)) is None or not rows.bare(column).all():
+        return None
+    numbers = np.array(rows.numbers[:, column])
+    return (
+        numbers.astype(np.int64) if ((abs(numbers) < EXACT) & (numbers == np.floor(numbers))).all() else None
+    )
 
 
 def _in_key(key: bytes, field: str) -> object:

@@ -12,7 +12,7 @@ from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting import matching as k
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.models import Models
-from stream_lr.learning.waiting.parcels import Opened
+from stream_lr.learning.waiting.parcels import KEY, Opened
 from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.waiting.shelves import Shelving
 from stream_lr.pipeline.ids import Ids
@@ -42,6 +42,7 @@ class Join:
         self._field = field = models.settings.join_on or ""
         self._last_place: tuple[int, int] | None = None  # A long record comes in several batches.
         self._told_of_keys = False
+        self._unread = [KEY] + [field] * (field not in (self._settings.model_per, self._settings.time))
         timeout = f"within {self._settings.label_timeout}, the --label-timeout"
         most = f"is the oldest of more than {self._settings.max_waiting:,}, the --max-waiting"
         second: Why = Reason.UNMATCHED, f"an earlier label or row had the target for this {field!r}"
@@ -133,7 +134,7 @@ class Join:
     ) -> Lesson:
         """Score and learn, and add what the models reject."""
         room, tickets = self._room, np.array(tasks["row"])
-        rows = self._open(room.rows, tickets, tasks["label"])[1]
+        rows = self._open(room.rows, tickets, tasks["label"], self._unread)[1]
         work = Tasks(np.array(tasks["does"]), tickets, room.rows.entries)
         outcome = self._models.learn(Batch(rows, np.arange(len(rows))), work)
         pairs = [each for each in outcome.rejections if tasks["label"][each.origin] >= 0]
@@ -145,15 +146,15 @@ class Join:
             dropped += self._describe(room.rows, np.array(failed["row"]), whys, failed["label"])
         return Lesson(rows, outcome, at.times[tasks["arrival"]], room.rows.entries[tickets[outcome.learned]])
 
-    def _open(self, shelf: Shelving, places: Ints, labels: Ints | None = None) -> tuple[Opened, Rows]:
+    def _open(
+        self, shelf: Shelving, places: Ints, labels: Ints | None = None, without: Sequence[str] = ()
+    ) -> tuple[Opened, Rows]:
         """The rows at these places, with the targets of the labels at those that are not -1."""
-        parcels = self._room.parcels
-        opened = parcels.get(shelf, places)
+        parcels, target = self._room.parcels, self._settings.target
+        opened = parcels.get(shelf, places, without, [target])
         if labels is None or not len(at := np.flatnonzero(labels >= 0)):
             return opened, opened.rows()
-        return opened, opened.rows(
-            self._settings.target, at, parcels.get(self._room.labels, labels[at]).rows()
-        )
+        return opened, opened.rows(target, at, parcels.get(self._room.labels, labels[at], without).rows())
 
     def _dropped(self, drops: Records) -> list[Dropped]:
         of_rows, found = drops["cause"] <= k.ROW_EVICTED, []

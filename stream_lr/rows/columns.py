@@ -92,7 +92,7 @@ class Rows:
 
     def bare(self, column: int) -> Flags:
         """The cells that are known to have come as numbers or null, and not as text or truth values."""
-        return np.broadcast_to(self._bare(column), len(self))
+        return np.full(len(self), bare) if isinstance(bare := self._bare(column), bool) else bare
 
     def label(self, row: int, column: int) -> str:
         codes, texts = self.labels(column)

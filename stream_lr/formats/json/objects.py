@@ -13,7 +13,7 @@ from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import PLACEHOLDERS
 from stream_lr.formats.json.values import decode_huge
 from stream_lr.formats.slices import Slices
-from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, scan
+from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, mark_bare, scan
 from stream_lr.rows.batch import BATCH_CELLS
 from stream_lr.rows.cells import MAX_DEPTH, MAX_TEXT, clean, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows
@@ -22,7 +22,6 @@ _MAX_WIDTH = 4096
 _UNDECODABLE = object()
 _LEFT = {_UNDECODABLE, *PLACEHOLDERS}  # Cells whose rows need the general reader.
 _OPENS = np.array([byte in b"{[\\" for byte in range(256)])
-_BARE = np.array([byte not in b'"tf' for byte in range(256)])
 
 
 class ObjectReader:
@@ -137,8 +136,10 @@ def _finish(
 
     @cache
     def bare() -> Flags:
-        return np.asarray(_BARE.take(data.take(spans >> LENGTH_BITS)) | (spans == 0))
+        found = np.empty(spans.shape[::-1], np.bool_)
+        mark_bare(data, spans, found)
+        return found
 
     return Rows(
-        [names.paths[column] for column in columns], numbers, spell, lambda at: bare()[kept, columns[at]]
+        [names.paths[column] for column in columns], numbers, spell, lambda at: bare()[columns[at], kept]
     ), kept

@@ -4,6 +4,8 @@ Each cell is a varint of its field's number and two flags; then, as flagged, the
 which is otherwise TEXT; then, as flagged, the varint length and the UTF-8 of its label.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import uint64
 
@@ -17,7 +19,10 @@ from stream_lr.rows.columns import ABSENT
 
 HAS_NUMBER, HAS_LABEL, FLAG_BITS = 1, 2, 2
 MOST_CELL_BYTES = 16  # Without the label's own.
-ABSENT_BITS, TEXT_BITS = np.array([ABSENT, TEXT]).view(np.int64).tolist()
+EXACT = 2.0**53  # Whole numbers below it have their labels in their floats.
+ABSENT_BITS, TEXT_BITS, EXACT_BITS = np.array([ABSENT, TEXT, EXACT]).view(np.int64).tolist()
+MAGNITUDE = (1 << 63) - 1
+DIGITS, ZERO, MINUS = 17, ord("0"), ord("-")
 LENGTH_BITS = 16  # A span is a label's start in the data, shifted by these, plus its length plus 1.
 
 
@@ -45,21 +50,50 @@ def _word(data: Bytes, start: int, end: int) -> int:
     return word
 
 
-@kernel()
-def pack(
-    bits: Ints, fields: Ints, planes: Ints, codes: Ints, text: Bytes, bounds: Ints, data: Bytes, ends: Ints
-) -> None:
-    """Write rows, given as their numbers' bits, from `data[ends[0]]` on, and fill the rest of `ends`.
+class Cells(NamedTuple):
+    """Rows to pack: those at `rows` in `bits`, with a column for each row of `more` after `columns`."""
 
-    A cell has the label `text[bounds[code]:bounds[code + 1]]` if its column has a plane of `codes`, and
-    its code there is not -1.
-    """
-    at = ends[0]
-    for row in range(len(bits)):
+    bits: Ints  # Of the numbers, like the last.
+    rows: Ints
+    columns: Ints
+    more: Ints
+
+
+class Texts(NamedTuple):
+    """A cell has a label if its column has a plane of `codes`, and its code there is not -1."""
+
+    planes: Ints
+    codes: Ints
+    text: Bytes
+    bounds: Ints  # Of each code's label.
+
+
+@kernel()
+def survey(cells: Cells, inexact: Flags) -> int:
+    """Mark the columns with a number that may not tell its label, and count the cells that are there."""
+    count = 0
+    for row in cells.rows:
+        for at in range(len(cells.columns)):
+            value = cells.bits[row, cells.columns[at]]
+            inexact[at] |= EXACT_BITS <= value & MAGNITUDE <= TEXT_BITS & MAGNITUDE
+            count += value != ABSENT_BITS
+    return count
+
+
+@kernel()
+def pack(cells: Cells, texts: Texts, fields: Ints, data: Bytes, ends: Ints) -> None:
+    """Write from `data[ends[0]]` on, and fill the rest of `ends`."""
+    (bits, rows, columns, more), (planes, codes, text, bounds), at = cells, texts, ends[0]
+    for row in range(len(rows)):
         for column in range(len(fields)):
-            value, code = bits[row, column], codes[planes[column], row] if planes[column] >= 0 else -1
+            value = (
+                bits[rows[row], columns[column]]
+                if column < len(columns)
+                else more[column - len(columns), row]
+            )
             if value == ABSENT_BITS:
                 continue
+            code = codes[planes[column], row] if planes[column] >= 0 else -1
             flags = HAS_NUMBER * (value != TEXT_BITS) + HAS_LABEL * (code >= 0)
             at = _put(data, at, fields[column] << FLAG_BITS | flags)
             if flags & HAS_NUMBER:
@@ -102,7 +136,9 @@ def unpack(entries: Records, data: Bytes, places: Ints, columns: Ints, bits: Int
         while at < entries[places[row]].end:
             field, value, span, at = _cell(data, at)
             if columns[field] >= 0:
-                bits[row, columns[field]], spans[row, columns[field]] = value, span
+                bits[row, columns[field]] = value
+                if span:  # Zeros that are never written take no memory.
+                    spans[row, columns[field]] = span
 
 
 @kernel()
@@ -116,3 +152,13 @@ def digest(text: Bytes, starts: Ints, ends: Ints, digests: Ints) -> None:
             mixed = (mixed ^ mixed >> uint64(27)) * uint64(0x94D049BB133111EB)
             mixed ^= mixed >> uint64(31)
         digests[number] = mixed
+
+
+@kernel()
+def spell(wholes: Ints, text: Bytes, starts: Ints) -> None:
+    """Write each number in decimal, up to the end of its own DIGITS bytes."""
+    for number in range(len(wholes)):
+        at, rest = DIGITS * (number + 1), abs(wholes[number])
+        while rest or at == DIGITS * (number + 1):
+            text[at - 1], at, rest = ZERO + rest % 10, at - 1, rest // 10
+        text[at - 1], starts[number] = MINUS, at - (wholes[number] < 0)

@@ -1,9 +1,9 @@
 """Rows into parcels on a shelf, and out again with the same numbers and labels."""
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import count
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from stream_lr.rows.notes import Instant, Note, Unit
 KEY, UNIT_OF = " key", " unit of "
 MAX_KEY_BYTES = 1000
 _UNITS = get_args(Unit)
-_EXACT = 2.0**53  # Whole numbers below it have their labels in their floats.
 
 Spelled = tuple[Ints, Sequence[str] | Sequence[bytes]]  # Each cell's place among the texts, or -1.
 
@@ -36,24 +35,31 @@ class Parcels:
         self, shelf: Shelving, rows: Rows, index: Ints, names: Sequence[str], keys: Sequence[bytes | None]
     ) -> slice:
         """Add an entry, not yet held, for each of these rows: these fields, and its record's key."""
-        columns = [rows.position[name] for name in names]
-        numbers = rows.numbers[index][:, columns]
-        spelled = {at: _spell(rows, column, index, numbers[:, at]) for at, column in enumerate(columns)}
-        extra = _units(rows, index, names)
-        if any(keys):
-            has_key = np.fromiter(map(bool, keys), np.bool_, len(keys))
-            extra[KEY] = np.where(has_key, TEXT, ABSENT)
-            texts = [key[:MAX_KEY_BYTES] if key else b"" for key in keys]
-            spelled[len(names) + len(extra) - 1] = np.arange(len(keys)), texts
-        bits = np.ascontiguousarray(np.column_stack([numbers, *extra.values()])).view(np.int64)
-        fields = np.array(self._numbers_of([*names, *extra]), np.int64)
-        planes, codes, text, bounds = _planes({at: own for at, own in spelled.items() if own}, *bits.shape)
-        labelled = int(np.append(np.diff(bounds), 0)[codes].sum())
-        shelf.make_room(
-            len(index), k.MOST_CELL_BYTES * int(np.count_nonzero(bits != k.ABSENT_BITS)) + labelled
+        columns, extra = (
+            np.array([rows.position[name] for name in names], np.int64),
+            _units(rows, index, names),
         )
+        spelled: dict[int, Spelled] = {}
+        if any(keys):
+            if None in keys or max(map(len, keys)) > MAX_KEY_BYTES:  # type: ignore[arg-type]
+                keys = [key[:MAX_KEY_BYTES] if key else b"" for key in keys]
+            extra[KEY] = np.full(len(keys), TEXT)
+            spelled[len(names) + len(extra) - 1] = np.arange(len(keys)), cast(list[bytes], keys)
+        more = np.array([*extra.values()]).reshape(len(extra), len(index))
+        cells = k.Cells(
+            np.ascontiguousarray(rows.numbers).view(np.int64), index, columns, more.view(np.int64)
+        )
+        inexact = np.zeros(len(names), np.bool_)
+        count = k.survey(cells, inexact) + more.size
+        for at, column in enumerate(columns.tolist()):
+            if (inexact[at] or not rows.bare(column).all()) and (own := _spell(rows, column, index)):
+                spelled[at] = own
+        fields = np.array(self._numbers_of([*names, *extra]), np.int64)
+        texts = _planes(spelled, len(index), len(fields))
+        labelled = int(np.append(np.diff(texts.bounds), 0)[texts.codes].sum())
+        shelf.make_room(len(index), k.MOST_CELL_BYTES * count + labelled)
         ends, places = np.full(len(index) + 1, shelf.filled), slice(shelf.end, shelf.end + len(index))
-        k.pack(bits, fields, planes, codes, text, bounds, shelf.data, ends)
+        k.pack(cells, texts, fields, shelf.data, ends)
         shelf.entries["end"][places], shelf.entries["state"][places] = ends[1:], GONE
         shelf.marks["end"] = places.stop
         return places
@@ -77,9 +83,13 @@ class Parcels:
         k.mark_fields(shelf.entries, shelf.data, places, used)
         return np.flatnonzero(used).tolist()
 
-    def get(self, shelf: Shelving, places: Ints) -> "Opened":
-        """Good until the shelf next makes room."""
-        used, columns = self._used(shelf, places), np.full(len(self.names), -1)
+    def get(
+        self, shelf: Shelving, places: Ints, without: Container[str | None] = (), always: Sequence[str] = ()
+    ) -> "Opened":
+        """The fields that they have, `without` some, and `always` others. Good until the shelf makes room."""
+        found = {*self._numbers_of(always), *self._used(shelf, places)}
+        used = [number for number in sorted(found) if self.names[number] not in without]
+        columns = np.full(len(self.names), -1)
         columns[used] = range(len(used))
         bits = np.full((len(places), len(used)), k.ABSENT_BITS)
         spans = np.zeros(bits.shape, np.int64)
@@ -107,8 +117,6 @@ class Opened:
         numbers = self._numbers if len(columns) == len(self._names) else self._numbers[:, [*columns.values()]]
         names = list(columns)
         if other:
-            if field not in names:
-                names, numbers = [*names, field], np.column_stack([numbers, np.full(len(numbers), ABSENT)])
             numbers[at, names.index(field)] = other.numbers[:, other.position[field]]
 
         def spell(place: int) -> Labels:
@@ -136,7 +144,7 @@ class Opened:
     def _note_instants(self, rows: Rows) -> None:
         cells: dict[int, dict[str, object]] = {}
         for column, name in enumerate(self._names):
-            if name.startswith(UNIT_OF):
+            if name.startswith(UNIT_OF) and name.removeprefix(UNIT_OF) in rows.position:
                 field, units = name.removeprefix(UNIT_OF), self._numbers[:, column]
                 for row in np.flatnonzero(units >= 0).tolist():
                     instant = Instant.of(int(rows.label(row, rows.position[field])), _UNITS[int(units[row])])
@@ -150,6 +158,13 @@ def digests(text: Bytes, starts: Ints, ends: Ints) -> Ints:
     found = np.empty(len(starts), np.int64)
     k.digest(text, starts, ends, found)
     return found
+
+
+def whole_digests(wholes: Ints) -> Ints:
+    """Those of their labels."""
+    text, starts = np.empty(k.DIGITS * len(wholes), np.uint8), np.empty(len(wholes), np.int64)
+    k.spell(wholes, text, starts)
+    return digests(text, starts, k.DIGITS * np.arange(1, len(wholes) + 1))
 
 
 def joined(texts: Sequence[str] | Sequence[bytes]) -> tuple[Bytes, Ints]:
@@ -166,7 +181,7 @@ def joined(texts: Sequence[str] | Sequence[bytes]) -> tuple[Bytes, Ints]:
     return np.frombuffer(bytearray(whole), np.uint8), bounds
 
 
-def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> tuple[Ints, Ints, Bytes, Ints]:
+def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> k.Texts:
     planes, codes = np.full(width, -1), np.empty((len(spelled), height), np.int64)
     all_text, all_bounds, known = [np.zeros(0, np.uint8)], [np.zeros(1, np.int64)], 0
     for plane, (column, (own, texts)) in enumerate(spelled.items()):
@@ -175,12 +190,13 @@ def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> tuple[In
         all_text.append(text)
         all_bounds.append(bounds[1:] + all_bounds[-1][-1])
         known += len(texts)
-    return planes, codes, np.concatenate(all_text), np.concatenate(all_bounds)
+    return k.Texts(planes, codes, np.concatenate(all_text), np.concatenate(all_bounds))
 
 
-def _spell(rows: Rows, column: int, index: Ints, numbers: Floats) -> Spelled | None:
+def _spell(rows: Rows, column: int, index: Ints) -> Spelled | None:
     """The labels that the numbers do not tell, as of "Oslo", "007", true or a long whole number."""
-    doubtful = ~rows.bare(column)[index] | (np.abs(numbers) >= _EXACT)
+    numbers = rows.numbers[index, column]
+    doubtful = ~rows.bare(column)[index] | (np.abs(numbers) >= k.EXACT)
     if not doubtful.any():
         return None
     codes, texts = rows.labels(column)
