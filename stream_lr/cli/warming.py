@@ -66,6 +66,7 @@ def load_kernels(*, keyed: bool, records: bool, predictions: bool = False) -> No
 
             warm_up_framing()
             warm_up_join()
+            next(Decoder().decode([b'{"id": 1}'])).rows.bare(0)
 
 
 if __name__ == "__main__":

@@ -86,12 +86,13 @@ class Survey:
                 return cause + self._seen()
         return None
 
-    def absent_fields(self) -> list[str]:
+    def absent_fields(self, *, target: bool = False) -> list[str]:
         """A sentence for each field that the settings name and no row has had."""
         settings = self._settings
         ordinals = [ordinal.field for ordinal in settings.ordinal]
         parents = {name[:end] for name in self._fields for end, sign in enumerate(name) if sign == "."}
-        named = dict.fromkeys(settings.features, "--features")
+        named = dict.fromkeys([settings.target] * target, "--target")
+        named |= dict.fromkeys(settings.features, "--features")
         named |= dict.fromkeys(settings.categorical, "--categorical") | dict.fromkeys(ordinals, "--ordinal")
         named |= dict.fromkeys(settings.parsed.named if settings.parsed else (), "--formula")
         named |= {name: "--ignore" for name in settings.ignore if name not in parents}

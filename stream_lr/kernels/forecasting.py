@@ -11,10 +11,10 @@ from stream_lr.kernels import encoding as k
 from stream_lr.kernels.advancing import SAMPLES, Core, advance, rows_to_next_stop
 from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import Record, Records
+from stream_lr.kernels.layout import AUTO, LONG, Record, Records
 from stream_lr.kernels.serving import intervals
-from stream_lr.kernels.serving.blend import write_bank
-from stream_lr.kernels.serving.readers import between, served
+from stream_lr.kernels.serving.blend import SHARES, write_bank
+from stream_lr.kernels.serving.readers import between, chosen_fit, served
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.kernels.window.ring import oldest_held
 
@@ -154,11 +154,18 @@ def _within_reach(core: Core, term: int, day: float) -> float:
 def _write_fit(core: Core, age: float, fit: Floats) -> int:
     """The coefficients that are served for this age. Returns the number of the blend's nearest age."""
     memory, blend, bank = core.memory, core.serving.blend, core.serving.readers.bank
-    write_bank(memory, bank)
     lower, upper, part = between(blend, age)
-    for j in range(len(fit)):
-        near = served(memory, blend, lower, bank, j)
-        fit[j] = near + part * (served(memory, blend, upper, bank, j) - near) if part else near
+    if (
+        chosen_fit(memory) == AUTO
+        and blend.scores[lower, SHARES, LONG] == blend.scores[upper, SHARES, LONG] == 1
+    ):
+        for j in range(len(fit)):  # As on any steady stream.
+            fit[j] = memory.bank[j, LONG]
+    else:
+        write_bank(memory, bank)
+        for j in range(len(fit)):
+            near = served(memory, blend, lower, bank, j)
+            fit[j] = near + part * (served(memory, blend, upper, bank, j) - near) if part else near
     return upper if part > 0.5 else lower
 
 

@@ -78,11 +78,11 @@ class Pipeline:
         return rows
 
     def absent_fields(self) -> list[str]:
-        """Once there is a model, and only once: a sentence for each named field that no row has had."""
-        if not (self._surveying and self.survey.rows and self.models.samples):
+        """Once a row has been of use, and only once: a sentence for each named field that no row has had."""
+        if not (self._surveying and self.survey.rows and (self.models.samples or self.models.taken)):
             return []
         self._surveying = False
-        return self.survey.absent_fields()
+        return self.survey.absent_fields(target=not (self.models.samples or self._join))
 
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""

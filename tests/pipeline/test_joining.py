@@ -246,7 +246,7 @@ def test_a_long_record_is_one_vote_on_the_time():
     assert joiner.counts().waiting == 20
 
 
-@pytest.mark.parametrize("delay", [0, 30])
+@pytest.mark.parametrize("delay", [0, 100])
 def test_cost_horizon_and_intervals_are_those_of_the_published_predictions(delay):
     records, y = late_stream(12_000, delay, wander=0.1)
     joiner = Joiner().send(records)
@@ -259,3 +259,22 @@ def test_cost_horizon_and_intervals_are_those_of_the_published_predictions(delay
     assert covered[1000:].mean() == pytest.approx(0.9, abs=0.02)
     assert message["interval"]["coverage"] == pytest.approx(covered[-1500:].mean(), abs=0.03)
     assert np.isnan(lows).sum() < delay + 30
+
+
+@pytest.mark.parametrize("prefix", ["", "data."])
+def test_rows_without_a_target_are_found_in_their_envelopes(prefix):
+    events = [
+        {"specversion": "1.0", "id": "e", "data": data} for data in ({"id": 1, "a": 2}, {"id": 1, "y": 3})
+    ]
+    assert Joiner(join_on=f"{prefix}id", target=f"{prefix}y").send(events).learned == [(0, 3)]
+
+
+def test_rows_without_a_target_are_found_in_a_list():
+    joiner = Joiner().send([{"sent": 5, "rows": [{"id": 1, "a": 2}, {"id": 2, "a": 3}]}])
+    assert [each[1] for each in joiner.predictions] == [1, 2]
+
+
+def test_whole_numbers_match_their_texts_whatever_the_batch():
+    ids = [0, -1, 10, -1234567890123456, 2**53 - 1]
+    joiner = Joiner().send([{"id": at, "a": 1} for at in ids])
+    assert joiner.send([label({"id": str(at), "y": 1}) for at in ids]).counts().joined == len(ids)

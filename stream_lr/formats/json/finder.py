@@ -37,7 +37,10 @@ class Finder:
         self._named = named_fields(settings)
         # The fields by which a row is told from what is around it.
         self.anchors = (settings.target,) if settings.target else self._named
+        if settings.join_on:  # Most of them have no target.
+            self.anchors = (settings.join_on, settings.target)
         self._is_dotted = any("." in name for name in self.anchors)
+        self._enough = 1 if settings.join_on else len(self.anchors)
         # A setting such as --target price.$numberDouble asks for the cells as they are written.
         self._decodes = not any(".$" in name for name in self._named)
 
@@ -77,7 +80,7 @@ class Finder:
     def _is_row(self, record: Record) -> bool:
         """Whether it has the anchors and nothing in it has, so that it only looks like an envelope."""
         has_own = any(name in record and not is_nested(record[name]) for name in self.anchors)
-        if not has_own or self._anchored(record) < len(self.anchors):
+        if not has_own or self._anchored(record) < self._enough:
             return False
         inner = (item for cell in record.values() for item in (cell if isinstance(cell, list) else [cell]))
         return not any(

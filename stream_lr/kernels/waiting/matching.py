@@ -198,7 +198,7 @@ def _forget(done: Shelf, digest: int) -> None:
         release(done, place)
 
 
-@kernel()
+@kernel(inline=True)
 def _finish(room: Room, digest: int, fate: int) -> None:
     done, counts, marks = room.done, room.counts[0], room.done.marks[0]
     _forget(done, digest)
