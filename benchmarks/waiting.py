@@ -4,13 +4,13 @@ Each is measured in a process of its own, from records of 10 features. A file st
 """
 
 import gc
-import multiprocessing
 import pickle
 import resource
 import sys
 import tempfile
 import time
 import uuid
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -82,10 +82,10 @@ def restore(path):
 def main():
     lines, missed = [], False
     for case in CASES:
-        with tempfile.TemporaryDirectory() as folder, multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+        with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
             path = Path(folder, "state")
-            held, _ = pool.apply(fill, (case, path))
-            restored, peak, seconds = pool.apply(restore, (path,))
+            held, _ = pool.submit(fill, case, path).result()
+            restored, peak, seconds = pool.submit(restore, path).result()
             sizes = held, restored, peak, path.stat().st_size / 1e6
         lines.append([case, *(f"{size:.0f}" for size in sizes), f"{seconds:.1f}"])
         missed |= max(held, restored) > MOST_MB or seconds > MOST_SECONDS

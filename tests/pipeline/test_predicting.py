@@ -25,7 +25,7 @@ def test_each_row_is_scored_before_it_is_learned(options):
         without_target(row) | {"at": row["at"] + 1e7} if at % 3 == 1 else row for at, row in enumerate(rows)
     ]
     rows[50]["y"] = "soon"
-    driver = Driver(publish_predictions=True, **options).send(rows[:100])
+    driver = Driver(predicts=True, **options).send(rows[:100])
     driver.advance(1).start().send(rows[100:])
     models, expected = Models(ModelSettings(**options), "model"), []
     for row in rows:
@@ -60,5 +60,5 @@ def test_a_wrong_join_field_commits_nothing():
 
 
 def test_a_target_that_no_row_has_is_told_of(caplog):
-    Driver(publish_predictions=True, target="Y").send(make_rows(1000))
+    Driver(predicts=True, target="Y").send(make_rows(1000))
     assert "No row has had the field 'Y' that --target names (did you mean 'y'?)" in caplog.text

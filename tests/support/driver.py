@@ -24,12 +24,19 @@ class Driver:
     def __init__(self, **options):
         self.now, self.behind, self.snapshot_seconds = START, False, 0.0
         self.commits, self.orders, self._options = [], [], {}
+        self._predicts = False
         self.start(**options)
 
-    def start(self, publish_interval=1, **options):
+    def start(self, publish_interval=1, predicts=False, **options):
         """From what was committed, as after a kill. The model's options add to those of earlier starts."""
         self._options |= options
-        service = ServiceSettings(topic=("input",), name="model", publish_interval=publish_interval)
+        self._predicts = predicts or self._predicts
+        service = ServiceSettings(
+            topic=("input",),
+            name="model",
+            publish_interval=publish_interval,
+            publish_predictions=self._predicts,
+        )
         table = {key: value for key, value, _ in self.read("state")}
         saved = read_saved(table) if table else Saved.blank(Head(offsets={0: 0}))
         self.trainer = Trainer(ModelSettings(**self._options), service, 0, saved, lambda: False)

@@ -120,7 +120,7 @@ class Opened:
             numbers[at, names.index(field)] = other.numbers[:, other.position[field]]
 
         def spell(place: int) -> Labels:
-            codes, texts = numeric_cells(rows.numbers[:, place]).spell()
+            codes, texts = numeric_cells(numbers[:, place]).spell()
             if names[place] in columns and (spans := self._spans[:, columns[names[place]]]).any():
                 own, written = self._texts(spans)
                 codes = np.where(spans > 0, own + len(texts), codes)

@@ -1,5 +1,6 @@
 """Owns a shelf's arrays, and keeps them little larger than what they hold."""
 
+import mmap
 from bisect import bisect_left
 
 import numpy as np
@@ -8,7 +9,8 @@ from stream_lr.arrays import Ints
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.shelf import ENTRY, GONE, MARKS, UNAMENDED, Bytes, Shelf, compact, fill_table
 
-SPARE, LEAST_SPARE = 1 / 8, 4096  # The room for more: a share of what is held, and entries.
+SPARE, LEAST_SPARE = 1 / 8, 4096  # The entries that may be gone: a share of those held, and so many more.
+_COPIED_BYTES = 4 << 20
 
 
 class Shelving:
@@ -43,20 +45,18 @@ class Shelving:
         self.marks["fallen"] = 0
 
     def make_room(self, count: int, size: int) -> None:
-        """For so many more entries and bytes. Entries may move, and no view of the arrays may be left."""
-        if self.end + count <= len(self.entries) and self.filled + size <= len(self.data):
-            return
-        if moves := self.end - len(self) > SPARE / 2 * self.end:
+        """For so many more entries and bytes. Entries may move."""
+        if moves := self.end - len(self) > SPARE * len(self) + LEAST_SPARE:
             self.marks["unchecked"] = np.count_nonzero(self.entries["state"][: self.marks["unchecked"]])
             self.marks["end"] = compact(self.entries, self.data, self.entries, self.data, 0, self.end)
             self.marks["head"] = 0
-        _fit(self.entries, int(self.end * (1 + SPARE)) + count + LEAST_SPARE)
-        _fit(self.data, int(self.filled * (1 + SPARE)) + size + 64 * LEAST_SPARE)
-        if moves or len(self._table) < 2 * len(self.entries):
-            self.reindex()
+        self.data = _resized(self.data, self.filled, size + 64 * LEAST_SPARE)
+        self.entries = _resized(self.entries, self.end, count + LEAST_SPARE)
+        if moves or len(self._table) < 2 * (self.end + count):
+            self.reindex(count)
 
-    def reindex(self) -> None:
-        self._table = np.zeros(1 << (2 * len(self.entries)).bit_length(), np.int32)
+    def reindex(self, count: int = 0) -> None:
+        self._table = np.zeros(1 << (2 * (self.end + count + LEAST_SPARE)).bit_length(), np.int32)
         fill_table(self.lend())
 
     def place_of(self, number: float) -> int:
@@ -85,7 +85,13 @@ class Shelving:
         self.marks["held"] += count
 
 
-def _fit(array: Records, wanted: int) -> None:
-    """In place, since a copy would need the memory twice. New memory is slow, so it shrinks reluctantly."""
-    if not wanted <= len(array) <= 4 * wanted:
-        array.resize(wanted, refcheck=False)
+def _resized(array: Records, used: int, more: int) -> Records:
+    """Its own mapping takes memory only where it is written, and the old one's goes as it is copied."""
+    if used + more <= len(array) <= 8 * (used + more):
+        return array
+    new = np.frombuffer(mmap.mmap(-1, 2 * (used + more) * array.itemsize, mmap.MAP_PRIVATE), array.dtype)
+    source, target = array[:used].view(np.uint8), new[:used].view(np.uint8)
+    for start in range(0, len(source), _COPIED_BYTES):
+        target[start : start + _COPIED_BYTES] = source[start : start + _COPIED_BYTES]
+        array.base.obj.madvise(mmap.MADV_DONTNEED, start, _COPIED_BYTES)  # type: ignore[union-attr]
+    return new
