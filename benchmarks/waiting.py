@@ -72,9 +72,10 @@ def restore(path):
     with path.open("rb") as file:
         while file.peek(1):
             table.update(record[:2] for record in pickle.load(file))
-    trainer = start(read_saved(table))
-    seconds = time.perf_counter() - began
+    saved = read_saved(table)
     del table
+    trainer = start(saved)
+    seconds = time.perf_counter() - began
     assert trainer.report().labels.waiting == ROWS
     return *(megabytes() - before), seconds
 

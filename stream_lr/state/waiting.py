@@ -4,6 +4,7 @@ A page is written once, and deleted when its last entry has left. Only when page
 are they merged. The log's first entry lists all that were held then, and it starts afresh once it is long.
 """
 
+import ctypes
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -25,8 +26,12 @@ FREE_PAGES, ENTRIES_PER_PAGE, SMALL_PAGE = 256, 16, 64  # With more pages than t
 FREE_ENTRIES, SPARSE = 10_000, 4  # With so many times more entries stored than held, the sparse ones do.
 MOST_MERGED = 50_000  # Entries in one commit.
 LOG_ENTRY_COST, FREE_LOG = 100, 5000  # In entries that have left.
+TRIM_ENTRIES = 50_000
 _RISING = ("number", "offset", "end")  # Stored as differences, which compress well.
 _FIRST, _STORED, _HELD = range(3)
+
+# glibc would keep the memory of the pages that have been read, which is half as much again.
+_trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", int)
 
 Parts = Iterator[tuple[str, object]]  # None deletes.
 
@@ -88,7 +93,8 @@ class _Pages:
         for first in sorted(
             int(part[len(self._prefix) :]) for part in parts if part.startswith(self._prefix)
         ):
-            entries, data = _page_of(read_part(parts[f"{self._prefix}{first}"]))
+            entries, data = _page_of(read_part(chunks := parts[f"{self._prefix}{first}"]))
+            chunks.clear()
             numbers, before = entries["number"], len(self.shelf)
             entries["state"][_among(numbers, fallen) | ((numbers < listed_to) & ~_among(numbers, held))] = (
                 GONE
@@ -96,6 +102,8 @@ class _Pages:
             self.shelf.extend(entries, data)
             pages.append((first, len(entries), len(self.shelf) - before))
             self.next = int(numbers[-1]) + 1
+            if len(self.shelf) // TRIM_ENTRIES > before // TRIM_ENTRIES:
+                _trim_heap(0)
         self._pages, self.shelf.fallen = np.array(pages, np.int64).reshape(-1, 3), []
 
 
@@ -103,7 +111,7 @@ class Archive:
     """Knows what is stored of a room, and gives the parts that bring that up to date."""
 
     def __init__(self, room: WaitingRoom, parts: Mapping[str, list[bytes]]) -> None:
-        """The room must be empty, if there are parts."""
+        """If there are parts, it fills the room from them, and uses up their pages."""
         self._room = room
         self._shelves = {name: _Pages(shelf, name) for name, shelf in room.shelves.items()}
         log = [read_part(parts[f"{_LOG}{at}"]) for at in range(sum(part.startswith(_LOG) for part in parts))]

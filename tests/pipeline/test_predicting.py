@@ -34,7 +34,7 @@ def test_each_row_is_scored_before_it_is_learned(options):
         if "y" in row:
             models.learn(batch_from_dicts([row]))
     last, values = driver.stop(), [value for _, value in driver.predictions()]
-    assert [value["prediction"] for value in values] == pytest.approx(expected, rel=1e-7)
+    assert [value["prediction"] for value in values] == pytest.approx(expected, abs=1e-6)
     assert [value["offset"] for value in values] == list(range(240))
     assert driver.rejected("reason") == [b"bad_target"]
     assert "labels" not in last

@@ -112,7 +112,7 @@ def _cell(data: Bytes, at: int) -> tuple[int, int, int, int]:
     """Its field, its number's bits, its label's span or 0, and where the next cell starts."""
     (tag, at), value, span = _get(data, at), TEXT_BITS, 0
     if tag & HAS_NUMBER:
-        value, at = np.int64(word_at(data, at)), at + 8  # type: ignore[assignment]
+        value, at = np.int64(word_at(data, at)), at + 8
     if tag & HAS_LABEL:
         length, at = _get(data, at)
         span, at = (at << LENGTH_BITS) + length + 1, at + length
