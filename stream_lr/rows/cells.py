@@ -82,9 +82,9 @@ def read_labels(cells: list[Any]) -> list[str]:
     kinds = set(map(type, cells))
     if kinds == {int} and max(max(cells), -min(cells)).bit_length() < 1024:
         return list(map(str, cells))
-    if kinds == {str} and (text := "|".join(cells).lower()).isascii():
-        if not any(part in text for part in (*_SPACES, ".0", "true", "false")):
-            return cells
+    text = "|".join(cells).lower() if kinds == {str} else " "
+    if text.isascii() and not any(part in text for part in (*_SPACES, ".0", "true", "false")):
+        return cells
     return list(map(read_label, cells))
 
 
