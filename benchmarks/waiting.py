@@ -59,7 +59,7 @@ def fill(case, path):
             ids = list(map(CASES[case], offsets.tolist()))
             cells = zip(ids, *np.random.default_rng(first).normal(size=(10, STEP)).tolist(), strict=True)
             values = [msgspec.json.encode(dict(zip(FIELDS, row, strict=True))) for row in cells]
-            keys = np.array([each.encode() if isinstance(each, str) else None for each in ids], object)
+            keys = Slices.of([each.encode() if isinstance(each, str) else None for each in ids])
             records = Records(offsets, 1_700_000_000_000 + offsets, keys, Slices.of(values))
             trainer.learn(Step(records, 0 * offsets, {0: first + STEP}, {}))
             pickle.dump(trainer.commit(Order(publish=False, fresh=False), 0).state, file)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
 from stream_lr.formats.codecs import Decoded, codec_of
@@ -25,7 +24,7 @@ class Decoder:
         self._settings = settings = settings or ModelSettings()
         self._objects = ObjectReader(finder_for(settings).anchors)
 
-    def decode(self, values: Values, keys: Values | NDArray[np.object_] | None = None) -> Iterator[Batch]:
+    def decode(self, values: Values, keys: Values | None = None) -> Iterator[Batch]:
         """Batches of bounded size, in order. Their origins are indexes into `values`."""
         first, values = 0, Slices.of(values)
         while first < len(values):

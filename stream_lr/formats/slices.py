@@ -25,6 +25,10 @@ class Slices(Sequence[bytes | None]):
         return cls([buffer], np.zeros(len(starts), np.int64), starts, sizes)
 
     @classmethod
+    def nothing(cls, count: int) -> "Slices":
+        return cls.within(b"", np.zeros(count, np.int64), np.full(count, -1))
+
+    @classmethod
     def of(cls, values: Sequence[Any]) -> "Slices":
         if isinstance(values, Slices):
             return values

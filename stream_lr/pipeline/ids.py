@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
+from stream_lr.formats.slices import Slices
 from stream_lr.kernels.waiting.parcels import EXACT
 from stream_lr.learning.waiting.parcels import digests, joined, whole_digests
 from stream_lr.rows.cells import flatten, read_label
@@ -22,7 +22,7 @@ _STRUCT = re.compile(r"Struct\{[^=,]+=([^=]*)\}")  # Kafka Connect's StringConve
 class Ids:
     """Ids are equal if their labels are: 7, 7.0 and "7", but not "007"."""
 
-    def __init__(self, rows: Rows, field: str, keys: NDArray[np.object_]) -> None:
+    def __init__(self, rows: Rows, field: str, keys: Slices) -> None:
         """`keys` has each row's record's."""
         self._wholes = _wholes(rows, field)
         if self._wholes is not None:  # The usual kind needs no texts.
@@ -37,7 +37,7 @@ class Ids:
             (codes, texts), self._bare = rows.labels(column), rows.bare(column).copy()
             codes, texts = np.where(np.isnan(rows.numbers[:, column]), len(texts), codes), [*texts, ""]
         lacking = np.flatnonzero(rows.lack([field]))
-        found = [_in_key(key, field) if key else None for key in keys[lacking].tolist()]
+        found = [_in_key(key, field) if key else None for key in keys[lacking]]
         self.from_keys = any(cell is not None for cell in found)
         if self.from_keys:
             codes[lacking] = len(texts) + np.arange(len(found))

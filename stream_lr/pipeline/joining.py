@@ -118,7 +118,7 @@ class Join:
             (room.labels, "label", (kinds == k.LABEL) | (kinds == k.WHOLE), own),
         ):
             if len(index := np.flatnonzero(chosen)):
-                places = room.parcels.put(shelf, rows, index, names, at.keys[index].tolist())
+                places = room.parcels.put(shelf, rows, index, names, at.keys[index])
                 arrivals[column][index], entries = range(places.start, places.stop), shelf.entries[places]
                 entries["number"], entries["digest"] = room.arrivals + index, arrivals["digest"][index]
                 entries["source"], entries["offset"] = at.sources[index], at.offsets[index]

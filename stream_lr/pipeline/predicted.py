@@ -65,12 +65,11 @@ class Predicted:
         spans[:, 3] = np.diff(ends, prepend=-1) - 1
         spans[:, 2] = ends - spans[:, 3]
         fresh = np.diff(at, prepend=-1) != 0  # A record's rows share its key, which is kept once.
-        keys = step.records.keys[at[fresh]].tolist()
-        sizes = np.array([-1 if key is None else len(key) for key in keys], np.int64)
-        owners, kept = fresh.cumsum() - 1, sizes.clip(0)
-        spans[:, 0], spans[:, 1] = (kept.cumsum() - kept)[owners], sizes[owners]
-        self._lots.append(Lot(b"".join(filter(None, keys)), lines, spans))
-        self.size += len(lines) + int(kept[owners].sum())
+        keys, owners = step.records.keys[at[fresh]], fresh.cumsum() - 1
+        text, places = keys.joined()
+        spans[:, 0], spans[:, 1] = places[owners], keys.sizes[owners]
+        self._lots.append(Lot(text.tobytes(), lines, spans))
+        self.size += len(lines) + int(spans[:, 1].clip(0).sum())
 
     def drain(self) -> list[Lot]:
         lots, self._lots, self.size = self._lots, [], 0

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_lr.arrays import Flags, Floats, Ints
+from stream_lr.formats.slices import Slices
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.kernels.waiting.shelf import ENTRY
@@ -26,7 +26,7 @@ class Places(NamedTuple):
     times: Ints  # Milliseconds; below 0 for none.
     sources: Ints  # Below 0 for the labels' own topic or file.
     offsets: Ints
-    keys: NDArray[np.object_]
+    keys: Slices
 
 
 class Dropped(NamedTuple):

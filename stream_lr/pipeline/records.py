@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from stream_lr.arrays import Ints
 from stream_lr.formats.slices import Slices
 
@@ -17,7 +14,7 @@ OVERSIZED = (
 class Records(NamedTuple):
     offsets: Ints
     timestamps: Ints
-    keys: NDArray[np.object_]  # Each bytes or None.
+    keys: Slices
     values: Slices
 
     def select(self, index: slice | Ints) -> "Records":

@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from stream_lr.arrays import Ints
+from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.ids import Ids
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.sources import LABELS
@@ -95,7 +96,7 @@ class Replay:
 
     def _digests(self, rows: Rows) -> Ints:
         """0 for no id."""
-        ids = Ids(rows, self._settings.join_on or "", np.full(len(rows), None))
+        ids = Ids(rows, self._settings.join_on or "", Slices.nothing(len(rows)))
         return ids.digests * ids.known
 
 
@@ -107,5 +108,5 @@ def _placed(batch: Batch, sources: Ints | int) -> tuple[Batch, Places]:
     """The batch with origins from 0, since those of two files would clash."""
     offsets = np.array([each.origin for each in batch.rejections]) if batch.rejections else batch.origins
     rejections, count = [each._replace(origin=at) for at, each in enumerate(batch.rejections)], len(offsets)
-    places = Places(np.full(count, -1), np.broadcast_to(sources, count), offsets, np.full(count, None))
+    places = Places(np.full(count, -1), np.broadcast_to(sources, count), offsets, Slices.nothing(count))
     return Batch(batch.rows, np.arange(len(batch.rows)), rejections, batch.skipped), places

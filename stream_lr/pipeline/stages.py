@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
+from stream_lr.formats.slices import Slices
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models, Outcome
 from stream_lr.learning.serving.track import Track
@@ -115,6 +116,8 @@ def warm_up_join() -> None:
     """Load or compile the kernels that score rows and let them wait."""
     models, row = Models(ModelSettings(join_on="id"), "warm-up"), np.arange(20)
     columns = {"id": row // 2, "x": np.where(row % 2, np.nan, row), "y": np.where(row % 2, row, np.nan)}
-    Pipeline(models).predict(batch_from_columns(columns), Places(row, 0 * row, row, np.full(len(row), b"k")))
+    Pipeline(models).predict(
+        batch_from_columns(columns), Places(row, 0 * row, row, Slices.of([b"k"] * len(row)))
+    )
     if models.waiting:
         models.waiting.done.copy(0, 1)

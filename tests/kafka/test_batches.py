@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.errors import StreamLRError
+from stream_lr.formats.slices import Slices
 from stream_lr.kafka.client.batches import DamagedBatchError, gzipped, sign, split
 from stream_lr.kafka.client.reader import Fetched
 from stream_lr.kafka.service import records as unpacking
@@ -172,7 +173,7 @@ def test_aiokafka_reads_the_predictions_that_we_frame(inputs, size):
     predicted, expected = Predicted(Sources({0: "a"})), []
     for offset, (key, identifier, rows) in enumerate(inputs):
         keys, zeros, unknown = (
-            np.array([b"other", key], object),
+            Slices.of([b"other", key]),
             np.zeros(rows, np.int64),
             np.full(rows, np.nan),
         )

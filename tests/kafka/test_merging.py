@@ -11,8 +11,8 @@ from stream_lr.pipeline.records import Records
 
 def fetch(backlog, timestamps, *, more):
     offsets = backlog.next_offset + np.arange(len(timestamps))
-    nothing = np.empty(len(offsets), object)
-    records = Records(offsets, np.array(timestamps, np.int64), nothing, Slices.of(nothing))
+    nothing = Slices.nothing(len(offsets))
+    records = Records(offsets, np.array(timestamps, np.int64), nothing, nothing)
     backlog.add(records, backlog.next_offset + len(offsets), len(offsets), more=more)
 
 

@@ -48,7 +48,7 @@ class Driver:
         count, first = len(values), self.trainer.offsets[0]
         seconds = np.full(count, self.now) if times is None else START + np.asarray(times)
         stamps = (1000 * seconds).round().astype(np.int64)
-        columns = np.fromiter(keys or [None] * count, object), Slices.of(list(map(encode, values)))
+        columns = Slices.of(keys or [None] * count), Slices.of(list(map(encode, values)))
         records = Records(first + np.arange(count), stamps, *columns)
         self.trainer.learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}))
         self.cadence.learned(self.now, count, 0.0)

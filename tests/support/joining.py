@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.formats.decoder import Decoder
+from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.stages import Pipeline
@@ -53,7 +54,7 @@ class Joiner:
             np.array([-1 if each.time is None else round(1000 * (START + each.time)) for each in records]),
             np.array([each.source for each in records]),
             self.sent + np.arange(len(records)),
-            np.fromiter((each.key for each in records), object),
+            Slices.of([each.key for each in records]),
         )
         for batch in self._decoder.decode([encode(each.value) for each in records], places.keys):
             rejections, scored, dropped, lessons = self.pipeline.predict(batch, places)

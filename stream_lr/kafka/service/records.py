@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import cramjam
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_lr.arrays import Ints
 from stream_lr.formats.slices import Slices
 from stream_lr.kafka.client.batches import APPEND_TIME, CODEC, HEADER, Batch, DamagedBatchError
 from stream_lr.kafka.client.reader import Fetched
@@ -25,7 +23,7 @@ _SNAPPY = 2
 _STREAM_CODECS = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
 
 
-NO_RECORDS = Records(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, object), Slices.of([]))
+NO_RECORDS = Records(np.empty(0, np.int64), np.empty(0, np.int64), Slices.of([]), Slices.of([]))
 
 
 def concatenate(pieces: Sequence[Records]) -> Records:
@@ -33,7 +31,10 @@ def concatenate(pieces: Sequence[Records]) -> Records:
         return pieces[0]
     offsets, timestamps, keys, values = zip(*pieces, strict=True)
     return Records(
-        np.concatenate(offsets), np.concatenate(timestamps), np.concatenate(keys), Slices.concatenate(values)
+        np.concatenate(offsets),
+        np.concatenate(timestamps),
+        Slices.concatenate(keys),
+        Slices.concatenate(values),
     )
 
 
@@ -94,7 +95,7 @@ def _xerial_blocks(body: memoryview) -> Iterator[memoryview]:
 def _oversized(batch: Batch, first: int, size: int) -> Unpacked:
     last = batch.start + batch.size  # Short of its end if compaction has thinned it.
     offsets = np.arange(first, min(first + MOST_STAND_INS, last))
-    keys = np.empty(len(offsets), object)
+    keys = Slices.nothing(len(offsets))
     values = Slices.within(OVERSIZED, np.zeros_like(offsets), np.full_like(offsets, len(OVERSIZED)))
     records = Records(offsets, np.full(len(offsets), batch.top_time), keys, values)
     return Unpacked(records, first + MOST_STAND_INS if first + MOST_STAND_INS < last else batch.end, size)
@@ -107,19 +108,8 @@ def _columns(data: bytes, table: list[int], offset: int, where: str) -> Records:
         raise DamagedBatchError(where, f"a record after offset {offset} is malformed")
     # A fetch begins with the whole batch that holds the offset.
     offsets, timestamps, key_at, key_size, value_at, value_size = found[:, found[0].searchsorted(offset) :]
-    return Records(
-        offsets, timestamps, _cut(data, key_at, key_size), Slices.within(data, value_at, value_size)
-    )
-
-
-def _cut(data: bytes, starts: Ints, sizes: Ints) -> NDArray[np.object_]:
-    null = sizes < 0
-    if null.all():
-        return np.empty(len(sizes), object)
-    spans = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-    pieces = np.fromiter([data[start:end] for start, end in spans], object, len(sizes))
-    pieces[null] = None
-    return pieces
+    keys, values = Slices.within(data, key_at, key_size), Slices.within(data, value_at, value_size)
+    return Records(offsets, timestamps, keys, values)
 
 
 def warm_up() -> None:

@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
-from typing import cast, get_args
+from typing import get_args
 
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.formats.slices import Slices
 from stream_lr.kernels.waiting import parcels as k
 from stream_lr.kernels.waiting.shelf import GONE, Bytes
 from stream_lr.learning.waiting.shelves import Shelving
@@ -20,7 +22,7 @@ KEY, UNIT_OF = " key", " unit of "
 MAX_KEY_BYTES = 1000
 _UNITS = get_args(Unit)
 
-Spelled = tuple[Ints, Sequence[str] | Sequence[bytes]]  # Each cell's place among the texts, or -1.
+Spelled = tuple[Ints, Sequence[str] | Slices]  # Each cell's place among the texts, or -1.
 
 
 class Parcels:
@@ -31,20 +33,19 @@ class Parcels:
         self._numbers = {name: number for number, name in enumerate(self.names) if name is not None}
         self._pruned = len(self._numbers)
 
-    def put(
-        self, shelf: Shelving, rows: Rows, index: Ints, names: Sequence[str], keys: Sequence[bytes | None]
-    ) -> slice:
+    def put(self, shelf: Shelving, rows: Rows, index: Ints, names: Sequence[str], keys: Slices) -> slice:
         """Add an entry, not yet held, for each of these rows: these fields, and its record's key."""
         columns, extra = (
             np.array([rows.position[name] for name in names], np.int64),
             _units(rows, index, names),
         )
         spelled: dict[int, Spelled] = {}
-        if any(keys):
-            if None in keys or max(map(len, keys)) > MAX_KEY_BYTES:  # type: ignore[arg-type]
-                keys = [key[:MAX_KEY_BYTES] if key else b"" for key in keys]
+        if (keys.sizes > 0).any():
             extra[KEY] = np.full(len(keys), TEXT)
-            spelled[len(names) + len(extra) - 1] = np.arange(len(keys)), cast(list[bytes], keys)
+            spelled[len(names) + len(extra) - 1] = (
+                np.arange(len(keys)),
+                replace(keys, sizes=keys.sizes.clip(0, MAX_KEY_BYTES)),
+            )
         more = np.array([*extra.values()]).reshape(len(extra), len(index))
         cells = k.Cells(
             np.ascontiguousarray(rows.numbers).view(np.int64), index, columns, more.view(np.int64)
@@ -167,18 +168,16 @@ def whole_digests(wholes: Ints) -> Ints:
     return digests(text, starts, k.DIGITS * np.arange(1, len(wholes) + 1))
 
 
-def joined(texts: Sequence[str] | Sequence[bytes]) -> tuple[Bytes, Ints]:
+def joined(texts: Sequence[str] | Slices) -> tuple[Bytes, Ints]:
     """The texts' bytes, one after another, and their bounds."""
-    parts: Sequence = texts  # type: ignore[type-arg]
-    if not texts or isinstance(texts[0], bytes):
-        whole = b"".join(parts)
-    elif (text := "".join(parts)).isascii():
-        whole = text.encode()
-    else:
-        return joined([part.encode(errors="surrogatepass") for part in parts])
+    if isinstance(texts, Slices):
+        text, places = texts.joined()
+        return np.delete(text[: places[-1]], places[1:] - 1), places - np.arange(len(places))
+    if not (whole := "".join(texts)).isascii():
+        return joined(Slices.of([each.encode(errors="surrogatepass") for each in texts]))
     bounds = np.zeros(len(texts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, parts), np.int64, len(texts)), out=bounds[1:])
-    return np.frombuffer(bytearray(whole), np.uint8), bounds
+    np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)), out=bounds[1:])
+    return np.frombuffer(bytearray(whole, "ascii"), np.uint8), bounds
 
 
 def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> k.Texts:
