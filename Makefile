@@ -25,7 +25,7 @@ lint: .venv/installed-lint .venv/installed-test
 kafka:
 	$(PYTHON) deploy/kafka/broker.py --port $(PORT)
 
-bench: .venv/installed-bench
+bench: .venv/installed-bench .venv/installed-test
 	$(BIN)/python -m benchmarks.speed
 
 $(BIN)/python:

@@ -5,7 +5,7 @@ import os
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # Before numpy loads.
 
-from benchmarks.speed import joining, library, plot, service
+from benchmarks.speed import joining, library, plot, schemas, service
 from benchmarks.speed.cluster import start_cluster
 from benchmarks.speed.keys import keyed_memory
 from benchmarks.speed.stages import stages
@@ -26,6 +26,7 @@ WITH_BROKER = {
     part.__name__: part
     for part in (
         service.throughput,
+        schemas.avro,
         service.many_keys,
         service.wide,
         service.memory,

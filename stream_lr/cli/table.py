@@ -14,6 +14,7 @@ from stream_lr.settings.commands import (
 )
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.schemas import SchemaSettings
 from stream_lr.settings.sources import Setting, settings_of
 
 
@@ -51,7 +52,7 @@ COMMANDS = (
         "run",
         "Keep a model learning from a Kafka topic.",
         f"stream-lr run {_BROKER} --topic sales \\\n    --name prices --target price",
-        (ModelSettings, ConnectionSettings, ServiceSettings),
+        (ModelSettings, ConnectionSettings, ServiceSettings, SchemaSettings),
     ),
     Command(
         "watch",
@@ -63,8 +64,9 @@ COMMANDS = (
         "produce",
         "Send a file's rows, or a demo stream, to a topic.",
         f"stream-lr produce sales.csv {_BROKER} --topic sales",
-        (ProduceSettings, FileSettings, ConnectionSettings),
+        (ProduceSettings, FileSettings, ConnectionSettings, SchemaSettings),
         (_FILE._replace(optional=True),),
+        without=("schema_message",),
     ),
     Command(
         "learn",

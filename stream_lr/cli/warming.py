@@ -52,15 +52,19 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
         status.stop()
 
 
-def load_kernels(*, keyed: bool, records: bool, predictions: bool = False) -> None:
+def load_kernels(*, keyed: bool, records: bool, predictions: bool = False, schemas: bool = False) -> None:
     """Ahead of work that must not pause. `records` adds the kernels that read from Kafka."""
     with announcing_compiles():
         warm_up(keyed=keyed)
         if records:
             from stream_lr.kafka.service.records import warm_up as warm_up_records
 
-            warm_up_records()
+            warm_up_records(headers=schemas)
             next(Decoder().decode([b'{"text": "a"}'])).rows.labels(0)
+        if schemas:
+            from stream_lr.formats.avro.codec import warm_up as warm_up_avro
+
+            warm_up_avro()
         if predictions:
             from stream_lr.kafka.service.framing import warm_up as warm_up_framing
 
@@ -75,5 +79,5 @@ if __name__ == "__main__":
             variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
-        load_kernels(keyed=True, records=True, predictions=True)
+        load_kernels(keyed=True, records=True, predictions=True, schemas=True)
         Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))

@@ -8,6 +8,7 @@ from stream_lr.arrays import Ints
 from stream_lr.formats.codecs import Decoded, codec_of
 from stream_lr.formats.json.codec import finder_for
 from stream_lr.formats.json.objects import ObjectReader
+from stream_lr.formats.schemas import Schemas
 from stream_lr.formats.slices import Slices
 from stream_lr.rows.batch import BATCH_CELLS, Batch, BatchBuilder, Unusable
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
@@ -24,11 +25,15 @@ class Decoder:
         self._settings = settings = settings or ModelSettings()
         self._objects = ObjectReader(finder_for(settings).anchors)
 
-    def decode(self, values: Values, keys: Values | None = None) -> Iterator[Batch]:
+    def decode(
+        self, values: Values, keys: Values | None = None, schemas: Schemas | None = None
+    ) -> Iterator[Batch]:
         """Batches of bounded size, in order. Their origins are indexes into `values`."""
         first, values = 0, Slices.of(values)
         while first < len(values):
-            if (value := values[first]) and codec_of(value).packs:  # Spares copying it for the scanner.
+            if schemas is not None:
+                rows, origins, end = self._scan(values, first, schemas)
+            elif (value := values[first]) and codec_of(value).packs:  # Spares copying it for the scanner.
                 rows, origins, end = _NO_ROWS, np.arange(0), first + 1
             else:
                 rows, origins, end = self._objects.read(values, first)
@@ -43,18 +48,47 @@ class Decoder:
                     others.tolist(), origins.searchsorted(others).tolist(), strict=True
                 ):
                     key = None if keys is None else keys[origin]
-                    yield from mixer.add(origin, key, self._parts(values[origin]), before)
+                    yield from mixer.add(origin, key, self._parts(values[origin], schemas), before)
                 yield from mixer.flush(len(rows))
             first = end
 
-    def _parts(self, value: bytes | None) -> Iterable[Decoded]:
+    def _scan(self, values: Slices, first: int, schemas: Schemas) -> tuple[Rows, Ints, int]:
+        """As `ObjectReader.read`, with each schema's values read by its own scanner."""
+        part = values[first : first + max(1, BATCH_CELLS // schemas.width)]
+        (plain, groups), end = schemas.sort(part), len(part)
+        scanned = []
+        if len(plain):
+            rows, origins, count = self._objects.read(part[plain], 0)
+            scanned.append((rows, plain[origins]))
+            end = int(plain[count]) if count < len(plain) else end
+        for scan, start, index in groups:
+            if len(index := index[: index.searchsorted(end)]):
+                rows, origins = scan(part[index], start)
+                scanned.append((rows, index[origins]))
+        return *_merged([(rows, origins + first) for rows, origins in scanned]), first + end
+
+    def _parts(self, value: bytes | None, schemas: Schemas | None) -> Iterable[Decoded]:
         try:
-            return [None] if value is None else list(codec_of(value).load().decode(value, self._settings))
+            if value is None:
+                return [None]
+            if schemas is not None and (found := schemas.rows(value, finder_for(self._settings))) is not None:
+                return found
+            return list(codec_of(value).load().decode(value, self._settings))
         except Unusable as error:
             return [error]
 
 
 _NO_ROWS = BatchBuilder().build().rows
+
+
+def _merged(parts: list[tuple[Rows, Ints]]) -> tuple[Rows, Ints]:
+    """Rows with their origins, in the order of those."""
+    parts = [part for part in parts if len(part[0])] or [(_NO_ROWS, np.arange(0))]
+    if len(parts) == 1:
+        return parts[0]
+    origins = np.concatenate([origins for _, origins in parts])
+    order = np.argsort(origins, kind="stable")
+    return merge_rows([rows for rows, _ in parts], order), origins[order]
 
 
 class _Mixer:
@@ -94,10 +128,6 @@ class _Mixer:
         self._builder, self._taken = BatchBuilder(), before
         batch = builder.build()
         if before > taken:
-            scanned, origins = take_rows(self._rows, np.arange(taken, before)), self._origins[taken:before]
-            if len(batch.rows):
-                origins = np.concatenate([origins, batch.origins])
-                order = np.argsort(origins, kind="stable")
-                scanned, origins = merge_rows([scanned, batch.rows], order), origins[order]
-            batch.rows, batch.origins = scanned, origins
+            scanned = take_rows(self._rows, np.arange(taken, before)), self._origins[taken:before]
+            batch.rows, batch.origins = _merged([scanned, (batch.rows, batch.origins)])
         yield batch

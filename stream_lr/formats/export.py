@@ -7,8 +7,19 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.rows.cells import read_label, read_number
 from stream_lr.rows.columns import Rows
+from stream_lr.rows.framing import UNAVAILABLE
 
 _WHOLE = re.compile(r"-?[0-9]{1,19}")
+_OP_LETTERS = {"insert": "c", "update": "u"}
+
+
+def plain_events(rows: Rows) -> list[dict[str, object]]:
+    """A change event goes in its flattened form, so that an update is still known for one."""
+    plain = plain_rows(rows)
+    for row, note in zip(plain, () if rows.notes is None else rows.notes, strict=False):
+        if note and note.op:
+            row |= dict.fromkeys(note.unavailable, UNAVAILABLE.decode()) | {"__op": _OP_LETTERS.get(note.op)}
+    return plain
 
 
 def plain_rows(rows: Rows) -> list[dict[str, object]]:

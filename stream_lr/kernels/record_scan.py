@@ -9,7 +9,7 @@ from stream_lr.kernels.words import copy_bytes
 
 
 @kernel(inline=True)
-def _varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
+def varint(data: NDArray[np.uint8], at: int, end: int) -> tuple[int, int]:
     """A zigzag number and the position after it, which is past `end` if it is cut short."""
     bits = np.uint64(0)
     for shift in range(0, 70, 7):
@@ -30,15 +30,15 @@ def scan_records(data: NDArray[np.uint8], batches: Ints, found: Ints) -> bool:
     for batch in range(len(batches)):
         end, count, base, time, own_times = batches[batch]
         for _ in range(count):
-            length, at = _varint(data, at, end)
+            length, at = varint(data, at, end)
             if not 0 <= length <= end - at:
                 return False
             record_end = at + length
-            delay, at = _varint(data, at + 1, record_end)  # After a byte of attributes.
-            step, at = _varint(data, at, record_end)
+            delay, at = varint(data, at + 1, record_end)  # After a byte of attributes.
+            step, at = varint(data, at, record_end)
             found[0, row], found[1, row] = base + step, time + delay * own_times
             for column in (2, 4):
-                size, at = _varint(data, at, record_end)
+                size, at = varint(data, at, record_end)
                 if max(size, 0) > record_end - at:
                     return False
                 found[column, row], found[column + 1, row] = at, size
@@ -57,3 +57,24 @@ def copy_slices(
         size = max(spans[1, row], 0)
         copy_bytes(out, places[row], data, spans[0, row], size)
         out[places[row] + size] = 0
+
+
+@kernel()
+def find_headers(data: NDArray[np.uint8], starts: Ints, name: NDArray[np.uint8], found: Ints) -> None:
+    """From where each record's headers start, the start and size of its last one with this name."""
+    end = len(data)
+    for row in range(len(starts)):
+        count, at = varint(data, starts[row], end)
+        for _ in range(count):
+            length, key = varint(data, at, end)
+            if not 0 <= length <= end - key:
+                break
+            size, at = varint(data, key + length, end)
+            if max(size, 0) > end - at:
+                break
+            same = 0
+            while length == len(name) and same < length and data[key + same] == name[same]:
+                same += 1
+            if same == len(name):
+                found[0, row], found[1, row] = at, size
+            at += max(size, 0)

@@ -3,6 +3,7 @@
 from stream_lr.formats.decoder import Decoder
 from stream_lr.pipeline.ids import Ids
 from stream_lr.pipeline.records import Records
+from stream_lr.pipeline.schemas import Schemas, plain_keys
 from stream_lr.pipeline.sources import PARTITION_MASK
 from stream_lr.settings.model import ModelSettings
 
@@ -18,9 +19,10 @@ class Pairing:
     def wants(self, source: int) -> bool:
         return len(self._labels) < MOST_LABELS if source < 0 else len(self._rows) < MOST_ROWS
 
-    def add(self, source: int, records: Records) -> None:
-        for batch in self._decoder.decode(records.values, records.keys):
-            ids = Ids(batch.rows, self._field, records.keys[batch.origins])
+    def add(self, source: int, records: Records, schemas: Schemas | None) -> None:
+        for batch in self._decoder.decode(records.values, records.keys, schemas):
+            keys = plain_keys(batch, self._field, records.keys, schemas)
+            ids = Ids(batch.rows, self._field, keys[batch.origins])
             digests = (digest.tobytes() for digest in ids.digests[ids.known])
             (self._labels if source < 0 else self._rows).update(
                 dict.fromkeys(digests, source & PARTITION_MASK)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from stream_lr.arrays import Ints
+from stream_lr.formats.schemas import Schemas
 from stream_lr.formats.slices import Slices
 
 MAX_BATCH_BYTES = 128 << 20  # After decompression.
@@ -36,3 +37,4 @@ class Step(NamedTuple):
     partitions: Ints  # As `sources.py` numbers them, here and below.
     offsets: dict[int, int]  # For each partition, the next offset once these are learned.
     last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.
+    schemas: Schemas | None = None  # Those that the records need.

@@ -12,6 +12,7 @@ from stream_lr.pipeline import predicted, rejected
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Lot, Step
+from stream_lr.pipeline.schemas import plain_keys
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable
@@ -111,7 +112,7 @@ class Trainer:
         self._head.last_read = self._head.last_read | step.last_read
 
     def _learn(self, step: Step, first: int, values: Sequence[bytes | None]) -> None:
-        for batch in self._decoder.decode(values, step.records.keys[first:]):
+        for batch in self._decoder.decode(values, step.records.keys[first:], step.schemas):
             batch.rejections = [
                 _TOO_LARGE.at(each.origin) if values[each.origin] is OVERSIZED else each
                 for each in batch.rejections
@@ -126,6 +127,7 @@ class Trainer:
         offsets, times, keys, _ = step.records.select(slice(first, None))
         if not self._predicts:
             return self._pipeline.learn(batch, times).rejections
+        keys = plain_keys(batch, self.models.settings.join_on, keys, step.schemas)
         passed = self._pipeline.predict(batch, Places(times, step.partitions[first:], offsets, keys))
         self._predicted.add(step, first, passed.predictions)
         self._rejected.add_dropped(passed.dropped)

@@ -24,6 +24,7 @@ class Reason(StrEnum):
 
     MALFORMED = "malformed"
     UNSUPPORTED_FORMAT = "unsupported_format"
+    UNKNOWN_SCHEMA = "unknown_schema"
     OVER_LIMIT = "over_limit"
     NO_TARGET = "no_target"
     BAD_TARGET = "bad_target"

@@ -154,7 +154,7 @@ class ProduceSettings:
         None, help="Rows a second: 500 for the endless --demo, else no limit.", metavar="ROWS"
     )
     key: str | None = option(None, help="The field whose value is each record's key.", metavar="FIELD")
-    format: str = option("json", help="json sends an object a record, and arrow batches of rows.")
+    format: str = option("json", help="json and avro send a row a record, and arrow batches of rows.")
     partitions: int = option(1, help="Partitions of the topic, if it has to be created.")
 
     def __post_init__(self) -> None:

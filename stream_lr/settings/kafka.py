@@ -17,7 +17,7 @@ DEFAULT_METRICS_PORT = 9464
 OWN_TOPICS = ("coefficients", "state", "rejected")
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>[0-9]{1,5}))?")
-_URL = re.compile(
+URL = re.compile(
     rf"(?P<scheme>https?)://(?P<address>{_ADDRESS.pattern})([/?][!-~]*)?", re.ASCII | re.IGNORECASE
 )
 _LOOPBACK = re.compile(r"(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?")
@@ -105,7 +105,7 @@ class ConnectionSettings:
                 "OAUTHBEARER needs --oauth-token-url, --oauth-client-id, and either "
                 "STREAM_LR_OAUTH_CLIENT_SECRET or --oauth-client-secret-file."
             )
-        url = _URL.fullmatch(str(self.oauth_token_url))
+        url = URL.fullmatch(str(self.oauth_token_url))
         if not url or int(url["port"] or 0) > 65535:
             raise SettingsError("--oauth-token-url must be like https://HOST/PATH, with no login in it.")
         exposed = url["scheme"].lower() == "http" and not _LOOPBACK.fullmatch(url["address"])

@@ -18,6 +18,7 @@ from stream_lr.formats.slices import Slices
 from stream_lr.rows.arrow import cells_of
 from stream_lr.rows.cells import WORDS, read_number
 from stream_lr.rows.columns import rows_from_columns
+from tests.support.decoding import cells_read
 from tests.support.encoding import Encoded, as_json, flats
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
@@ -51,25 +52,6 @@ documents = (anything | st.dictionaries(keys, anything, max_size=4)).map(
 )
 prefixes = st.sampled_from([b"", b"\0\0\0\0\1", b"\xff\xff\xff\xff", b"ARROW1", b'{"y":'])
 records = st.none() | documents | st.builds(bytes.__add__, prefixes, st.binary(max_size=40) | documents)
-
-
-def cells_read(values):
-    """Each row's origin and cells, and what gave no row."""
-    rows, others = [], []
-    for batch in Decoder().decode(values):
-        others += batch.rejections + [(origin,) for origin in batch.skipped]
-        for row, origin in enumerate(batch.origins.tolist()):
-            cells = {
-                name: (repr(batch.rows.numbers[row, column] + 0.0), batch.rows.label(row, column))
-                for column, name in enumerate(batch.rows.names)
-            }
-            rows.append(
-                (
-                    origin,
-                    {name: cell for name, cell in cells.items() if cell != (repr(np.float64("nan")), "")},
-                )
-            )
-    return rows, sorted(others)
 
 
 def assert_scanner_changes_nothing(values):

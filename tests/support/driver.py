@@ -43,14 +43,14 @@ class Driver:
         self.cadence = Cadence(self.trainer, publish_interval)
         return self
 
-    def send(self, values, *, keys=None, times=None):
+    def send(self, values, *, keys=None, times=None, schemas=None):
         """As one step. `times` are the records' timestamps in seconds from START; by default, the present."""
         count, first = len(values), self.trainer.offsets[0]
         seconds = np.full(count, self.now) if times is None else START + np.asarray(times)
         stamps = (1000 * seconds).round().astype(np.int64)
         columns = Slices.of(keys or [None] * count), Slices.of(list(map(encode, values)))
         records = Records(first + np.arange(count), stamps, *columns)
-        self.trainer.learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}))
+        self.trainer.learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}, schemas))
         self.cadence.learned(self.now, count, 0.0)
         return self.advance(0)
 

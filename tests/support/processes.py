@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.schemas import SchemaSettings
 from tests.support import streams
 from tests.support.broker import create_topic, unique_name
 from tests.support.waiting import wait_for
@@ -130,6 +131,7 @@ class Deployment(contextlib.AbstractContextManager):
 
     def context(self, **options):
         from stream_lr.kafka.service.context import Context
+        from stream_lr.kafka.service.schemas import SchemaStore
         from stream_lr.monitoring.monitor import Monitor
 
         options = self._options | options
@@ -142,11 +144,12 @@ class Deployment(contextlib.AbstractContextManager):
                     if field.name in options
                 }
             )
-            for group in (ModelSettings, ConnectionSettings, ServiceSettings)
+            for group in (ModelSettings, ConnectionSettings, ServiceSettings, SchemaSettings)
         ]
         assert not options
-        model, connection, service = groups
-        return Context(model, connection, service.fitted_to(model), Monitor(self.name))
+        model, connection, service, schemas = groups
+        store = SchemaStore(schemas, connection, keys=bool(model.join_on))
+        return Context(model, connection, service.fitted_to(model), Monitor(self.name), store)
 
     def serve(self, **options):
         """Run the service in this process, which saves starting one."""

@@ -10,6 +10,7 @@ ADVICE = {
     "promtool": "`apt-get install prometheus`, or `brew install prometheus`",
     "javac": "`apt-get install default-jdk-headless`, or `brew install openjdk`",
     "kubectl": "`brew install kubectl`, or `micromamba install -c conda-forge kubernetes-client`",
+    "pg_config": "`apt-get install postgresql`, or `brew install postgresql`",
     "mvn": "`apt-get install maven`, or `brew install maven`",
     "docker-compose": "Docker, or `micromamba install -c conda-forge docker-compose`",
 }

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,14 +21,16 @@ from stream_lr.cli.terminal.screen import console, progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Tally
-from stream_lr.formats.codecs import CODECS
+from stream_lr.formats.codecs import CODECS, Module
 from stream_lr.formats.files.reader import FileReader
+from stream_lr.kafka.client.registry import Registry
 from stream_lr.kafka.client.sending import Records, send_all
 from stream_lr.rows.batch import Batch, batch_from_columns
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.commands import FileSettings, ProduceSettings
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.schemas import SchemaSettings
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +47,11 @@ class _Record(NamedTuple):
 
 
 def produce(
-    path: str | None, settings: ProduceSettings, file: FileSettings, connection: ConnectionSettings
+    path: str | None,
+    settings: ProduceSettings,
+    file: FileSettings,
+    connection: ConnectionSettings,
+    schemas: SchemaSettings,
 ) -> None:
     if settings.demo == (path is not None):
         raise SettingsError("Give either a FILE to send, or --demo for a made-up stream.")
@@ -55,7 +62,9 @@ def produce(
     ):  # As in a file shared with `run`.
         log.warning("--label-topic and --label-delay apply only to --demo; the file goes whole to --topic.")
     endless = settings.demo and not settings.samples
-    feed = _Feed(settings, settings.rate or (_DEMO_RATE if endless else None))
+    feed = _Feed(
+        settings, _writer(settings, schemas, connection), settings.rate or (_DEMO_RATE if endless else None)
+    )
     share: Callable[[], float | None]
     if path is None:
         batches, share = (
@@ -84,6 +93,21 @@ def produce(
         raise KeyboardInterrupt
 
 
+def _writer(settings: ProduceSettings, schemas: SchemaSettings, connection: ConnectionSettings) -> Module:
+    formats = sorted(name for name, codec in CODECS.items() if codec.writes)
+    if settings.format.lower() not in formats:
+        raise SettingsError(f"--format must be one of {', '.join(formats)}, not {settings.format!r}.")
+    if (codec := CODECS[settings.format.lower()]).starts:
+        return codec.load()
+    if not (schemas.schema or schemas.urls):
+        raise SettingsError(f"--format {settings.format} needs --schema-registry URL, or --schema FILE.")
+    schema = schemas.schema or partial(Registry(schemas, connection).register, f"{settings.topic}-value")
+    try:
+        return codec.load_for_schemas().writer(schema)
+    except ValueError as error:
+        raise SettingsError(f"--schema {schema} cannot be used: {error}.") from None
+
+
 async def _send(
     connection: ConnectionSettings, settings: ProduceSettings, rows: Records, feed: "_Feed"
 ) -> list[int]:
@@ -103,7 +127,7 @@ async def _send(
 class _Feed:
     """Turns batches into records, at the wanted rate, until they end or a signal comes."""
 
-    def __init__(self, settings: ProduceSettings, rate: float | None) -> None:
+    def __init__(self, settings: ProduceSettings, writer: Module, rate: float | None) -> None:
         self.rows = 0
         self.keyless = 0
         self.rejected = Tally()
@@ -111,10 +135,7 @@ class _Feed:
         self.late = None if settings.label_seconds is None else LateLabels(settings.label_seconds)
         self._settings = settings
         self._rate = rate
-        formats = sorted(name for name, codec in CODECS.items() if codec.writes)
-        if settings.format.lower() not in formats:
-            raise SettingsError(f"--format must be {' or '.join(formats)}, not {settings.format!r}.")
-        self._codec = CODECS[settings.format.lower()]
+        self._writer, self._packs = writer, CODECS[settings.format.lower()].packs
 
     def demo_batches(self) -> Iterator[Batch]:
         rows = self._settings.samples
@@ -172,8 +193,8 @@ class _Feed:
             signal.signal(number, signal.SIG_DFL)
 
     def _encode(self, batch: Batch) -> Iterator[_Record]:
-        encode, groups = self._codec.load().encode, self._by_key(batch)
-        if self._codec.packs:
+        encode, groups = self._writer.encode, self._by_key(batch)
+        if self._packs:
             most = min(_RECORD_ROWS, max(1, round(self._rate / 10))) if self._rate else _RECORD_ROWS
             for key, index in groups:
                 first = 0

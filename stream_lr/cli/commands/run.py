@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from stream_lr.errors import StreamLRError
 from stream_lr.settings.kafka import DEFAULT_METRICS_PORT, ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.schemas import SchemaSettings
 
 if TYPE_CHECKING:
     from stream_lr.kafka.service.context import Context
@@ -22,7 +23,9 @@ log = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
-def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSettings) -> None:
+def run(
+    model: ModelSettings, connection: ConnectionSettings, service: ServiceSettings, schemas: SchemaSettings
+) -> None:
     service = service.fitted_to(model)
     for number in STOP_SIGNALS:
         # There is nothing to commit yet, and the compiler's callbacks would swallow a SystemExit.
@@ -34,14 +37,16 @@ def run(model: ModelSettings, connection: ConnectionSettings, service: ServiceSe
     asyncio.run(check_connection(connection))
 
     from stream_lr.kafka.service.context import Context
+    from stream_lr.kafka.service.schemas import SchemaStore
     from stream_lr.learning.footprint import check_memory
     from stream_lr.monitoring.monitor import Monitor
 
     model.check_streamed()
     check_memory(model)
+    store = SchemaStore(schemas, connection, keys=bool(model.join_on))
     with contextlib.closing(Monitor(service.name, model)) as monitor:
         _serve_metrics(monitor, service)
-        context = Context(model, connection, service, monitor)
+        context = Context(model, connection, service, monitor, store)
         with context.worker:
             asyncio.run(_serve(context))
 
@@ -60,17 +65,22 @@ def _serve_metrics(monitor: "Monitor", service: ServiceSettings) -> None:
 async def _serve(context: "Context") -> None:
     from stream_lr.kafka.service.service import serve
 
-    _prepare_interpreter(context.model, context.service)
+    _prepare_interpreter(context)
     loop = asyncio.get_running_loop()
     for number in STOP_SIGNALS:
         loop.add_signal_handler(number, context.stopping.set)
     await serve(context)
 
 
-def _prepare_interpreter(model: ModelSettings, service: ServiceSettings) -> None:
+def _prepare_interpreter(context: "Context") -> None:
     from stream_lr.cli.warming import load_kernels
 
-    load_kernels(keyed=bool(model.model_per), records=True, predictions=service.publish_predictions)
+    load_kernels(
+        keyed=bool(context.model.model_per),
+        records=True,
+        predictions=context.service.publish_predictions,
+        schemas=bool(context.schemas.registry or context.schemas.given),
+    )
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()
     gc.set_threshold(100_000)

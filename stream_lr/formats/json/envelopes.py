@@ -16,7 +16,7 @@ Record = dict[str, Any]
 _OPS: dict[str, Op] = {"c": "insert", "r": "insert", "u": "update"}
 _OPS |= {"insert": "insert", "bootstrap-insert": "insert", "update": "update", "replace": "update"}
 _NO_ROW = ("d", "t", "m")  # Delete, truncate, and a message in the log.
-_TABLE_SCHEMA = re.compile(r"(?:[^.]+\.){3,}Value")
+TABLE_SCHEMA = re.compile(r"(?:[^.]+\.){3,}Value")
 _METADATA = re.compile(
     r"__(?:deleted|op|ts_[mun]s|(?:source|transaction)_.+|connector|name|db|schema|table|collection|snapshot"
     r"|sequence|lsn|txId|scn|commit_(?:lsn|scn)|change_lsn|server_id|gtid|file|pos)"
@@ -40,7 +40,7 @@ def _connect(record: Record) -> Contents | None:
     if len(record) > 2 or not (isinstance(schema, dict | None) and _holds_rows(payload)):
         return None
     # Flattened, a Debezium record is known only by the name of its schema.
-    flattened = _TABLE_SCHEMA.fullmatch(str((schema or {}).get("name")))
+    flattened = TABLE_SCHEMA.fullmatch(str((schema or {}).get("name")))
     return Contents(apply_schema(payload, schema), ("payload",), "upsert" if flattened else None)
 
 

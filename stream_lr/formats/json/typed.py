@@ -13,7 +13,7 @@ from stream_lr.rows.framing import UNAVAILABLE
 from stream_lr.rows.notes import Instant, Unit
 
 _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
-_UNITS: dict[str, Unit] = {
+CONNECT_UNITS: dict[str, Unit] = {
     _CONNECT + "Date": "D",
     _CONNECT + "Time": "ms",
     _CONNECT + "Timestamp": "ms",
@@ -25,7 +25,8 @@ _UNITS: dict[str, Unit] = {
     _DEBEZIUM + "NanoTime": "ns",
     _DEBEZIUM + "NanoTimestamp": "ns",
 }
-_MAX_DECIMAL_LENGTH = 128
+CONNECT_DECIMAL, SCALED_DECIMAL = _CONNECT + "Decimal", "io.debezium.data.VariableScaleDecimal"
+_MAX_DECIMAL_BYTES = 96
 _TYPED = frozenset(["name", "fields", "items", "values"])  # A schema with none of these changes nothing.
 
 # The placeholder takes its column's type: text, bytes, an hstore, or an array of text, UUIDs or numbers.
@@ -68,14 +69,14 @@ def apply_schema(value: Any, schema: Any, depth: int = MAX_DEPTH) -> Any:
     if isinstance(value, list):
         return [apply_schema(item, schema.get("items"), depth - 1) for item in value]
     name = str(schema.get("name"))
-    if type(value) is int and name in _UNITS:
-        return Instant.of(value, _UNITS[name])
-    if type(value) is str and name == _CONNECT + "Decimal" and not is_unavailable(value):
+    if type(value) is int and name in CONNECT_UNITS:
+        return Instant.of(value, CONNECT_UNITS[name])
+    if type(value) is str and name == CONNECT_DECIMAL and not is_unavailable(value):
         parameters = schema.get("parameters")
         return _decimal(value, parameters.get("scale") if isinstance(parameters, dict) else None)
     if not isinstance(value, dict):
         return value
-    if name == "io.debezium.data.VariableScaleDecimal" and _is_scaled(value):
+    if name == SCALED_DECIMAL and _is_scaled(value):
         return _decimal(value["value"], value["scale"])
     if "values" in schema:
         return {key: apply_schema(cell, schema["values"], depth - 1) for key, cell in value.items()}
@@ -129,13 +130,17 @@ def _is_scaled(cell: dict[str, Any]) -> bool:
     return cell.keys() == {"scale", "value"} and type(cell["scale"]) is int and type(cell["value"]) is str
 
 
+def scaled(digits: bytes, places: int) -> int | float:
+    """A decimal as Java's BigDecimal holds it."""
+    if not 0 < len(digits) <= _MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal has {len(digits):,} bytes")
+    unscaled = int.from_bytes(digits, signed=True)
+    return float(f"{unscaled}e{-places}") if places else unscaled
+
+
 def _decimal(text: str, scale: object) -> int | float:
     try:
-        if not 0 < len(text) <= _MAX_DECIMAL_LENGTH:
-            raise ValueError
-        unscaled = int.from_bytes(base64.b64decode(text, validate=True), signed=True)
-        places = int(str(scale))
-        return float(f"{unscaled}e{-places}") if places else unscaled
+        return scaled(base64.b64decode(text, validate=True), int(str(scale)))
     except ValueError:
         raise Unusable(
             Reason.NUMBER_FORMAT, f"the decimal {text[:40]!r} is not base64, or its schema gives no scale"

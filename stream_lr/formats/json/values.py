@@ -9,12 +9,12 @@ import msgspec
 from stream_lr.formats.json.repair import repair
 from stream_lr.rows.batch import Reason, Unusable
 from stream_lr.rows.cells import MAX_DEPTH, read_number
-from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX
+from stream_lr.rows.framing import GUID_PREFIX, MAX_JSON_BYTES, REGISTRY_PREFIX
 
 MAX_JSON_ROWS = 100_000
 _MAX_CONTAINERS = 4 * MAX_JSON_ROWS  # An empty object is two bytes on the wire and 64 in memory.
 
-_GUID_PREFIX = 17
+_NEEDS_SCHEMA = "give run --schema-registry URL or --schema FILE"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _OPENING = re.compile(rb"\s*[{\[]")
 _AFTER_END = re.compile(rb"(?<=[}\]])\s*+\0(?:[\s\0]*+(?=\{)|.*)", re.DOTALL)
@@ -38,21 +38,23 @@ def _unframe(value: bytes) -> bytes:
     if len(value) > MAX_JSON_BYTES:
         raise Unusable(Reason.OVER_LIMIT, f"it is larger than {MAX_JSON_BYTES >> 20} MiB")
     if value[0] <= 1:
-        payload = value[REGISTRY_PREFIX if value[0] == 0 else _GUID_PREFIX :]
+        payload = value[REGISTRY_PREFIX if value[0] == 0 else GUID_PREFIX :]
         if not (_OPENING.match(payload) and payload.rstrip(b"\0 \t\r\n").endswith((b"}", b"]"))):
             if value.startswith(b'\0{"'):  # In a file, the end of the C string on the line before.
                 return value[1:]
-            raise _unsupported("Avro or Protobuf in Schema Registry's framing")
+            raise _unsupported(
+                "Avro or Protobuf in Schema Registry's framing", "give run --schema-registry URL"
+            )
         return payload
     if value.startswith((b"Obj\x01", b"\xc3\x01")):
-        raise _unsupported("Avro")
+        raise _unsupported(
+            "an Avro file or single-object encoding", "send Schema Registry's framing, or none"
+        )
     return value.removeprefix(_BYTE_ORDER_MARK)
 
 
-def _unsupported(what: str) -> Unusable:
-    return Unusable(
-        Reason.UNSUPPORTED_FORMAT, f"it looks like {what}, which is not read (send JSON or Arrow)"
-    )
+def _unsupported(what: str, cure: str) -> Unusable:
+    return Unusable(Reason.UNSUPPORTED_FORMAT, f"it looks like {what} ({cure})")
 
 
 def split(text: bytes) -> list[Any]:
@@ -122,7 +124,11 @@ def _parse(text: bytes) -> Any:
         return Unusable(Reason.OVER_LIMIT, f"it is nested more than {MAX_DEPTH} levels deep")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if not _OPENING.match(text) and re.search(rb"[\x00-\x08\x0e-\x1f]", text[:256]):
-            return _unsupported("a binary format such as Avro or Protobuf")
+            return _unsupported("a binary format such as Avro or Protobuf", _NEEDS_SCHEMA)
+        if not _OPENING.match(text) and "\ufffd" in text[:256].decode(errors="replace")[:-1]:
+            return Unusable(
+                Reason.MALFORMED, f"it is not JSON, nor UTF-8 (for Avro or Protobuf, {_NEEDS_SCHEMA})"
+            )
         if isinstance(error, UnicodeDecodeError):
             return Unusable(Reason.MALFORMED, "its text is not UTF-8")
         return Unusable(Reason.MALFORMED, f"it is not JSON: {str(error).removeprefix('JSON is malformed: ')}")

@@ -25,14 +25,15 @@ def ask(
 
     No redirect is followed, and a proxy only gets to tunnel TLS.
     """
-    trust = tls_context(connection)
-    if connection.ssl_cafile:  # The brokers' authority is often private, and a web server's public.
-        trust.load_default_certs()
     proxies = {scheme: proxy for scheme, proxy in urllib.request.getproxies().items() if scheme == "https"}
     opener = urllib.request.OpenerDirector()
     opener.add_handler(urllib.request.ProxyHandler(proxies))
     opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler(context=trust))
+    if url.lower().startswith("https:"):
+        trust = tls_context(connection)
+        if connection.ssl_cafile:  # The brokers' authority is often private, and a web server's public.
+            trust.load_default_certs()
+        opener.add_handler(urllib.request.HTTPSHandler(context=trust))
     headers = {"User-Agent": "stream-lr", "Accept": "application/json"}
     headers |= {"Authorization": f"Basic {login}"} if login else {}
     headers |= {"Content-Type": "application/json"} if isinstance(sent, bytes) else {}

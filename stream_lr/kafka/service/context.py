@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from stream_lr.kafka.client.cluster import Cluster
+from stream_lr.kafka.service.schemas import SchemaStore
 from stream_lr.pipeline.stages import Report
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
@@ -30,6 +31,7 @@ class Context:
     connection: ConnectionSettings
     service: ServiceSettings
     monitor: Monitor
+    schemas: SchemaStore
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     proven: asyncio.Event = field(default_factory=asyncio.Event)  # Of several shards, one has committed.
     goal: dict[int, int] | None = None  # With --exit-when-caught-up, the input's ends at the start.

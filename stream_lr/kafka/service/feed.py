@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from functools import partial
 
 from aiokafka import errors
 
@@ -36,7 +37,14 @@ UNWATCHED_SECONDS = 1.0  # Without a fetch, in which the topic could have been m
 
 class Feed:
     def __init__(
-        self, reader: Reader, head: Head, service: ServiceSettings, shard: int, *, keyed: bool
+        self,
+        reader: Reader,
+        head: Head,
+        service: ServiceSettings,
+        shard: int,
+        *,
+        keyed: bool,
+        headers: bool = False,
     ) -> None:
         offsets = head.offsets
         self._last_read = dict(head.last_read)
@@ -44,7 +52,7 @@ class Feed:
         self.taken = dict(offsets)
         self.behind = False  # More than a fetch of records was left to learn, at the last look.
         self.checked = asyncio.Event()  # The offsets are known to be in the topic.
-        self._reader = reader
+        self._reader, self._unpack = reader, partial(unpack, headers=headers)
         self._service, self._shard = service, shard
         self._fetches_ahead = 4 if keyed else 1  # Many models need long steps to get a few rows each.
         # Labels last, so that a row goes before a label of the same millisecond.
@@ -128,7 +136,7 @@ class Feed:
             positions = {part: backlogs[part].next_offset for part in wanted}
             wait_ms = LONG_POLL_MS if len(wanted) == len(partitions) and self.ends else 0
             for partition, fetched in (await self._reader.fetch(leader, positions, size, wait_ms)).items():
-                records, next_offset, unpacked = unpack(fetched, positions[partition], 2 * size)
+                records, next_offset, unpacked = self._unpack(fetched, positions[partition], 2 * size)
                 backlogs[partition].add(records, next_offset, unpacked, more=next_offset < fetched.stable)
                 self.ends[partition] = fetched.end
                 offsets, timestamps, _, _ = records

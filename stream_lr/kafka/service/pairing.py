@@ -64,5 +64,7 @@ class PairingCheck:
         for leader, sources in reader.by_leader(wanted).items():
             answer = await reader.fetch(leader, {source: positions[source] for source in sources}, size, 0)
             for source, fetched in answer.items():
-                records, self._positions[source], _ = unpack(fetched, positions[source], size)
-                await context.work(sample.add, source, records)
+                records, self._positions[source], _ = unpack(
+                    fetched, positions[source], size, headers=bool(context.schemas.registry)
+                )
+                await context.work(sample.add, source, records, await context.schemas.needed_by(records))

@@ -13,13 +13,15 @@ import numpy as np
 from stream_lr.formats.slices import Slices
 from stream_lr.kafka.client.batches import APPEND_TIME, CODEC, HEADER, Batch, DamagedBatchError
 from stream_lr.kafka.client.reader import Fetched
-from stream_lr.kernels.record_scan import scan_records
+from stream_lr.kernels.record_scan import find_headers, scan_records
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Records
+from stream_lr.rows.framing import REGISTRY_PREFIX
 
 MOST_STAND_INS = 100_000  # From one fetch.
 
 _XERIAL = b"\x82SNAPPY\0"  # Java frames snappy in blocks, after this and two versions.
 _SNAPPY = 2
+_SCHEMA_HEADER = np.frombuffer(b"__value_schema_id", np.uint8)
 _STREAM_CODECS = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
 
 
@@ -44,8 +46,11 @@ class Unpacked(NamedTuple):
     size: int  # Bytes, decompressed.
 
 
-def unpack(fetched: Fetched, offset: int, budget: int) -> Unpacked:
-    """The committed records from `offset` on, stopping once they take up `budget` bytes."""
+def unpack(fetched: Fetched, offset: int, budget: int, *, headers: bool = False) -> Unpacked:
+    """The committed records from `offset` on, stopping once they take up `budget` bytes.
+
+    With `headers`, a schema id in a header is put before its value, where other serializers have it.
+    """
     bodies: list[bytes | memoryview] = []
     table: list[int] = []
     size, next_offset = 0, offset
@@ -66,6 +71,8 @@ def unpack(fetched: Fetched, offset: int, budget: int) -> Unpacked:
         if size >= budget:
             break
     records = _columns(b"".join(bodies), table, offset, fetched.where) if bodies else NO_RECORDS
+    if headers and len(records.offsets):
+        records = records._replace(values=_framed(records.values))
     return Unpacked(records, next_offset, size)
 
 
@@ -112,5 +119,20 @@ def _columns(data: bytes, table: list[int], offset: int, where: str) -> Records:
     return Records(offsets, timestamps, keys, values)
 
 
-def warm_up() -> None:
-    _columns(bytes([12, 0, 0, 0, 1, 1, 0]), [7, 1, 0, 0, 1], 0, "")
+def _framed(values: Slices) -> Slices:
+    """A record's headers follow its value."""
+    (data,), found = values.buffers, np.zeros((2, len(values)), np.int64)
+    ends = values.starts + values.sizes.clip(0)
+    find_headers(np.frombuffer(data, np.uint8), ends, _SCHEMA_HEADER, found)
+    found[1, (found[1] < REGISTRY_PREFIX) | (values.sizes < 0)] = 0
+    if not found[1].any():
+        return values
+    spans = np.array([found[0], found.sum(axis=0), values.starts, ends]).T.tolist()
+    joined = Slices.of([data[head:neck] + data[start:end] for head, neck, start, end in spans])
+    return Slices.within(joined.buffers[0], joined.starts, np.where(values.sizes < 0, -1, joined.sizes))
+
+
+def warm_up(*, headers: bool) -> None:
+    records = _columns(bytes([12, 0, 0, 0, 1, 1, 0]), [7, 1, 0, 0, 1], 0, "")
+    if headers:
+        _framed(records.values)

@@ -87,7 +87,7 @@ class Service:
         context = self._context
         context.monitor.set_probes(self._stuck, self._not_ready)
         log.info("Joining the consumer group %s.", Names.of(context.service.name).group)
-        jobs = [self._membership.run(), self._work(), self._hold_settings()]
+        jobs = [self._membership.run(), self._work(), self._hold_settings(), context.schemas.check()]
         if context.service.shards == "partition":
             jobs += [self._published.run(), self._hold_partition_count(), self._check_pairing()]
         await first_to_end(*jobs)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -26,6 +27,7 @@ from stream_lr.state.restoring import Saved
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.5
+SLOW_REGISTRY_SECONDS = 2.0
 MARKER_CHECK_SECONDS = 5.0
 
 
@@ -40,7 +42,8 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
     checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
     trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
     context.monitor.update_shard(shard, await context.work(trainer.report))
-    feed = Feed(reader, checkpoint.head, service, shard, keyed=bool(context.model.model_per))
+    keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)
+    feed = Feed(reader, checkpoint.head, service, shard, keyed=keyed, headers=headers)
     return Session(context, shard, trainer, feed, writer)
 
 
@@ -83,7 +86,13 @@ class Session:
         self._context, self._shard, self._writer = context, shard, writer
         self._cadence = Cadence(trainer, context.service.publish_interval)
         self._finishing = False
+        self._asked_at = math.inf  # For the next step's schemas.
         self._wake, self._drained = asyncio.Event(), asyncio.Event()
+
+    @property
+    def paused(self) -> bool:
+        """For the schema registry."""
+        return time.monotonic() - self._asked_at > SLOW_REGISTRY_SECONDS
 
     async def run(self) -> None:
         """Return after a last commit, when the service stops or the goal is reached."""
@@ -108,6 +117,9 @@ class Session:
         await self.feed.checked.wait()
         while not self._reached_goal():
             step = await self.feed.next_step(self._cadence.step_limit)
+            self._asked_at = time.monotonic()
+            step = step._replace(schemas=await self._context.schemas.needed_by(step.records))
+            self._asked_at = math.inf
             _, seconds = await self._context.work(_timed, time.monotonic, trainer.learn, step)
             self._cadence.learned(time.monotonic(), len(step.partitions), seconds)
             self._wake.set()
@@ -165,4 +177,6 @@ class Session:
                 monitor.update_shard(self._shard, await self._context.work(trainer.report))
             if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._cadence.offsets):
                 self.sound_at = max(self.sound_at, self.feed.heard_at)
+            if self.paused:  # A restart would not help.
+                self.sound_at = time.monotonic()
             await asyncio.sleep(REPORT_SECONDS)

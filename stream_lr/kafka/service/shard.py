@@ -36,6 +36,9 @@ class Shard:
         return session is not None and not session.feed.failing and not self.stuck()
 
     def not_ready(self) -> str | None:
+        if (session := self._session) and session.paused:
+            symptom = self._context.schemas.trouble or "slow"
+            return f"shard {self.number}: waiting for the schema registry ({symptom})"
         if self.learning or self.finished:
             return None
         doing = "cannot fetch or commit" if self._session else self._failure or "restoring"

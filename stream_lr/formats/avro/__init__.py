@@ -1,0 +1,1 @@
+"""Avro: `types.py` reads a schema, `reader.py` any value, and `flat.py` the commonest ones quickly."""

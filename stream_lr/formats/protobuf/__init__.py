@@ -1,0 +1,1 @@
+"""Protobuf: `descriptors.py` reads a schema, and `codec.py` its messages."""
