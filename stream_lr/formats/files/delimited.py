@@ -43,7 +43,9 @@ def read_delimited(
         )
     if any(it.is_absent and it.numbers and " " not in guess for guess, it in headers.items()):
         headers = {guess: it for guess, it in headers.items() if len(it.names) > 1 or it.numbers}  # No title.
-    delimiter, header = max(headers.items(), key=lambda item: item[1].rank)
+    # On a tie, "a,y" above "1,2" is two columns, and not one with a decimal comma.
+    ranks = {guess: (it.rank, len(it.names) > 1 and " " not in guess) for guess, it in headers.items()}
+    header = headers[delimiter := max(ranks, key=ranks.__getitem__)]
     body = chain(["\n".join([*head[header.line :], rest])], texts)
     return header, delimiter, _Splitter(header, delimiter, file, warn).blocks(body)
 

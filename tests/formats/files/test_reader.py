@@ -255,3 +255,7 @@ def test_an_address_whose_lines_have_the_headers_width_stays_one_cell(saved, cap
 @pytest.mark.parametrize("line", ["{'area': %d, 'price': 2}\n", "{area: %d, price: 2}\n"])
 def test_json_lines_as_python_or_a_device_prints_them(line, tmp_path):
     assert read(tmp_path, line % 1 + line % 3).rows == [{"area": 1, "price": 2}, {"area": 3, "price": 2}]
+
+
+def test_two_columns_of_whole_numbers_need_no_target_to_be_told_apart(tmp_path):
+    assert read(tmp_path, "a,b\n1,2\n3,4\n", target="absent").rows == [{"a": 1, "b": 2}, {"a": 3, "b": 4}]
