@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo install compile test lint kafka bench
+.PHONY: demo install compile test test-heavy test-all lint kafka bench
 
 demo: install
 	@$(BIN)/stream-lr demo
@@ -14,7 +14,13 @@ compile: .venv/installed-test
 	$(BIN)/python -m stream_lr.cli.warming
 
 test: compile
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not heavy"
+
+# By file, since a file's tests share their servers.
+test-heavy: compile
+	$(BIN)/pytest -n 2 --dist loadfile -m heavy
+
+test-all: test test-heavy
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check .
