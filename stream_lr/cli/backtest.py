@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from stream_lr.cli.reading import Reading, label, rejected_rows, warn_all
 from stream_lr.cli.text import count
@@ -14,6 +17,7 @@ from stream_lr.pipeline.predicting import Lesson
 from stream_lr.pipeline.replaying import Replay
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.rows.columns import numeric_cells, with_columns
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
@@ -23,12 +27,15 @@ class Backtest:
     def __init__(self, reading: Reading, path: str | None, model: ModelSettings, file: FileSettings) -> None:
         """`path` is that of --labels."""
         self._reading, self._path, self._model = reading, path, model
+        self._hides_targets = path is not None and Path(path).resolve() == Path(reading.path).resolve()
         self._surveys = reading.survey, Survey(model)  # Of the rows, and of the labels.
         labels = list(FileReader(path, model, replace(file, sheet=None))) if path else []
         for batch in labels:
             self._surveys[1].add(batch, [])
         if labels and (
-            absent := self._surveys[1].lacking({"--join-on": model.join_on, "--target": model.target})
+            absent := self._surveys[1].lacking(
+                {"--join-on": model.join_on, "--target": model.target, "--label-time": model.label_time}
+            )
         ):
             raise StreamLRError(f"No label can be taken from {label(path or '')}: {absent}.")
         self._replay = Replay(self._surveyed(), labels, model)
@@ -36,10 +43,15 @@ class Backtest:
     def _surveyed(self) -> Iterator[Batch]:
         for batch in self._reading.batches():
             self._surveys[0].add(batch, [])
+            if self._hides_targets:
+                nothing = numeric_cells(np.full(len(batch.rows), np.nan))
+                batch = replace(batch, rows=with_columns(batch.rows, {self._model.target: nothing}))
             yield batch
 
     def lessons(self, models: Models) -> Iterator[Lesson]:
         pipeline = Pipeline(models, FROZEN)
+        if models.waiting and not self._replay.is_timed:  # The delays are only a guess.
+            models.waiting.stop_timeouts()
         for batch, places in self._replay:
             passed = pipeline.predict(batch, places)
             for at, reason, detail in passed.rejections:
@@ -72,11 +84,13 @@ class Backtest:
         sentences, model = rejected_rows(self._surveys[1].rejected, self._path or ""), self._model
         if self._path and not self._replay.is_timed:
             why = (
-                f"{label(self._path)} has no times in {model.time!r}" if model.time else "There is no --time"
+                f"{label(self._path)} has no times in {model.label_time or model.time!r}"
+                if model.time
+                else "There is no --time"
             )
             sentences.append(
                 f"{why}, so each label was taken to come as early as the order of the two files allows. "
-                "For the true delays, give rows and labels their times in one field, and name it with --time."
+                "For the true delays, name the rows' time with --time, and the labels' with --label-time."
             )
         elif not model.time and model.label_timeout != ModelSettings.label_timeout:
             sentences.append("--label-timeout had no effect, since the rows have no times; see --time.")

@@ -56,7 +56,7 @@ class Reading:
 
     def __init__(self, path: str, model: ModelSettings, file: FileSettings) -> None:
         self.survey = Survey(model)
-        self._path = path
+        self.path = path
         self._reader = FileReader(path, model, file)
         # The first batch is read now, so that a wrong path or format is told before any long work.
         batches = iter(self._reader)
@@ -74,7 +74,7 @@ class Reading:
 
     def batches(self) -> Iterator[Batch]:
         rows = 0
-        with progress_bar(label(self._path)) as advance:
+        with progress_bar(label(self.path)) as advance:
             for batch in self._batches:
                 self._seen |= dict.fromkeys(batch.rows.names)
                 yield batch
@@ -86,11 +86,11 @@ class Reading:
 
     def warn(self, messages: Sequence[Message]) -> list[str]:
         """Log, and return, what of the file is not in these models."""
-        sentences = rejected_rows(self.survey.rejected, self._path)
+        sentences = rejected_rows(self.survey.rejected, self.path)
         if self.survey.used:
             fields = dict.fromkeys(field.input for message in messages for field in message.fields)
             sentences += [
-                *absent_fields(fields, self._seen, self._path, "learned"),
+                *absent_fields(fields, self._seen, self.path, "learned"),
                 *self.survey.absent_fields(),
                 *filter(None, [self.survey.unused_fields(messages)]),
             ]
@@ -98,5 +98,5 @@ class Reading:
 
     def warn_of_test(self, message: Message) -> list[str]:
         """Log, and return, what of the file could not be scored as it should."""
-        absent = absent_fields({field.input: None for field in message.fields}, self._seen, self._path)
-        return self._reader.remarks + warn_all(rejected_rows(self.survey.rejected, self._path) + absent)
+        absent = absent_fields({field.input: None for field in message.fields}, self._seen, self.path)
+        return self._reader.remarks + warn_all(rejected_rows(self.survey.rejected, self.path) + absent)

@@ -83,7 +83,7 @@ COMMANDS = (
         (_FILE,),
         without=(
             *("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
-            *("join_on", "label_timeout", "max_waiting"),
+            *("join_on", "label_timeout", "label_time", "max_waiting"),
         ),
     ),
     Command(

@@ -98,7 +98,8 @@ class Join:
 
     def _time(self, rows: Rows, arrivals: Records, at: Places) -> None:
         """A record's timestamp moves the clock once, however many rows it has."""
-        times = milliseconds(rows, self._settings) if self._settings.time else at.times
+        are_labels = (at.sources < 0) | (arrivals["kind"] == k.LABEL)
+        times = milliseconds(rows, self._settings, are_labels) if self._settings.time else at.times
         arrivals["time"], arrivals["ticks"] = np.where(times < 0, np.nan, times), times >= 0
         if len(arrivals) and not self._settings.time:
             starts = (at.sources[1:] != at.sources[:-1]) | (at.offsets[1:] != at.offsets[:-1])

@@ -26,7 +26,7 @@ class Replay:
         self._rows, self._settings, self._batches = rows, settings, [*labels, _NOTHING]
         self._origins = np.concatenate([batch.origins for batch in self._batches])
         self._labels = merge_rows([batch.rows for batch in self._batches], np.arange(len(self._origins)))
-        self._times = milliseconds(self._labels, settings) if settings.time else np.full(1, -1)
+        self._times = milliseconds(self._labels, settings, True) if settings.time else np.full(1, -1)
         self.is_timed = bool(settings.time) and (not labels or self._times.max(initial=-1) >= 0)
         self.backward = 0  # Rows whose time is more than the timeout before an earlier row's.
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from stream_lr.arrays import Floats, Ints
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.rows.cells import read_label, read_number
 from stream_lr.rows.columns import Cells, Labels, Rows, numeric_cells, with_columns
 from stream_lr.rows.missing import holds_code, named_codes
@@ -59,11 +59,13 @@ def with_times(rows: Rows, settings: ModelSettings) -> Rows:
     return with_columns(rows, {TIME: numeric_cells(seconds)})
 
 
-def milliseconds(rows: Rows, settings: ModelSettings) -> Ints:
-    """By --time, in the manner of records' timestamps: above 0, or -1 for none."""
+def milliseconds(rows: Rows, settings: ModelSettings, are_labels: Flags | bool = False) -> Ints:
+    """By --time or --label-time, in the manner of records' timestamps: above 0, or -1 for none."""
     timed = with_times(rows, settings)
-    seconds = timed.numbers[:, timed.position[TIME]] - (EARLIEST - 2 * DAY)
-    return np.nan_to_num(np.round(1000 * seconds), nan=-1).astype(np.int64)
+    seconds = timed.numbers[:, timed.position[TIME]]
+    if settings.label_time and np.any(are_labels):
+        seconds = np.where(are_labels, read_times(rows, settings.label_time, settings.timezone), seconds)
+    return np.nan_to_num(np.round(1000 * (seconds - (EARLIEST - 2 * DAY))), nan=-1).astype(np.int64)
 
 
 def read_time(cell: object, zone: str) -> float:

@@ -101,6 +101,12 @@ class ModelSettings:
     label_timeout: str = option(
         "24h", help="How long a row, or an early label, waits, by the records' times.", metavar="DURATION"
     )
+    label_time: str | None = option(
+        None,
+        help="With --time, the field with each label's time, if it has another name.",
+        metavar="FIELD",
+        fixed=True,
+    )
     max_waiting: int = option(
         1_000_000, help="The most rows that wait for labels; past it the oldest expire.", metavar="ROWS"
     )
@@ -239,6 +245,8 @@ class ModelSettings:
             raise SettingsError(
                 f"--label-timeout must be a time such as 90s, 10m, 24h or 7d, not {self.label_timeout}."
             )
+        if self.label_time and not (self.time and self.join_on):
+            raise SettingsError("--label-time needs --join-on, and --time for the rows' own times.")
         if not 1 <= self.max_waiting <= _MOST_WAITING:
             raise SettingsError(f"--max-waiting must be from 1 to {_MOST_WAITING:,}, not {self.max_waiting}.")
         for name, bound in (("floor", self.floor), ("ceiling", self.ceiling)):

@@ -33,6 +33,8 @@ def is_candidate(name: str, settings: ModelSettings) -> bool:
         return False
     if is_named(name, settings):
         return True
+    if name == settings.label_time:  # It is not known when a row is scored.
+        return False
     if settings.features or (settings.parsed and not _is_other(name, settings.parsed)):
         return False
     return not any(f"{name}.".startswith(f"{other}.") for other in settings.ignore)
@@ -65,5 +67,5 @@ def named_fields(settings: ModelSettings) -> tuple[str, ...]:
     roles = (settings.target, settings.weight, settings.model_per, *settings.features, *settings.categorical)
     used = sorted(settings.parsed.used) if settings.parsed else ()
     sources = (source_of(name, settings) for name in used)
-    names = (*roles, *dict(settings.ordinal), settings.join_on, settings.time, *sources)
+    names = (*roles, *dict(settings.ordinal), settings.join_on, settings.time, settings.label_time, *sources)
     return tuple(dict.fromkeys(name for name in names if name and name not in time_parts(settings.time)))

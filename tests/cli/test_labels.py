@@ -109,3 +109,29 @@ def test_a_mistake_is_named(cli, labels, flags, status, words):
     Path("rows.csv").write_text("id,a\n1,5\n2,6\n")
     Path("labels.csv").write_text(labels)
     assert words in cli("learn", "rows.csv", "--labels", "labels.csv", *flags).error(status)
+
+
+def test_one_table_with_both_times_is_its_own_labels(cli):
+    records, y = late_stream(200, 20)
+    rows, labels = split(records)
+    write("rows.csv", rows)
+    write("labels.csv", labels)
+    pd.read_csv("rows.csv", dtype=str).assign(y=y, landed=START + np.arange(200) + 20).to_csv(
+        "all.csv", index=False
+    )
+    cli("learn", "rows.csv", "--labels", "labels.csv", "--time", "at", *JOIN)
+    expected = predictions()
+    flags = ("--time", "at", "--label-time", "landed")
+    assert cli("learn", "all.csv", "--labels", "all.csv", *flags, *JOIN).message["rejected"] == 0
+    pd.testing.assert_frame_equal(predictions(), expected)
+
+
+def test_labels_without_times_do_not_time_out(cli):
+    rows, labels = split(late_stream(200, 0)[0])
+    write("rows.csv", rows)
+    pd.DataFrame([each.value for each in labels[::-1]]).to_csv("labels.csv", index=False)
+    result = cli(
+        "learn", "rows.csv", "--labels", "labels.csv", "--time", "at", "--label-timeout", "5s", *JOIN
+    )
+    assert result.message["samples"] == 200
+    assert "labels.csv has no times in 'at'" in result.err

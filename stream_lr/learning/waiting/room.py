@@ -48,6 +48,9 @@ class WaitingRoom:
     def arrivals(self) -> int:
         return int(self.tally["arrivals"][0])
 
+    def stop_timeouts(self) -> None:
+        self._clock[["timeout", "wild"]] = math.inf, math.inf
+
     def counts(self) -> JoinCounts:
         tally = self.tally[0]
         totals = (int(tally[name]) for name in ("joined", "timed_out", "evicted", "unmatched"))
