@@ -68,9 +68,7 @@ class Join:
         ids = Ids(rows, self._field, at.keys)
         if ids.from_keys and not self._told_of_keys:
             self._told_of_keys = True
-            log.info(
-                "A record has no field %r, so its key stands for that, here and from now on.", self._field
-            )
+            log.info("Records that lack the field %r are joined by their keys.", self._field)
         kinds, revises, refusals, skipped, refused_labels, room.usual = sort_rows(
             rows, targets_of(rows, models), ids.known, at.sources < 0, room.usual, self._settings
         )

@@ -80,6 +80,17 @@ def test_batches_and_restarts_change_nothing(seed):
     assert outcome(in_pieces(Joiner(**options), records, seed)) == outcome(Joiner(**options).send(records))
 
 
+@pytest.mark.parametrize("options", [{"discover": True}, {"formula": "log(y) ~ a*b", "ceiling": 50}])
+def test_batches_change_nothing_with_other_terms(options):
+    records = late_stream(1200, 15)[0]
+    for value, *_ in records:
+        value.update({"y": abs(value["y"])} if "y" in value else {})
+    joiner = Joiner(**options)
+    for start in range(0, len(records), 173):
+        joiner.send(records[start : start + 173]).commit().restart()
+    assert outcome(joiner) == outcome(Joiner(**options).send(records))
+
+
 @pytest.mark.parametrize("keys", [0, 3])
 def test_a_row_is_scored_by_the_model_of_the_labels_before_it(keys):
     records = late_stream(300, np.random.default_rng(0).integers(0, 30, 300), keys=keys)[0]
