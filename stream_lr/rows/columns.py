@@ -83,6 +83,8 @@ class Rows:
     def instant(self, row: int, name: str) -> Instant | None:
         """The cell, if its record's schema says that it is a time."""
         note = None if self.notes is None else self.notes[row]
+        if note and note.units and (unit := note.unit(name)):
+            return Instant.of(int(label), unit) if (label := self.label(row, self.position[name])) else None
         return cell if note and isinstance(cell := note.cells.get(name), Instant) else None
 
     def labels(self, column: int) -> Labels:

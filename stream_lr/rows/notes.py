@@ -34,3 +34,10 @@ class Note(NamedTuple):
     before: Mapping[str, object] | None = None
     unavailable: tuple[str, ...] = ()  # The fields that an update did not change, and did not send.
     key: bytes | None = None  # The Kafka record's.
+    units: Mapping[str, Unit] | None = None  # In place of `cells`, where rows share a note: their times'.
+
+    def unit(self, name: str) -> Unit | None:
+        """Of a field that is a time. With `units`, its cell may yet be null."""
+        if self.units:
+            return self.units.get(name)
+        return cell.unit if isinstance(cell := self.cells.get(name), Instant) else None

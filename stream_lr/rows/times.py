@@ -14,7 +14,7 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.rows.cells import read_label, read_number
 from stream_lr.rows.columns import Cells, Labels, Rows, numeric_cells, with_columns
 from stream_lr.rows.missing import holds_code, named_codes
-from stream_lr.rows.notes import Instant
+from stream_lr.rows.notes import Instant, Unit
 from stream_lr.settings.derived import TIME as TIME
 from stream_lr.settings.model import ModelSettings
 
@@ -104,9 +104,10 @@ def _read_column(rows: Rows, field: str, column: int, zone: str) -> Floats:
     if (is_text := np.isinf(numbers)).any():
         codes, texts = rows.labels(column)
         seconds[is_text] = _from_texts(texts, zone)[codes[is_text]]
-    for row in range(0 if rows.notes is None else len(rows)):
-        if (instant := rows.instant(row, field)) is not None:
-            seconds[row] = _from_instant(instant, zone)
+    units = [] if rows.notes is None else [note and note.unit(field) for note in rows.notes]
+    for unit in filter(None, set(units)):
+        own = (np.array(units, object) == unit) & np.isfinite(numbers)
+        seconds[own] = _from_instants(numbers[own], unit, zone)
     return seconds
 
 
@@ -165,13 +166,13 @@ def _from_numbers(numbers: Floats, zone: str) -> Floats:
     return seconds
 
 
-def _from_instant(instant: Instant, zone: str) -> float:
-    if abs(instant) >= 2**63:
-        return math.nan
-    if instant.unit == "D":
-        return read_time(instant.iso(), zone)
-    seconds = round(instant * _MICROSECONDS[instant.unit]) / 1e6
-    return seconds if EARLIEST <= seconds < _LATEST and not 0 <= seconds < DAY else math.nan  # A time of day.
+def _from_instants(counts: Floats, unit: Unit, zone: str) -> Floats:
+    if unit == "D":
+        days, codes = np.unique(counts, return_inverse=True)
+        return _from_texts([Instant.of(int(day), unit).iso() for day in days.tolist()], zone)[codes]
+    seconds = np.round(counts.clip(-1e20, 1e20) * _MICROSECONDS[unit]) / 1e6
+    is_clock = (seconds >= 0) & (seconds < DAY)  # A time of day.
+    return np.where((seconds >= EARLIEST) & (seconds < _LATEST) & ~is_clock, seconds, math.nan)
 
 
 def _from_texts(texts: Sequence[str], zone: str) -> Floats:

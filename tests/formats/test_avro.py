@@ -37,10 +37,12 @@ def made_up(chance, depth, names, *, flat, kind=None):
         "double": lambda: chance.choice([*DOUBLES, chance.gauss(0, 1)]),
         "string": lambda: chance.choice(TEXTS),
     }
-    kinds = [*leaves, "enum", "decimal", *(["record"] + ["array", "map"] * (not flat)) * bool(depth)]
+    kinds = [*leaves, "enum", "decimal", "time", *(["record"] + ["array", "map"] * (not flat)) * bool(depth)]
     kind = kind or chance.choice([*kinds, "union", "union", "union"])
     if kind == "union":
-        picked = chance.sample([it for it in kinds if it not in ("map", "enum")], chance.randint(1, 3))
+        picked = chance.sample(
+            [it for it in kinds if it not in ("map", "enum", "long")], chance.randint(1, 3)
+        )
         schemas, makers = zip(
             *(made_up(chance, depth, names, flat=flat, kind=it) for it in picked), strict=True
         )
@@ -56,6 +58,8 @@ def made_up(chance, depth, names, *, flat, kind=None):
         return {"type": kind, "values": item}, lambda: {key: make() for key in chance.sample("abc", 2)}
     if kind == "enum":
         return {"type": kind, "name": next(names), "symbols": ["A", "B"]}, lambda: chance.choice("AB")
+    if kind == "time":
+        return {"type": "long", "connect.name": "io.debezium.time.NanoTimestamp"}, leaves["long"]
     if kind == "decimal":
         return MONEY, lambda: Decimal(chance.randint(-(10**20), 10**20) >> chance.randrange(70)) / 100
     return kind, leaves[kind]
@@ -94,7 +98,7 @@ def test_both_readers_agree_with_fastavro_and_on_damaged_values_with_each_other(
         assert cells_read(values, schemas) == cells_read(values, unscanned(schemas)), seed
         assert marks(values, schemas) == marks(values, unscanned(schemas)), seed
         scanned += bool(schemas.framed[frame(1)].scan)
-    assert scanned >= 100
+    assert scanned >= 80
 
 
 def test_flat_records_never_reach_the_general_reader():
@@ -140,11 +144,11 @@ def test_time_types_serve_as_the_time_of_a_row_that_waits_for_a_label_with_its_i
         row |= {
             "id": 8000 + at,
             "at": typed(datetime(2026, 3, 27) + timedelta(hours=at)),
-            "on": date(2026, 1, 1),
+            "on": date(2026, 1, 1) if at % 2 else None,
         }
     labels = [{"y": row.pop("y"), "at": row["at"]} for row in rows]
     kinds = [
-        record(id="long", at=kind, on=TIMES["date"][0], **dict.fromkeys("abc", "double")),
+        record(id="long", at=kind, on=["null", TIMES["date"][0]], **dict.fromkeys("abc", "double")),
         record(y="double", at=kind),
         record(id="long"),
     ]

@@ -1,5 +1,6 @@
 """Reads Avro records that have no lists or maps with the compiled scanner, to the cells of `reader.py`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import is_plain
 from stream_lr.formats.slices import Slices
 from stream_lr.kernels import avro_scan as k
-from stream_lr.rows.cells import MAX_DEPTH, MAX_FIELDS, ShapeError, flatten, read_label, read_number
+from stream_lr.rows.cells import MAX_DEPTH, MAX_FIELDS, ShapeError, flatten, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows, numeric_cells, take_rows
-from stream_lr.rows.notes import Note
+from stream_lr.rows.notes import Note, Unit
 
 _LEFT = object()  # Stands for a cell whose row needs the general reader.
 
@@ -28,6 +29,7 @@ class Flat:
         if openers(example) or not is_plain(example.values()) or not self._columns:
             raise ShapeError
         self.names = tuple(flatten(example))
+        self._note = Note({}, units=dict(self._units()))
         self._plan = np.array(self._steps), np.array([(leaf.kind, leaf.size) for leaf in self._leaves])
 
     def _add(self, record: Record, depth: int) -> dict[str, Any]:
@@ -51,6 +53,13 @@ class Flat:
             example[name] = inner and self._add(inner, depth - 1)
         return example
 
+    def _units(self) -> Iterator[tuple[str, Unit]]:
+        for name, own in zip(self.names, self._columns, strict=True):
+            units = {self._leaves[at].unit for at in own if self._leaves[at].kind != k.NULL}
+            if len(units) > 1:
+                raise ShapeError
+            yield from ((name, unit) for unit in units if unit)
+
     def scan(self, values: Slices, start: int) -> tuple[Rows, Ints]:
         (data, places), shape = values.joined(), (len(values), len(self.names))
         numbers, raws, chosen = np.empty(shape), np.empty(shape, np.int64), np.empty(shape, np.int32)
@@ -58,25 +67,23 @@ class Flat:
         count = k.scan_avro(data, spans, *self._plan, numbers, raws, chosen, origins)
         numbers, raws, chosen, sound = numbers[:count], raws[:count], chosen[:count], np.ones(count, np.bool_)
         converted: dict[int, tuple[Ints, list[Any]]] = {}
-        times: dict[str, list[Any]] = {}
         for column, at in ((c, at) for c, own in enumerate(self._columns) for at in own):
-            if (leaf := self._leaves[at]).convert and (own := chosen[:, column] == at).any():
+            if (
+                (leaf := self._leaves[at]).convert
+                and not leaf.unit
+                and (own := chosen[:, column] == at).any()
+            ):
                 codes, cells = converted[at] = _convert(leaf, raws[own, column], data)
                 if _LEFT in cells:
                     sound[own] &= np.array([cell is not _LEFT for cell in cells])[codes]
-                if leaf.is_time:
-                    instants = np.array(times.get(self.names[column]) or [None] * count, object)
-                    instants[own] = np.fromiter(cells, object, len(cells))[codes]
-                    times[self.names[column]] = instants.tolist()
-                else:
-                    numbers[own, column] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
+                numbers[own, column] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
 
         def spell(column: int) -> Labels:
             codes, texts = np.zeros(count, np.int64), [""]
             for at in self._columns[column]:
                 kind, own = self._leaves[at].kind, chosen[:, column] == at
                 if at in converted:
-                    labels = Labels(converted[at][0], list(map(read_label, converted[at][1])))
+                    labels = Labels(converted[at][0], read_labels(converted[at][1]))
                 else:  # A long may have more digits than a float.
                     cells = (raws if kind == k.LONG else numbers)[own, column]
                     labels = numeric_cells(cells.astype(np.bool_) if kind == k.BOOLEAN else cells).spell()
@@ -93,11 +100,9 @@ class Flat:
             return flags
 
         rows, kept = Rows(self.names, numbers, spell, bare), np.flatnonzero(sound)
-        if times:
-            notes = (
-                Note(dict(zip(times, cells, strict=True))) for cells in zip(*times.values(), strict=True)
-            )
-            rows.notes = np.fromiter(notes, object, count)
+        if self._note.units:
+            rows.notes = np.empty(count, object)
+            rows.notes.fill(self._note)
         return take_rows(rows, kept), origins[kept]
 
 

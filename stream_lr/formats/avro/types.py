@@ -28,7 +28,7 @@ class Leaf:
     kind: int
     convert: Callable[[Any], Any] | None = None  # From its integer or bytes. It may raise ValueError.
     size: int = 0
-    is_time: bool = False
+    unit: Unit | None = None  # Of a time.
 
 
 @dataclass(eq=False)
@@ -77,7 +77,7 @@ class Types:
             return Collection(self._type(schema["values" if is_map else "items"]), is_map)
         if schema["type"] in _KINDS:
             leaf = _leaf(schema)
-            self.has_times |= leaf.is_time
+            self.has_times |= bool(leaf.unit)
             return leaf
         if (name := schema["name"]) not in self._records:
             # Connect's own name is free of the changes that Avro's rules force.
@@ -108,7 +108,7 @@ def _leaf(schema: dict[str, Any]) -> Leaf:
         return leaf()
     if what == "local-timestamp":  # As text, it is a clock's reading in --timezone.
         return leaf(lambda count: Instant.of(count, unit).iso())
-    return leaf(lambda count: Instant.of(count, unit), is_time=True)
+    return leaf(lambda count: Instant.of(count, unit), unit=unit)
 
 
 def _symbol(symbols: list[str], index: int) -> str:

@@ -147,7 +147,9 @@ class Opened:
         for column, name in enumerate(self._names):
             if name.startswith(UNIT_OF) and name.removeprefix(UNIT_OF) in rows.position:
                 field, units = name.removeprefix(UNIT_OF), self._numbers[:, column]
-                for row in np.flatnonzero(units >= 0).tolist():
+                for row in np.flatnonzero(
+                    (units >= 0) & ~np.isnan(rows.numbers[:, rows.position[field]])
+                ).tolist():
                     instant = Instant.of(int(rows.label(row, rows.position[field])), _UNITS[int(units[row])])
                     cells.setdefault(row, {})[field] = instant
         if cells:
@@ -218,9 +220,9 @@ def _units(rows: Rows, index: Ints, names: Sequence[str]) -> dict[str, Floats]:
     """For the cells that a record's schema calls times."""
     units: dict[str, Floats] = {}
     for row, note in enumerate(() if rows.notes is None else rows.notes[index]):
-        for name in names if note else ():
-            if isinstance(cell := note.cells.get(name), Instant):
+        for name in (note.units or names) if note else ():
+            if (unit := note.unit(name)) and name in names:
                 if UNIT_OF + name not in units:
                     units[UNIT_OF + name] = np.full(len(index), ABSENT)
-                units[UNIT_OF + name][row] = _UNITS.index(cell.unit)
+                units[UNIT_OF + name][row] = _UNITS.index(unit)
     return units
