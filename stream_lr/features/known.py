@@ -33,6 +33,11 @@ class Used(Struct):
     hidden: bool = False  # It is only in products, and has no term of its own.
 
     @property
+    def lacks_indicator(self) -> bool:
+        """A hidden flag gets none once it has been absent, since no column tells in which rows that was."""
+        return not (self.has_indicator or (self.hidden and self.was_absent))
+
+    @property
     def origin(self) -> float:
         return self.value(self.fill)
 

@@ -154,7 +154,7 @@ class Plan:
 
     def _alerts(self, used: Used) -> int:
         schema = self._schema
-        alerts = k.ON_MISSING * (schema.room > 0 and not used.has_indicator) | k.ON_STRAY * (not used.strayed)
+        alerts = k.ON_MISSING * (schema.room > 0 and used.lacks_indicator) | k.ON_STRAY * (not used.strayed)
         alerts |= k.IS_FLAG * used.is_flag
         if used.kind != "number":
             return alerts | k.ON_VALUE * (schema.room > 0 and len(used.levels) < schema.max_levels(used))

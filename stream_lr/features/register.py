@@ -80,7 +80,7 @@ class Register:
                 present.add(factors)
 
     def add_indicator(self, name: str, used: Used) -> None:
-        if not used.has_indicator:
+        if used.lacks_indicator:
             used.has_indicator = self.add(missing_term(name, self.settings.degree))
 
     def retire(self, name: str) -> None:
