@@ -115,12 +115,14 @@ def why_no_time(field: str, label: str) -> str:
     if not label:
         return f"the time {field!r} is missing"
     if re.match(r"\d\d?[-/]\d\d?[-/]\d\d", label):
-        why = "which may have the day or the month first; write the year first"
+        why = "which may have the day or the month first; write the year first,"
     elif math.isfinite(read_number(label)):
         why = "which is no epoch of the years 1974 to 2199 in s, ms, µs or ns; write it"
+    elif not _form(label.translate(_SHAPE)):
+        why = "which is in no form that is read; write it in ISO 8601,"
     else:
         why = "which is no time of the years 1901 to 2199; write it"
-    return f"the time {field!r} is {label[:40]!r}, {why}, as in 2026-03-29 14:30"
+    return f"the time {field!r} is {label[:40]!r}, {why} as in 2026-03-29 14:30"
 
 
 def calendar_cells(seconds: Floats, part: str, zone: str) -> Cells:

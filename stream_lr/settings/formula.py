@@ -117,6 +117,9 @@ class _Reader:
                 piece = self._checked(token, right[at - 1] if at else None)
             elif operands[at] == _plain(self._time or OTHER):
                 piece = self._sum(parts, token.source_start)
+            elif any(after.token in ("**", "^") for after in right[at + 1 : at + 2]):
+                cause = "this power would only cross the field with itself; write a square as I(x**2)"
+                raise self.error(right[at + 1].source_start, cause)
             else:
                 piece = self._name(operands[at], token.source_start)
             pieces.append(f"{piece} ")

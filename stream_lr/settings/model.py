@@ -288,10 +288,14 @@ class ModelSettings:
             return
         if not self.time:
             raise SettingsError("--timezone needs --time, the field with each row's time.")
+        if usual := {"EST": "America/New_York", "MST": "America/Denver"}.get(self.timezone):
+            raise SettingsError(
+                f"--timezone {self.timezone} has no summer time; name a place, as in {usual}."
+            )
         try:
             ZoneInfo(self.timezone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
-            zones = sorted(available_timezones())
+            zones = sorted(zone for zone in available_timezones() if "/" in zone)
             known = {name.lower(): zone for zone in zones for name in (zone, zone.rpartition("/")[2])}
             near = get_close_matches(self.timezone.lower(), known, 1, 0.85)
             hint = f"did you mean {known[near[0]]}?" if near else "give a name such as Europe/Oslo."

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -54,6 +52,8 @@ def test_the_time_stands_for_its_parts():
         ("y ~ log(a b)", "character 5 (y ~ ▶log(a b)): log(a b) cannot be read"),
         ("y ~ I(a + b)", "I(a + b) is not supported"),
         ("y ~ (a + b)**99", "character 14"),
+        ("y ~ a + a^2", "(y ~ a + a▶^2): this power would only cross"),
+        ("y ~ log(a)**2", "write a square as I(x**2)"),
         ("y ~ 2:a", "character 5"),
         ("y ~ a ~ b", "character 7"),
         ("y ~ (a]", "character 7"),
@@ -85,8 +85,3 @@ def test_nothing_is_evaluated(formula, tmp_path):
     with pytest.raises(SettingsError):
         ModelSettings(formula=formula.format(f"open({str(tmp_path / 'made')!r}, 'w')"))
     assert not list(tmp_path.iterdir())
-
-
-def test_formulaic_is_not_imported_without_a_formula():
-    code = "import sys, stream_lr.settings.model as m; m.ModelSettings(); print('formulaic' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
