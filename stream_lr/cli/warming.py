@@ -52,10 +52,17 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
         status.stop()
 
 
-def load_kernels(*, keyed: bool, records: bool, predictions: bool = False, schemas: bool = False) -> None:
-    """Ahead of work that must not pause. `records` adds the kernels that read from Kafka."""
+def load_kernels(
+    *, keyed: bool, records: bool, predictions: bool = False, schemas: bool = False, outlet: bool = False
+) -> None:
+    """Ahead of work that must not pause. `records` adds the kernels that read from Kafka.
+
+    `outlet` is for a link or a bound.
+    """
     with announcing_compiles():
         warm_up(keyed=keyed)
+        if outlet:
+            Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))
         if records:
             from stream_lr.kafka.service.records import warm_up as warm_up_records
 
@@ -79,5 +86,4 @@ if __name__ == "__main__":
             variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
-        load_kernels(keyed=True, records=True, predictions=True, schemas=True)
-        Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))
+        load_kernels(keyed=True, records=True, predictions=True, schemas=True, outlet=True)

@@ -1,6 +1,8 @@
 """--time on the files that programs really write."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -41,3 +43,34 @@ def test_each_form_of_a_date_gives_the_same_model(cli, tmp_path):
     result = cli("predict", "model.json", "asked.csv")
     assert [line.endswith(",") for line in result.out.splitlines()] == [False, False, True]
     assert "(bad_time; row 3)" in result.err
+
+
+def test_only_a_formula_loads_formulaic_and_pandas(tmp_path):
+    frame = pd.DataFrame(
+        {"at": pd.date_range("2026-02-20", periods=60), "k": ["a", "b"] * 30, "y": range(60)}
+    )
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    script = """
+import contextlib, sys, stream_lr, stream_lr.cli.commands.run
+from stream_lr.__main__ import main
+stream_lr.Follower, stream_lr.StreamRegressor(time="at").learn_one({"at": "2026-02-20"}, 1)
+for words in sys.argv[1:]:
+    sys.argv[1:] = words.split()
+    with open("out" if "--json" not in words else "model.json", "w") as out, contextlib.redirect_stdout(out):
+        try:
+            assert not main()
+        except SystemExit as end:
+            assert not end.code
+    print(words, *sorted({"formulaic", "pandas"} & set(sys.modules)), sep="|")
+"""
+    plain = [
+        "learn --help",
+        "learn rows.csv --time at --floor 0 --json",
+        "fit rows.parquet --time at",
+        "predict model.json rows.csv",
+        "predict model.json rows.parquet",
+    ]
+    command = [sys.executable, "-c", script, *plain, "fit rows.csv --formula y~k"]
+    lines = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    assert lines == [*plain, "fit rows.csv --formula y~k|formulaic|pandas"]

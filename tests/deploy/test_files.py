@@ -152,10 +152,15 @@ def test_the_image_compiles_nothing_on_another_processor_than_its_builders(tmp_p
     built = set(tmp_path.glob("kernels/*"))
     # None of those is for this very processor.
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, messy_rows(3000, seed=0))))
+    timed = (f"{1_768_003_200 + 3600 * n},{n % 2},{n % 7},{1 + n % 11}\n" for n in range(900))
+    (tmp_path / "timed.csv").write_text("at,k,x,y\n" + "".join(timed))
     for words in (
         "learn rows.jsonl --model-per store --l2 0.1",
         "learn rows.jsonl",
         "fit rows.jsonl",
+        "learn timed.csv --time at --formula log(y)~.+at.trend:x --floor 0 --model-per k --report r.html",
+        "learn timed.csv --time at --formula sqrt(y)~x --horizon 24h --predictions p.csv --interval 0.9",
+        "fit timed.csv --time at --formula log(y)~. --ceiling 9",
         "demo",
     ):
         subprocess.run(
