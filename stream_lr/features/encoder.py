@@ -32,6 +32,7 @@ Extend = Callable[[Floats], Floats]
 _SAVED_COUNTS = {"learned": k.LEARNED, "filled": k.FILLED, "overflowed": k.OVERFLOWED}
 
 VOID = 1 / LARGEST  # The least weight.
+OWN_TREND = (0, -math.inf)
 _NO_FAULTS = np.empty((0, 3), np.int64)
 _NO_EXTREMES = np.array([[math.nan] * KEPT + [0] * KEPT])
 
@@ -41,6 +42,7 @@ class Column(NamedTuple):
     indicator: int  # For a plain number, the column of its missing indicator; else -1.
     fill: float = 0.0  # What that number's column holds where the indicator is 1.
     sparse: bool = False  # A bend, or a number times a level: 0 in most rows, and far from it in the rest.
+    trend: tuple[int, float] = (0, 0.0)  # The power of the trend in a product, and its origin; or OWN_TREND.
 
 
 class Change(NamedTuple):
@@ -318,10 +320,17 @@ def _is_sparse(factor: Factor) -> bool:
 def _describe(known: Known) -> tuple[Column, ...]:
     indicators = {term.field: place for place, term in enumerate(known.terms) if term.kind == "missing"}
 
+    def is_trend(factor: Factor) -> bool:
+        return known.used[factor.field].function == "trend"
+
     def column(term: Term) -> Column:
         if is_product(term):
             binary = all(factor.levels for factor in term.factors)
-            return Column(binary, -1, sparse=not binary and any(map(_is_sparse, term.factors)))
+            trends = ((f.power, known.used[f.field].origin) for f in term.factors if is_trend(f))
+            sparse = not binary and any(map(_is_sparse, term.factors))
+            return Column(binary, -1, sparse=sparse, trend=next(trends, (0, 0.0)))
+        if any(map(is_trend, term.factors)):
+            return Column(False, -1, trend=OWN_TREND)
         if term.kind != "number" or (name := term.factors[0].field) not in indicators:
             return Column(term.kind != "number", -1)
         return Column(False, indicators[name], known.used[name].origin)

@@ -17,6 +17,7 @@ from stream_lr.kernels.long import shocks
 from stream_lr.kernels.long.moments import take_in
 from stream_lr.kernels.readout import take_exact
 from stream_lr.kernels.row_loop import Serving, learn_rows
+from stream_lr.kernels.serving import trend
 from stream_lr.kernels.window.blocks import LAST_SOLVE, Blocks, factor_range, remember
 from stream_lr.kernels.window.qr import MEAN, SPREAD, solve_factor
 from stream_lr.kernels.window.ring import END, Samples, oldest_held, write_rows
@@ -69,6 +70,13 @@ def rows_to_next_stop(core: Core) -> int:
     return int((min(stop, FIRST_ROWS) if samples < FIRST_ROWS else stop) - samples)
 
 
+@kernel(inline=True)
+def measure_span(core: Core) -> None:
+    (memories, lookout, _, readers), held = core.serving, core.blocks.held
+    taken, oldest = int(lookout.status[0].taken), oldest_held(core.blocks.marks)
+    trend.measure(readers.trend, memories.ranges, held, taken, oldest, core.tally[SAMPLES])
+
+
 @kernel(allocates=True)
 def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Floats) -> tuple[int, int]:
     """Learn rows up to an event. Returns how many, and the event; once that is dealt with, call again.
@@ -91,6 +99,8 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
             return done, Event.NONE.value
         count = min(len(y) - done, rows_to_next_stop(core))
         run, outliers = slice(done, done + count), np.zeros(count, np.bool_)
+        if serving.readers.trend.column >= 0:
+            measure_span(core)
         learn_rows(memory, serving, x[run], y[run], weight[run], outliers, predictions[run])
         write_rows(held, marks[END], x[run], y[run], weight[run], outliers)
         done += count

@@ -8,15 +8,14 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import costs
 from stream_lr.kernels import encoding as k
-from stream_lr.kernels.advancing import SAMPLES, Core, advance, rows_to_next_stop
+from stream_lr.kernels.advancing import SAMPLES, Core, advance, measure_span, rows_to_next_stop
 from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import AUTO, LONG, Record, Records
-from stream_lr.kernels.serving import intervals
+from stream_lr.kernels.serving import intervals, trend
 from stream_lr.kernels.serving.blend import SHARES, write_bank
 from stream_lr.kernels.serving.readers import between, chosen_fit, served
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
-from stream_lr.kernels.window.ring import oldest_held
 
 # A track is what one model knows of its own predictions. An age is 1 plus the rows learned in between.
 LABELS, LOG_AGE, BLOCK, BLOCK_ROWS, LEVEL, SQUARES = range(6)
@@ -25,7 +24,6 @@ GAUGE = WEIGHTS + costs.BLOCKS  # The first column of a table of intervals.
 TRACK_SIZE = GAUGE + intervals.SAVED
 AGE_LABELS = 200
 LONGEST_RUN = 256
-REACH = 0.25  # Of the span of a trend's times. Past it, the slope's error would outgrow the fit's own.
 
 
 class Work(NamedTuple):
@@ -38,7 +36,7 @@ class Work(NamedTuple):
     events: Ints
     stops: Ints  # Gets 1 if the row reached has been scored, but Python must learn it.
     tracks: Floats
-    trends: Ints  # The trend's column in the rows and its term; or -1.
+    trends: Ints  # The trend's column in the rows, or -1.
     does: Ints  # For each row, like the next: SCORE, LEARN or both.
     tickets: Ints  # Its place in `entries`, which hold the predictions.
     entries: Records
@@ -74,10 +72,10 @@ def _forecast(
         if does[order[at]] & SCORE and core.tally[SAMPLES]:
             if number < 0:
                 number = _write_fit(core, work.horizon or math.exp(track[LOG_AGE]), fit)
-            column, day = work.trends[group, 0], 0.0
+            column, day = work.trends[group], 0.0
             if column >= 0:
                 day = numbers[order[at], column]
-                numbers[order[at], column] = _within_reach(core, work.trends[group, 1], day)
+                numbers[order[at], column] = _within_reach(core, day)
             _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
             if column >= 0:
                 numbers[order[at], column] = day
@@ -134,20 +132,13 @@ def _encode(
 
 
 @kernel(inline=True)
-def _within_reach(core: Core, term: int, day: float) -> float:
-    """As learning/serving/trend.py has it for messages."""
-    ranges, held, samples = core.serving.memories.ranges, core.blocks.held, core.tally[SAMPLES]
-    first, last, start = ranges[0, term], ranges[1, term], int(core.serving.lookout.status[0].taken)
-    if not math.isfinite(last - first):
-        first, last, start = math.inf, -math.inf, 0
-    if first - REACH * (last - first) <= day <= last + REACH * (last - first) or math.isnan(day):
+def _within_reach(core: Core, day: float) -> float:
+    ranges, (column, _, spans) = core.serving.memories.ranges, core.serving.readers.trend
+    reach = trend.REACH * (ranges[1, column] - ranges[0, column])
+    if ranges[0, column] - reach <= day <= ranges[1, column] + reach or math.isnan(day):
         return day
-    for sample in range(max(start, oldest_held(core.blocks.marks)), samples):
-        if not held.outlier[sample % len(held.y)]:
-            learned = held.x[sample % len(held.y), term]
-            first, last = min(first, learned), max(last, learned)
-    reach = REACH * (last - first)
-    return float(min(max(day, first - reach), last + reach)) if first <= last else math.nan
+    measure_span(core)
+    return trend.within_reach(spans, trend.NOW, day)
 
 
 @kernel(inline=True)

@@ -32,7 +32,6 @@ FIGURES = np.dtype(
         ("rollbacks", np.int64, 2),
         ("lags", np.bool_),  # The served fit has lately predicted clearly worse than the exact one.
         ("outliers", np.int64),
-        ("history_end", np.float64),  # The samples at the end of the cost history.
     ],
     align=True,
 )
@@ -110,8 +109,6 @@ def read_out(
         and figures.costs[judged] > NEGLIGIBLE * memory.target[0].variance
     )
     figures.outliers = progress.outliers
-    if progress.history_length:
-        figures.history_end = memory.history[int(progress.history_length) - 1, costs.END]
     return served
 
 

@@ -14,8 +14,8 @@ from stream_lr.kernels.long.moments import Memories
 from stream_lr.kernels.scaler import mark_missing, observe_target, observe_terms
 from stream_lr.kernels.serving import blend as b
 from stream_lr.kernels.serving import readers as r
-from stream_lr.kernels.serving import schedule
-from stream_lr.kernels.vectors import WIDTH, load
+from stream_lr.kernels.serving import schedule, trend
+from stream_lr.kernels.vectors import WIDTH, load, store, where
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -39,19 +39,22 @@ def learn_rows(
 ) -> None:
     """Learn the rows in order. Fills `served` with the predictions, and adds to the flags in `outliers`."""
     progress, target, terms = memory.progress[0], memory.target[0], memory.terms
-    (memories, lookout, blend, readers), predictions = serving, memory.predictions
+    (memories, lookout, blend, readers), predictions, pages = (
+        serving,
+        memory.predictions,
+        serving.readers.pages,
+    )
     for i in range(len(y)):
         row, weight, rows = x[i], weights[i], progress.samples - lookout.status[0].first
         block = int(progress.blocks) % costs.BLOCKS
         mark_missing(terms, row)
         b.predict(memory.bank, row, predictions, 0)
         predict_each(memory, row)
-        fresh = delayed = served[i] = r.served(memory, blend, 0, predictions, 0)
-        if readers.horizon > 1:
-            delayed = r.predict_delayed(readers, memory, blend, row)
-            served[i] = 0.0 if math.isnan(delayed) else delayed
-            if not math.isnan(delayed):
-                costs.add(memory.recent, block, costs.DELAYED, delayed - y[i], weight)
+        page = r.page_of(pages, int(progress.samples))
+        r.score_row(readers, memory, blend, row, page)
+        fresh = pages[page + r.OTHERS, r.FRESH]
+        own = pages[page + r.OTHERS, r.DELAYED] if readers.horizon > 1 else fresh
+        served[i] = 0.0 if math.isnan(own) else own
 
         error, surge = abs(predictions[0, int(progress.best)] - y[i]), progress.surge
         ruling = guard.WILD if outliers[i] else guard.judge(progress, terms, target, row, error)
@@ -70,8 +73,16 @@ def learn_rows(
                 schedule.score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)
-        _add_costs(memory, block, row, fresh, y[i], weight)
-        r.add_costs(readers, block, row, y[i], weight, delayed, int(progress.samples), blend.plan[0].resting)
+            if readers.trend.column >= 0:
+                trend.take_day(readers.trend.spans, row[readers.trend.column])
+        _add_costs(memory, block, pages, page, y[i], weight)
+        r.add_costs(readers, block, page, y[i], weight, own, int(progress.samples), blend.plan[0].resting)
+        if len(pages) > r.PAGE:
+            others = pages[page + r.OTHERS]
+            others[r.WEIGHT], others[r.OUTLIER] = weight, ruling != guard.ACCEPTED
+            others[r.SOLVED], others[r.NOISE] = progress.solved, memories.totals[0].noise
+            holding = load(readers.recent, r.HOLDING, 0) > 0.0
+            store(pages, page + r.AGES, 0, where(holding, load(pages, page + r.AGES, 0), math.nan))
         progress.samples += 1
         progress.block_rows += 1
         if progress.samples >= blend.plan[0].due:
@@ -82,13 +93,12 @@ def learn_rows(
 
 
 @kernel(inline=True)
-def _add_costs(memory: Memory, block: int, row: Floats, served: float, y: float, weight: float) -> None:
+def _add_costs(memory: Memory, block: int, pages: Floats, page: int, y: float, weight: float) -> None:
     counted = load(costs.COUNTED, int(memory.progress[0].solved), 0)
-    costs.add_each(memory.recent[block], costs.SQUARES, load(memory.predictions, 0, 0) - y, weight, counted)
-    costs.add(memory.recent, block, costs.SERVED, served - y, weight)
-    if not math.isnan(memory.published[0]):
-        as_published = b.predict_one(memory.published, row)
-        costs.add(memory.recent, block, costs.PUBLISHED, as_published - y, weight)
+    costs.add_each(memory.recent[block], costs.SQUARES, load(pages, page + r.FITS, 0) - y, weight, counted)
+    for kind in range(r.DELAYED + 1):
+        if kind == r.FRESH or not math.isnan(pages[page + r.OTHERS, kind]):
+            costs.add(memory.recent, block, costs.SERVED + kind, pages[page + r.OTHERS, kind] - y, weight)
 
 
 @kernel(inline=True)

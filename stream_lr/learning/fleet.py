@@ -129,8 +129,7 @@ def _settle(rows: Rows, turns: Groups, runs: list[Learned], tasks: Tasks | None)
     for run in runs:
         table[0, run.rows], table[1, run.rows] = run.predictions, run.targets
         table[2, run.rows] = raw_targets(settings, rows, run.rows, run.targets)
-        table[3, run.rows] = rows.numbers[run.rows, rows.position[settings.weight]] if settings.weight else 1
     for learner, index in turns.items():
-        (learner.outlet or first).settle(index, turn)
+        (learner.outlet or first).settle(learner.regression, index, turn)
     for run in runs:
         run.predictions[:], run.targets[:] = table[0, run.rows], table[2, run.rows]

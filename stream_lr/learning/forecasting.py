@@ -46,7 +46,7 @@ class Tasks(NamedTuple):
             counts = zip(left.tolist(), (ends - reached)[left].tolist(), strict=True)
             places = np.array([fleet.seat(learners[group], rows, count) for group, count in counts])
             found = (learners[group].encoder.trend for group in left)
-            trends = np.array([(rows.position[it.field], it.column) if it else (-1, -1) for it in found])
+            trends = np.array([rows.position[it.field] if it else -1 for it in found])
             events, stops = np.zeros((2, len(left)), np.int64)
             groups = (reached[left], ends[left], places, events, stops, tracks[left], trends)
             work = Work(order, *groups, *self, run.predictions, run.targets, table, horizon)

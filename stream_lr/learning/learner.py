@@ -14,7 +14,7 @@ from stream_lr.learning.discovery.discovery import Discovery
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.arrivals import Arrivals
-from stream_lr.learning.serving.outlet import Outlet
+from stream_lr.learning.serving.outlet import Outlet, add_output
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
@@ -42,7 +42,7 @@ class Learner:
         self.encoder = Encoder(settings)
         self.regression = Regression(settings)
         self.publisher = Publisher(settings, name, key)
-        self.outlet = Outlet(settings) if settings.has_output else None
+        self.outlet = Outlet(self.regression) if settings.has_output else None
         self.discovery = Discovery(settings, key) if settings.discover else None
         self.key = key
         self.number = 0  # Its place among the models, in the order of their first rows.
@@ -64,6 +64,8 @@ class Learner:
             most = self.regression.rows_to_next_solve
         else:
             most = ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
+        if self.outlet:
+            most = min(most, self.regression.blending.page_count)
         return min(most, self.discovery.due - self.regression.samples) if self.discovery else most
 
     def end_turn(self) -> None:
@@ -149,16 +151,21 @@ class Learner:
         self._published = (self._records, fresh or self.regression.solved_at == self.regression.samples)
         reading = self.regression.read(self._horizon or horizon)
         self.regression.online.memory.published[:] = reading.fits[reading.served]
+        if self.encoder.trend:
+            self.regression.blending.note_published(learned_times(self.regression, self.encoder.trend.column))
+        if self.outlet:
+            self.outlet.note_published(self.output(reading))
         return self._message(reading, fresh)
 
     def _message(self, reading: Reading, fresh: bool) -> Message:
-        message = self.publisher.message(self.encoder, self.regression, reading, fresh=fresh)
+        told = self.outlet.measured(reading, self.regression.blending.ages) if self.outlet else reading
+        message = self.publisher.message(self.encoder, self.regression, told, fresh=fresh)
         message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
         if self.outlet:
-            self.outlet.convert(message, self.output(reading))
+            add_output(message, self.output(reading))
         if (settings := self.regression.settings).join_on:
             Track(self.track, settings.interval_level).mark(message)
-            message.cost = self.outlet.published_cost if self.outlet else message.cost
+            message.cost = self.outlet.sent_cost if self.outlet else message.cost
         message.discovered = self.discovery.of(self.encoder) if self.discovery else None
         return message
 
@@ -184,7 +191,7 @@ class Learner:
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
             "track": self.track,
-        } | ({"sent": self.outlet.published.tobytes()} if self.outlet and self.track else {})
+        } | ({"sent": self.outlet.sent.tobytes()} if self.outlet and self.track else {})
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
@@ -192,7 +199,7 @@ class Learner:
         self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])
         self.track = state["track"]
         if self.outlet and "sent" in state:
-            self.outlet.published.flat[:] = np.frombuffer(state["sent"])
+            self.outlet.sent.flat[:] = np.frombuffer(state["sent"])
 
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""

@@ -33,6 +33,7 @@ from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
 
 BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
+BYTES_PER_OUTLET = 60_000  # Of a keyed model with a link or a bound.
 
 _NO_ROWS = batch_from_columns({}).rows
 
@@ -295,7 +296,11 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
     terms += MOST_DISCOVERED * settings.discover
     history = history_rows(terms, keyed=bool(settings.model_per)) * 8 * (terms + 3) * settings.discover
     return window_bytes(settings, terms, models) + models * (
-        BYTES_PER_MODEL + history + BYTES_PER_TERM * terms + long_bytes(terms)
+        BYTES_PER_MODEL
+        + BYTES_PER_OUTLET * settings.has_output
+        + history
+        + BYTES_PER_TERM * terms
+        + long_bytes(terms)
     )
 
 

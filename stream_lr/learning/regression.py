@@ -79,6 +79,7 @@ class Regression:
         refills = self.online.widen(columns, window.recent(ROWS_TO_SEED_A_TERM).x, first_row)
         long.widen(added[0], refills)
         self.blending.widen(added.shape[1], refills)
+        self.blending.find_trend(columns)
         self.drift.forget_estimates(len(columns))
         if long.first >= window.oldest and np.any(added != added[0]):
             long.start_from(self._since(long.first), self.samples, long.memories.prior)
@@ -93,6 +94,7 @@ class Regression:
         self.window.retarget(y, weight, outlier | ~real)
         self.blending.narrow(change.kept, last.sum(axis=0))
         self.blending.widen(len(columns) - len(change.kept), ())
+        self.blending.find_trend(columns)
         self.online.relearn(
             self._blank_serving(len(columns)), columns, x[real], y[real], weight[real], outlier[real]
         )

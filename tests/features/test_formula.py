@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from msgspec.structs import asdict
 
 from stream_lr import Model, StreamRegressor
 from stream_lr.errors import SettingsError
@@ -150,16 +151,53 @@ def test_a_prediction_is_the_mean_and_a_cost_is_in_raw_units(link):
     assert (2 * streamed.references.mean) ** 0.5 == pytest.approx(units[-1100:].std(), rel=0.05)
 
 
-def test_with_even_noise_the_cost_at_an_age_is_near_the_measured_one():
-    frame, random = sales(6000, noise=0)[0], np.random.default_rng(1)
-    frame["units"] *= np.exp(random.normal(0, 0.01, 6000).cumsum() + random.normal(0, 0.3, 6000))
-    models = new_models(formula=ELASTIC)
-    feed(models, frame)
-    estimated, measured = (
-        models.messages(fresh=True, horizon=300)[0],
-        learned(frame, formula=ELASTIC, horizon=300),
-    )
-    assert (estimated.cost / measured.cost) ** 0.5 == pytest.approx(1, abs=0.12)
+def all_costs(message):
+    fits = {name: fit.cost for name, fit in message.fits.items()}
+    rise, references = message.drift.last_cost_rise, asdict(message.references)
+    return message.cost_by_age | fits | references | asdict(rise) | {"cost": message.cost}
+
+
+@pytest.mark.parametrize("options", [{}, {"horizon": 50}, {"model_per": "k", "weight": "size"}])
+def test_a_bound_that_is_never_met_changes_no_cost(options):
+    frame, found = sales(5000)[0].assign(k="a"), []
+    frame.loc[3500:, "units"] += np.random.default_rng(1).normal(0, 60, 1500)
+    for floor in (None, -1e9):
+        models = new_models(target="units", floor=floor, **options)
+        feed(models, frame[:4500])
+        models.publish(fresh=True)
+        feed(models, frame[4500:])
+        found.append(all_costs(models.messages(fresh=True, horizon=200)[0]))
+    assert found[1] == pytest.approx(found[0], rel=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"formula": "log(y) ~ x"}, {"floor": 20}])
+def test_the_cost_at_an_age_is_a_readers(options):
+    """The noise is all on small targets, and the level wanders, which shows on large ones."""
+    random = np.random.default_rng(1)
+    x, level = random.uniform(0, 4, 4200), np.sin(np.arange(4200) / 200) / 3
+    frame = pd.DataFrame({"x": x, "y": np.exp(x + level + random.normal(size=4200) * (x < 1))})
+    models, held, errors = new_models(**options), [], []
+    for start in range(0, 4200, 210):  # A reader at age 300 holds coefficients 210 to 420 rows old.
+        rows = frame[start : start + 210]
+        if len(held) > 1:
+            errors += list(held[-2].predict_many(rows) - rows["y"])
+        feed(models, rows)
+        held.append(Model(models.publish(fresh=False, horizon=300)[0]))
+    recent = [rmse(errors[-count:]) for count in range(1024, 1153)]
+    assert min(recent) * 0.97 < (2 * latest(models).cost_by_age["300"]) ** 0.5 < max(recent) * 1.03
+
+
+@pytest.mark.parametrize("later", [False, 3, "maybe"])
+def test_a_flag_that_is_only_in_a_product_reads_alike_in_all_rows(later):
+    random = np.random.default_rng(0)
+    rows = [{"x": random.uniform(1, 9)} | ({"on": True} if n % 3 else {}) for n in range(300)]
+    rows[200]["on"] = later
+    for row in rows:
+        row["y"] = 2 * row["x"] * {True: 1, 3: 3}.get(row.get("on"), 0) + 5 * ("on" in row) + random.normal()
+    result = fit_batch([batch_from_dicts(rows)], ModelSettings(formula="y ~ x:on"))
+    assert Model(result.message).predict_many(rows) == pytest.approx(result.predictions)
+    exact = learned(rows, formula="y ~ x:on").fits["exact"]
+    assert exact.coefficients == pytest.approx(result.message.coefficients)
 
 
 def test_a_wild_target_does_not_move_the_correction():

@@ -71,6 +71,38 @@ def test_a_trend_is_followed_only_a_little_past_its_times():
     assert model.predict({"at": START + 10**8}) == pytest.approx(12.5, abs=0.02)
 
 
+@pytest.mark.parametrize("horizon", [1, 9])
+@pytest.mark.parametrize("formula", ["y ~ at.trend + x", "y ~ at.trend*x + I(at.trend**2)", "y ~ at.trend*k"])
+def test_each_row_is_predicted_as_a_message_would(formula, horizon):
+    rows = [row | {"k": "ab"[n % 2], "y": row["y"] + n} for n, row in enumerate(hours(200))]
+    rows[90]["at"], rows[150]["at"], rows[170:] = (
+        "2099-01-01",
+        "1980-01-01",
+        [row | {"at": START + 3600 * (5000 + n)} for n, row in enumerate(rows[170:])],
+    )
+    options = {"time": "at", "formula": formula, "horizon": horizon}
+    models, readers = new_models(**options), []
+    for row in rows:
+        feed(models, [row])
+        readers.append(Model(models.publish(fresh=False)[0]))
+    expected = [readers[n - horizon].predict(rows[n]) for n in range(50, 200)]
+    assert feed(new_models(**options), rows).predictions[50:] == pytest.approx(expected)
+    missed, message = np.subtract(expected, [row["y"] for row in rows[50:]]), latest(models)
+    assert pytest.approx(message.cost) in [np.mean(missed[-count:] ** 2) / 2 for count in range(40, 150)]
+    before_the_gap = learned(rows[:170], **options)  # Followed to 1980, the trend would miss by 400,000.
+    assert max(before_the_gap.fits["exact"].cost, *before_the_gap.cost_by_age.values()) < 200**2
+
+
+@pytest.mark.parametrize(
+    ("options", "used"), [({}, set()), ({"ignore": ("at",)}, set()), ({"features": ("at",)}, {"at"})]
+)
+def test_without_the_setting_a_time_is_a_field_like_any_other(options, used):
+    rows = [row | {"at": START + 3600 * n if n % 9 else None} for n, row in enumerate(hours(200))]
+    message = learned(rows, **options)
+    assert (message.format, message.samples) == (1, 200)
+    assert {field.name for field in message.fields} - {"x"} == used
+
+
 def test_a_trend_alone_is_published_from_its_settled_start():
     models = new_models(time="at", formula="y ~ at.trend")
     for day in range(50):
@@ -95,10 +127,10 @@ def test_a_wild_time_and_a_little_disorder_do_no_harm(wild):
 
 def test_a_row_with_no_usable_time_is_rejected_and_not_scored():
     models = new_models(time="at", model_per="k")
-    rows = [{"at": at, "k": 1, "y": 1} for at in (None, START, "1/2/2026", 45_000, "2026-02-30")]
+    rows = [{"at": at, "k": 1, "y": 1} for at in (None, START, "1/2/2026", 45_000, "2026-02-30", "3 May")]
     found = feed(models, rows).rejections
-    assert [(it.origin, it.reason) for it in found] == [(at, "bad_time") for at in (0, 2, 3, 4)]
-    causes = ("is missing", "day or the month first", "no epoch", "no time")
+    assert [(it.origin, it.reason) for it in found] == [(at, "bad_time") for at in (0, 2, 3, 4, 5)]
+    causes = ("is missing", "day or the month first", "no epoch", "no time", "no form")
     model = Model(latest(models))
     for rejection, cause in zip(found, causes, strict=True):
         assert cause in rejection.detail
@@ -152,6 +184,8 @@ def test_the_estimator_and_a_choice_of_parts():
     [
         ({"time": "at", "timezone": "oslo"}, "did you mean Europe/Oslo"),
         ({"time": "at", "timezone": "+01:00"}, "not a known zone"),
+        ({"time": "at", "timezone": "CEST"}, "a name such as Europe/Oslo"),
+        ({"time": "at", "timezone": "EST"}, "no summer time"),
         ({"timezone": "Europe/Oslo"}, "needs --time"),
         ({"time": "y"}, "both --target and --time"),
     ],

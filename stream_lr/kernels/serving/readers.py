@@ -7,11 +7,26 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels import costs
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import AUTO, EXACT, LONG, SGD, Memory
-from stream_lr.kernels.serving.blend import SHARES, Blend, mix, predict_eight, predict_one, write_bank
+from stream_lr.kernels.serving import trend as t
+from stream_lr.kernels.serving.blend import (
+    SHARES,
+    Blend,
+    mix,
+    predict,
+    predict_eight,
+    predict_one,
+    write_bank,
+)
 from stream_lr.kernels.serving.intervals import OPEN, Gauge, follow
-from stream_lr.kernels.vectors import WIDTH, load
+from stream_lr.kernels.vectors import WIDTH, lane, load, store
 
 HOLDING = 2 * costs.BLOCKS
+# A page has a row's scores: by the first candidates, by the reader of each age, and by the served fit as it
+# stands, as it was published and as it was a --horizon ago. The last two may be NaN.
+FITS, AGES, OTHERS, PAGE = range(4)
+FRESH, PUBLISHED, DELAYED = range(3)
+# The rest of OTHERS, for outlet.py.
+WEIGHT, OUTLIER, SOLVED, NOISE = range(3, 7)
 
 
 class Readers(NamedTuple):
@@ -25,6 +40,8 @@ class Readers(NamedTuple):
     gap: int
     bank: Floats  # Scratch.
     gauge: Gauge
+    trend: t.Trend
+    pages: Floats  # A ring of a power of two of them, by the rows' numbers. Without an outlet, just one.
 
 
 @kernel(inline=True)
@@ -61,24 +78,49 @@ def between(blend: Blend, horizon: float) -> tuple[int, int, float]:
 def hand_over(readers: Readers, memory: Memory, blend: Blend, number: int, bank: Floats) -> None:
     readers.recent[HOLDING, number] = readers.recent[HOLDING, number] or blend.ages[number].snapshots > 0
     readers.gauge.table[OPEN, number] = blend.ages[number].snapshots > 0
+    t.copy_span(readers.trend.spans, t.WAITING + number, t.HELD + number)
+    t.copy_span(readers.trend.spans, t.NOW, t.WAITING + number)
     for j in range(len(bank)):
         readers.held[j, number] = readers.waiting[j, number]
         readers.waiting[j, number] = served(memory, blend, number, bank, j)
 
 
 @kernel(inline=True)
+def page_of(pages: Floats, sample: int) -> int:
+    return PAGE * (sample & (len(pages) // PAGE - 1))
+
+
+@kernel(inline=True)
+def score_row(readers: Readers, memory: Memory, blend: Blend, row: Floats, page: int) -> None:
+    """Fill the page as messages would score the row. The candidates have predicted it."""
+    pages, trend, predictions, own = readers.pages, readers.trend, memory.predictions, 0
+    is_timed, limited = trend.column >= 0, trend.terms[t.LIMITED]
+    if is_timed and t.limit(trend, t.NOW, row):
+        write_bank(memory, readers.bank)
+        own = 1
+        predict(readers.bank, limited, predictions, own)
+    store(pages, page + FITS, 0, load(predictions, own, 0))
+    store(pages, page + AGES, 0, predict_eight(readers.held, 0, row))
+    for number in range(1, len(blend.ages) if is_timed else 0):
+        if t.limit(trend, t.HELD + number, row):
+            pages[page + AGES, number] = lane(predict_eight(readers.held, 0, limited), number)
+    pages[page + OTHERS, FRESH] = served(memory, blend, 0, predictions, own)
+    slot = _delay(readers, memory, blend) if readers.horizon > 1 else -1
+    for kind in range(PUBLISHED, DELAYED + 1):
+        score = math.nan
+        if slot >= 0 if kind == DELAYED else not math.isnan(memory.published[0]):
+            fit = readers.delayed[slot] if kind == DELAYED else memory.published
+            span = t.DELAYED + slot if kind == DELAYED else t.PUBLISHED
+            score = predict_one(fit, limited if is_timed and t.limit(trend, span, row) else row)
+        pages[page + OTHERS, kind] = score
+
+
+@kernel(inline=True)
 def add_costs(
-    readers: Readers,
-    block: int,
-    row: Floats,
-    y: float,
-    weight: float,
-    own: float,
-    number: int,
-    resting: float,
+    readers: Readers, block: int, page: int, y: float, weight: float, own: float, number: int, resting: float
 ) -> None:
     """Also tracks the intervals. `own` is what was predicted for the row at the horizon, or NaN."""
-    predictions = predict_eight(readers.held, 0, row)
+    predictions = load(readers.pages, page + AGES, 0)
     costs.add_each(readers.recent, 2 * block, predictions - y, weight, load(readers.recent, HOLDING, 0))
     follow(readers.gauge, predictions, own, y, number, readers.horizon, resting)
 
@@ -90,17 +132,16 @@ def clear_costs(readers: Readers, block: int) -> None:
 
 
 @kernel(inline=True)
-def predict_delayed(readers: Readers, memory: Memory, blend: Blend, row: Floats) -> float:
-    """With coefficients that are at least the horizon old; NaN if there were none then."""
+def _delay(readers: Readers, memory: Memory, blend: Blend) -> int:
+    """The slot of coefficients that are at least the horizon old; -1 if there were none then."""
     delayed, gap, samples = readers.delayed, readers.gap, int(memory.progress[0].samples)
     if samples % gap == 0:
         write_bank(memory, readers.bank)
+        t.copy_span(readers.trend.spans, t.NOW, t.DELAYED + samples // gap % len(delayed))
         lower, upper, part = between(blend, readers.horizon)
         for j in range(len(readers.bank)):
             near = served(memory, blend, lower, readers.bank, j)
             far = served(memory, blend, upper, readers.bank, j)
             delayed[samples // gap % len(delayed), j] = near + part * (far - near)
     slot = (samples - readers.horizon + 1) // gap
-    if slot <= 0:
-        return math.nan
-    return predict_one(delayed[slot % len(delayed)], row)
+    return slot % len(delayed) if slot > 0 else -1

@@ -42,6 +42,7 @@ def revise(regression: Regression, change: Change, columns: Sequence[Column], pa
     regression.blending.rewrite(
         lambda fits, axis: mapping @ fits if axis == fits.ndim - 2 else fits @ mapping.T
     )
+    regression.blending.find_trend(columns)
     fits = regression.online.revise(columns, kept, mapping, long.memories)
     long.solve(regression.online.memory)
     regression.online.go_on_from(fits + (regression.online.memory.bank[:, LONG] - mapping @ old_fit))

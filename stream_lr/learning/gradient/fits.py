@@ -40,7 +40,7 @@ from stream_lr.settings.model import ModelSettings
 UNJUDGED = np.inf
 # Settings, scratch, what follows the clock, and the columns. Every other array is saved under its name.
 _UNSAVED = ("rules", "published", "predictions", "target", "terms")
-_SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
+SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
     "served": costs.SERVED,
     "delayed": costs.DELAYED,
 }
@@ -81,7 +81,7 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
 def _saved_views(memory: Memory) -> State:
     return {name: array for name, array in memory._asdict().items() if name not in _UNSAVED} | {
         "fits": {name: memory.fits[fit : fit + 1] for fit, name in enumerate(FITS)},
-        "recent": {name: memory.recent[:, :, predictor] for name, predictor in _SAVED_COSTS.items()},
+        "recent": {name: memory.recent[:, :, predictor] for name, predictor in SAVED_COSTS.items()},
         "lanes": memory.lanes[: lanes.PREDICTION],
     }
 
@@ -240,9 +240,6 @@ class OnlineFits:
         """A cost that rounding alone could cause."""
         target = self.memory.target[0]
         return float(1e-12 * target["variance"] + (1e-13 * target["mean"]) ** 2)
-
-    def cost_history(self) -> Floats:
-        return self.memory.history[: int(self.memory.progress["history_length"][0])]
 
     def state(self) -> State:
         return _saved_views(self.memory) | {"columns": self.columns} | self._stepping

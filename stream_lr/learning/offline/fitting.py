@@ -19,7 +19,7 @@ from stream_lr.learning.offline.discovering import discover
 from stream_lr.learning.offline.intervals import residual_interval
 from stream_lr.learning.offline.solvers import by_descent, by_normal_equation
 from stream_lr.learning.serving.describing import about_origin
-from stream_lr.learning.serving.outlet import batch_correction, convert, output_of
+from stream_lr.learning.serving.outlet import add_output, batch_correction, output_of
 from stream_lr.learning.serving.trend import reach, with_reach
 from stream_lr.learning.window.solution import r_squared
 from stream_lr.rows.batch import Batch, Rejection
@@ -132,10 +132,9 @@ def fit_batch(
     message.interval = residual_interval(settings.interval_level, predictions, targets, rank)
     if settings.has_output:
         output = output_of(settings, batch_correction(settings, predictions, design.y, design.weight))
-        scored = float(np.average((predictions - targets) ** 2, weights=design.weight))
         predictions, targets = output.prediction(predictions), _undone(output, targets)
         predicted = float(np.average((predictions - targets) ** 2, weights=design.weight))
-        convert(message, output, predicted / scored if scored else 1.0)
+        add_output(message, output)
         message.cost = solved.fit.cost = predicted / 2
     return BatchFit(
         message,

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stream_lr.arrays import Floats
+from stream_lr.features.encoder import OWN_TREND, Column
 from stream_lr.kernels import costs
 from stream_lr.kernels.candidates.table import COLUMNS, NAMES
 from stream_lr.kernels.layout import LONG
+from stream_lr.kernels.serving import trend as t
 from stream_lr.kernels.serving.blend import AGE, PLAN, SHARES, Blend
-from stream_lr.kernels.serving.readers import Readers
+from stream_lr.kernels.serving.readers import PAGE, Readers
 from stream_lr.kernels.vectors import WIDTH
 from stream_lr.learning.long.memory import Refill, widen_fits
 from stream_lr.learning.saving import State, fill
@@ -21,6 +23,7 @@ KEYED_AGES = (1, 10, 100, 1000)
 CARE, KEYED_CARE = (2000, 1 / 128), (200, 1 / 8)  # A Blend's `first_rows` and `share`.
 PERIOD = 0.7  # Of an age. A snapshot is scored from one period old to two, and so at that age on average.
 DELAYS = 16  # The coefficients that stand in for a --horizon are older by at most this part of it.
+PAGES, KEYED_PAGES = 4096, 256  # With a link or a bound: the rows whose scores wait for the outlet.
 
 
 class Blending:
@@ -42,6 +45,8 @@ class Blending:
         self.intervals = Intervals(
             settings.interval_level, (horizon, *self.ages[1:]), (gap, *ages["period"][1:])
         )
+        self.page_count = (KEYED_PAGES if settings.model_per else PAGES) if settings.has_output else 1
+        spans = np.full((t.DELAYED + DELAYS + 2, 2), (np.inf, -np.inf))
         self.readers = Readers(
             held=np.zeros((1, WIDTH)),
             waiting=np.zeros((1, WIDTH)),
@@ -51,7 +56,22 @@ class Blending:
             gap=gap,
             bank=np.zeros((1, COLUMNS)),
             gauge=self.intervals.gauge,
+            trend=t.Trend(-1, np.zeros((t.LIMITED + 1, 0)), spans),
+            pages=np.zeros((PAGE * self.page_count, WIDTH)),
         )
+
+    def find_trend(self, columns: Sequence[Column]) -> None:
+        """Whenever the terms have changed."""
+        self._set_trend(np.array([column.trend for column in columns], float).reshape(-1, 2).T)
+
+    def _set_trend(self, factors: Floats) -> None:
+        own = next(iter(np.flatnonzero(factors[t.ORIGIN] == OWN_TREND[t.ORIGIN]).tolist()), -1)
+        if own >= 0 or self.readers.trend.column >= 0:
+            terms = np.vstack([factors, np.zeros(factors.shape[1])]).copy()
+            self.readers = self.readers._replace(trend=t.Trend(own, terms, self.readers.trend.spans))
+
+    def note_published(self, days: Floats) -> None:
+        self.readers.trend.spans[t.PUBLISHED] = days.min(initial=np.inf), days.max(initial=-np.inf)
 
     def new_trail(self, rows: int) -> Floats:
         """A ring that gets the bounds of each row's own prediction, by the row's number."""
@@ -105,12 +125,17 @@ class Blending:
 
     def state(self) -> State:
         about = {"candidates": NAMES, "horizon": self.readers.horizon, "intervals": self.intervals.state()}
+        if (trend := self.readers.trend).column >= 0:
+            about["trend"] = {"factors": trend.terms[: t.LIMITED], "spans": trend.spans[t.HELD :]}
         return self._saved(delayed=True) | about
 
     def restore(self, state: State) -> bool:
         """Whether the state could be used: another release may have other candidates, or other ages."""
         if "intervals" in state:
             self.intervals.restore(state["intervals"])
+        if "trend" in state:
+            self._set_trend(state["trend"]["factors"])
+            fill(self.readers.trend.spans[t.HELD :], state["trend"]["spans"])
         if tuple(state["candidates"]) != NAMES or tuple(state["ages"]["rows"]) != self.ages:
             return False
         fill(self._saved(delayed=state["horizon"] == self.readers.horizon), state)

@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels import costs
 from stream_lr.kernels import outlet as k
-from stream_lr.kernels.costs import BLOCKS, LARGEST_SQUARE
 from stream_lr.kernels.layout import Records
+from stream_lr.kernels.vectors import WIDTH
 from stream_lr.kernels.waiting.shelf import ENTRY
+from stream_lr.learning.gradient.fits import SAVED_COSTS
+from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State, fill
-from stream_lr.learning.serving.reading import Reading
+from stream_lr.learning.serving.reading import Reading, costs_at
 from stream_lr.rows.columns import Rows
-from stream_lr.scoring.message import CostRise, Message
+from stream_lr.scoring.message import Message
 from stream_lr.scoring.output import Link, Output
 from stream_lr.settings.model import ModelSettings
 
@@ -27,7 +30,7 @@ def output_of(settings: ModelSettings, correction: float = 0.0) -> Output:
 def new_turn(settings: ModelSettings, rows: int, tasks: tuple[Ints, Ints, Records] | None) -> k.Turn:
     floor = -math.inf if settings.floor is None else float(settings.floor)
     ceiling = math.inf if settings.ceiling is None else float(settings.ceiling)
-    return k.Turn(_LINKS[settings.link], floor, ceiling, np.empty((4, rows)), *(tasks or _NO_TASKS))
+    return k.Turn(_LINKS[settings.link], floor, ceiling, np.empty((3, rows)), *(tasks or _NO_TASKS))
 
 
 def as_published(settings: ModelSettings, entries: Records) -> tuple[Floats, Floats, Floats]:
@@ -58,67 +61,66 @@ def batch_correction(settings: ModelSettings, scores: Floats, learned: Floats, w
     return math.log(np.average(np.exp(errors.clip(-limit, limit)), weights=weight))
 
 
-def convert(message: Message, output: Output, ratio: float, usual: float = 0.0, more: float = 0.0) -> None:
-    """Give it the link and bounds. Costs grow by the ratio, and by `more` of what exceeds the `usual`."""
-
-    def scaled(cost: float) -> float:
-        return max(-LARGEST_SQUARE, min(cost * ratio + more * max(0.0, cost - usual), LARGEST_SQUARE))
-
+def add_output(message: Message, output: Output) -> None:
     message.link, message.floor, message.ceiling = output
-    message.cost = message.cost and scaled(message.cost)
-    message.cost_by_age = message.cost_by_age and {age: scaled(it) for age, it in message.cost_by_age.items()}
-    for fit in filter(None, message.fits.values()):
-        fit.cost, fit.excess_cost = (cost and scaled(cost) for cost in (fit.cost, fit.excess_cost))
-    if references := message.references:
-        references.published = references.published and scaled(references.published)
-    if message.drift and (rise := message.drift.last_cost_rise):
-        message.drift.last_cost_rise = CostRise(rise.samples, scaled(rise.before), scaled(rise.after))
     message.with_least_format()
 
 
-class Outlet:
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings = settings
-        self._state, self._squares = np.zeros(1, k.OUTLET), np.zeros(k.SQUARES_SHAPE)
-        self.published = np.zeros((BLOCKS, 2))  # It does not follow from the learned rows.
+def _recent_costs(ring: Floats) -> Floats:
+    """NaN where nothing has been predicted."""
+    squares, weights = ring.sum(axis=0)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.minimum(squares / weights / 2, costs.LARGEST_SQUARE))
 
-    def settle(self, index: Ints, turn: k.Turn) -> None:
-        k.settle(self._state, self._squares, self.published, index, turn)
+
+class Outlet:
+    def __init__(self, regression: Regression) -> None:
+        self.settings = regression.settings
+        rings = (np.zeros((costs.BLOCKS, 2, width)) for width in (costs.PREDICTORS, WIDTH, WIDTH, 1))
+        recent, aged, scored, self.sent = rings  # What was sent does not follow from the learned rows.
+        self._books = k.Books(
+            *(recent, aged, scored, self.sent),
+            history=np.zeros((costs.HISTORY, 2)),
+            state=np.zeros(1, k.OUTLET),
+            corrections=np.zeros((2, WIDTH)),
+            published=np.zeros(1),
+            periods=regression.blending.blend.ages["period"].astype(np.int64),
+        )
+
+    def settle(self, regression: Regression, index: Ints, turn: k.Turn) -> None:
+        pages, has_horizon = regression.blending.readers.pages, bool(self.settings.horizon_rows)
+        k.settle(self._books, pages, regression.samples, has_horizon, index, turn)
 
     @property
-    def published_cost(self) -> float | None:
-        squares, weight = self.published.sum(axis=0).tolist()
-        return min(squares / weight / 2, LARGEST_SQUARE) if weight else None
+    def sent_cost(self) -> float | None:
+        cost = float(_recent_costs(self.sent)[0])
+        return None if math.isnan(cost) else cost
 
     def output(self, reading: Reading, noise: float) -> Output:
-        """Older coefficients miss by more, up to the long fit's `noise`, and so need more correction."""
-        correction, (scored, *_, weight) = (
-            self._state["correction"].item(),
-            self._squares.sum(axis=0).tolist(),
-        )
-        if weight and reading.cost and reading.horizon > (self.settings.horizon_rows or 1):
-            more = max(0.0, min(2 * reading.cost, noise) - scored / weight)
-            correction += more if self.settings.link == "sqrt" else more / 2
+        correction = self._books.state["correction"].item()
+        if self.settings.link and reading.cost and reading.horizon > (self.settings.horizon_rows or 1):
+            correction += k.added_by_age(self._books.scored, _LINKS[self.settings.link], reading.cost, noise)
         return output_of(self.settings, correction)
 
-    def convert(self, message: Message, output: Output) -> None:
-        """The served errors are measured on both scales, and the other costs are estimated from them.
+    def note_published(self, output: Output) -> None:
+        self._books.published[0] = output.link.correction if output.link else 0.0
 
-        What older coefficients add to an error falls more evenly on large and small targets than noise does.
-        So it counts at a rate between the measured one and that of an error that is the same in each row.
-        """
-        scored, predicted, mean, last, slopes, weight = self._squares.sum(axis=0).tolist()
-        ratio, usual, more = 1.0, 0.0, 0.0
-        if scored:
-            ratio, usual = min(predicted / scored, LARGEST_SQUARE), scored / weight / 2
-            more = math.sqrt(ratio) * math.sqrt(min(slopes / weight, LARGEST_SQUARE)) - ratio
-        convert(message, output, ratio, usual, more)
-        if output.link and message.references and weight:
-            costs = (min(squares / weight / 2, LARGEST_SQUARE) for squares in (mean, last))
-            message.references.mean, message.references.last = costs
+    def measured(self, reading: Reading, ages: tuple[int, ...]) -> Reading:
+        """The reading with the costs of predictions in place of those of scores."""
+        books = self._books
+        recent, aged = _recent_costs(books.recent), _recent_costs(books.aged)
+        aged[0] = recent[costs.SERVED]
+        cost, by_age, each = costs_at(reading.horizon, ages, recent, aged)
+        history = books.history[: int(books.state["history_length"][0])].copy()
+        if self.settings.link:  # Rounding is no rise.
+            history[:, costs.COST] = history[:, costs.COST].clip((1e-6 * books.state["mean"][0]) ** 2)
+        return reading._replace(cost=cost, cost_by_age=by_age, costs=each, history=history)
 
     def state(self) -> State:
-        return {"state": self._state, "squares": self._squares}
+        books = self._books
+        predictors = {name: books.recent[:, :, place] for name, place in SAVED_COSTS.items()}
+        names = ("state", "aged", "scored", "history", "corrections")
+        return {name: getattr(books, name) for name in names} | {"recent": predictors}
 
     def restore(self, state: State) -> None:
         fill(self.state(), state)

@@ -6,6 +6,7 @@ from operator import sub
 
 import numpy as np
 
+from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Encoder
 from stream_lr.kernels import costs
 from stream_lr.kernels.layout import AUTO, EXACT, FITS, LAST, MEAN, MINIBATCH, SGD
@@ -98,12 +99,12 @@ class Publisher:
             terms=self.term_names(encoder, monitor.terms),
             changes=monitor.changes,
             last_change=last and Change(last[0], self.term_names(encoder, last[1])),
-            last_cost_rise=self._last_cost_rise(regression.online, reading.history_end),
+            last_cost_rise=self._last_cost_rise(regression.online, reading.history),
         )
 
-    def _last_cost_rise(self, online: OnlineFits, history_end: float) -> CostRise | None:
-        if history_end != self._history_end:
-            history, self._history_end = online.cost_history(), history_end
+    def _last_cost_rise(self, online: OnlineFits, history: Floats) -> CostRise | None:
+        if len(history) and history[-1, costs.END] != self._history_end:
+            self._history_end = history[-1, costs.END]
             ends = history[:, costs.END].astype(np.int64)
             known = self._cost_rise
             rise = last_cost_rise(ends, np.maximum(history[:, costs.COST], online.rounding_cost))

@@ -32,7 +32,7 @@ class Reading(NamedTuple):
     rollbacks: list[int]
     lags: bool
     outliers: int
-    history_end: float
+    history: Floats  # As costs.py has it.
 
 
 def read(memory: Memory, memories: Memories, blending: Blending, horizon: float) -> Reading:
@@ -42,24 +42,32 @@ def read(memory: Memory, memories: Memories, blending: Blending, horizon: float)
     fits, out = np.empty((len(FITS) + 1, len(memory.bank))), np.zeros(1, FIGURES)
     served = read_out(memory, blending.blend, blending.readers, float(horizon), fits, out)
     figures: Any = out.item()
-    recent, aged, (shares,), rates, rollbacks, *rest = figures
+    recent, aged, (shares,), rates, rollbacks, lags, outliers = figures
     if is_frozen and (kept := _affordable(fits[-1] - memory.bank[:, LONG], memories)) < 1:
         fits[-1] = kept * fits[-1] + (1 - kept) * memory.bank[:, LONG]
         shares = kept * shares + (1 - kept) * (np.arange(len(shares)) == LONG)
-    costs = [cost if cost == cost else None for cost in recent.tolist()]
-    by_age = {age: cost for age, cost in zip(blending.ages, aged.tolist(), strict=False) if cost == cost}
     return Reading(
         fits,
         served,
         {name: round(share, 4) for name, share in zip(NAMES, shares.tolist(), strict=False) if share > 5e-5},
         horizon,
-        costs[DELAYED] if costs[DELAYED] is not None else _cost_at(horizon, by_age),
-        {str(age): cost for age, cost in by_age.items()},
-        costs,
+        *costs_at(horizon, blending.ages, recent, aged),
         rates.tolist(),
         rollbacks.tolist(),
-        *rest,
+        lags,
+        outliers,
+        memory.history[: int(memory.progress["history_length"][0])],
     )
+
+
+def costs_at(
+    horizon: int, ages: tuple[int, ...], recent: Floats, aged: Floats
+) -> tuple[float | None, dict[str, float], list[float | None]]:
+    """A reading's `cost`, `cost_by_age` and `costs`."""
+    costs = [cost if cost == cost else None for cost in recent.tolist()]
+    by_age = {age: cost for age, cost in zip(ages, aged.tolist(), strict=False) if cost == cost}
+    at_horizon = costs[DELAYED] if costs[DELAYED] is not None else _cost_at(horizon, by_age)
+    return at_horizon, {str(age): cost for age, cost in by_age.items()}, costs
 
 
 def _affordable(departure: Floats, memories: Memories) -> float:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stream_lr.arrays import Flags, Floats
 from stream_lr.features.encoder import Encoder
-from stream_lr.kernels.forecasting import REACH
+from stream_lr.kernels.serving.trend import REACH
 from stream_lr.learning.regression import Regression
 from stream_lr.scoring.terms import Field
 
