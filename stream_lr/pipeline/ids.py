@@ -10,7 +10,7 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.formats.slices import Slices
 from stream_lr.kernels.waiting.parcels import EXACT
-from stream_lr.learning.waiting.parcels import digests, joined, whole_digests
+from stream_lr.learning.waiting.parcels import digests, joined, joined_labels, whole_digests
 from stream_lr.rows.cells import flatten, read_label
 from stream_lr.rows.columns import Rows
 
@@ -32,20 +32,22 @@ class Ids:
                 False,
             )
             return
-        codes, texts, self._bare = np.zeros(len(rows), np.int64), [""], np.zeros(len(rows), np.bool_)
+        codes, texts, self._bare = np.zeros(len(rows), np.int64), [], np.zeros(len(rows), np.bool_)
+        pieces, lacking = [], np.flatnonzero(rows.lack([field]))
         if (column := rows.position.get(field)) is not None:
             (codes, texts), self._bare = rows.labels(column), rows.bare(column).copy()
-            codes, texts = np.where(np.isnan(rows.numbers[:, column]), len(texts), codes), [*texts, ""]
-        lacking = np.flatnonzero(rows.lack([field]))
-        found = [_in_key(key, field) if key else None for key in keys[lacking]]
+            codes = np.where(np.isnan(rows.numbers[:, column]), len(texts), codes)
+            pieces.append(joined_labels(rows, column))
+        found, more = [_in_key(key, field) if key else None for key in keys[lacking]], [""]
         self.from_keys = any(cell is not None for cell in found)
         if self.from_keys:
-            codes[lacking] = len(texts) + np.arange(len(found))
+            codes[lacking] = len(texts) + 1 + np.arange(len(found))
             self._bare[lacking] = [type(cell) in (int, float) for cell in found]
-            texts += map(read_label, found)
-        text, bounds = joined(texts)
-        self._codes, self._texts = codes, texts
-        self.digests, self.known = digests(text, bounds[:-1], bounds[1:])[codes], np.diff(bounds)[codes] > 0
+            more += map(read_label, found)
+        pieces.append(joined(more))
+        self._codes, self._texts = codes, texts + more
+        self.digests = np.concatenate([digests(text, at[:-1], at[1:]) for text, at in pieces])[codes]
+        self.known = np.concatenate([np.diff(at) for _, at in pieces])[codes] > 0
 
     def as_sent(self, index: Ints) -> list[Id]:
         """A number stays a number, and a text a text."""

@@ -87,10 +87,10 @@ class Join:
         reasons = [each.reason for each in rejections] + [each.reason for each in dropped]
         models.note_refused(reasons, len(batch.skipped) + int((skipped | (verdicts == k.SKIPPED)).sum()))
         lessons = [self._teach(part, batch, at, rejections, dropped) for part in self._in_parts(tasks)]
-        scoring = tasks[tasks["does"] & k.SCORE > 0]
+        scoring = tasks.take(np.flatnonzero(tasks["does"] & k.SCORE))
         models.seen.add(batch.rows, [scoring["arrival"]])
         models.taken += int(np.count_nonzero((kinds != k.NOTHING) & (kinds < k.LONE)))
-        index, entries = scoring["arrival"], room.rows.entries[scoring["row"]]
+        index, entries = scoring["arrival"], room.rows.entries.take(scoring["row"])
         predictions = predictions_of(models, batch, index, entries, ids.as_sent(index))
         return Passed(sorted(rejections), predictions, dropped, lessons)
 
@@ -118,7 +118,7 @@ class Join:
         ):
             if len(index := np.flatnonzero(chosen)):
                 places = room.parcels.put(shelf, rows, index, names, at.keys[index])
-                arrivals[column][index], entries = range(places.start, places.stop), shelf.entries[places]
+                arrivals[column][index], entries = np.r_[places], shelf.entries[places]
                 entries["number"], entries["digest"] = room.arrivals + index, arrivals["digest"][index]
                 entries["source"], entries["offset"] = at.sources[index], at.offsets[index]
                 clear_predictions(entries)
@@ -143,7 +143,9 @@ class Join:
         if pairs:
             failed, whys = tasks[[each.origin for each in pairs]], [each[1:] for each in pairs]
             dropped += self._describe(room.rows, np.array(failed["row"]), whys, failed["label"])
-        return Lesson(rows, outcome, at.times[tasks["arrival"]], room.rows.entries[tickets[outcome.learned]])
+        return Lesson(
+            rows, outcome, at.times[tasks["arrival"]], room.rows.entries.take(tickets[outcome.learned])
+        )
 
     def _open(
         self, shelf: Shelving, places: Ints, labels: Ints | None = None, without: Sequence[str] = ()

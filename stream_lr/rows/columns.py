@@ -64,6 +64,7 @@ class Rows:
         self.notes: NDArray[Any] | None = None  # For each row, a Note or None.
         self._spell, self._bare = spell, bare
         self.spelled: dict[int, Labels] = {}  # The columns whose labels have been asked for.
+        self.joined: dict[int, tuple[NDArray[np.uint8], Ints]] = {}  # Some of those, as UTF-8 and bounds.
         self.stamps: dict[int, Stamps] = {}
         self.times: dict[tuple[int, str], Floats] = {}  # Those that have been read as times, in a zone.
         self._hashed: set[tuple[int, int]] = set()

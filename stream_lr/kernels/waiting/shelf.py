@@ -95,8 +95,8 @@ def compact(entries: Records, data: Bytes, into: Records, room: Bytes, first: in
     for place in range(first, last):
         end = entries[place].end
         if entries[place].state != GONE:
-            for at in range(end - start):
-                room[filled + at] = data[start + at]
+            for at in range(end - start):  # Unsigned, which spares a test for each byte.
+                room[np.uint64(filled + at)] = data[np.uint64(start + at)]
             filled += end - start
             into[count] = entries[place]
             into[count].end = filled

@@ -22,7 +22,8 @@ KEY, UNIT_OF = " key", " unit of "
 MAX_KEY_BYTES = 1000
 _UNITS = get_args(Unit)
 
-Spelled = tuple[Ints, Sequence[str] | Slices]  # Each cell's place among the texts, or -1.
+Joined = tuple[Bytes, Ints]  # Texts one after another, and their bounds.
+Spelled = tuple[Ints, Joined]  # Each cell's place among the texts, or -1.
 
 
 class Parcels:
@@ -44,7 +45,7 @@ class Parcels:
             extra[KEY] = np.full(len(keys), TEXT)
             spelled[len(names) + len(extra) - 1] = (
                 np.arange(len(keys)),
-                replace(keys, sizes=keys.sizes.clip(0, MAX_KEY_BYTES)),
+                joined(replace(keys, sizes=keys.sizes.clip(0, MAX_KEY_BYTES))),
             )
         more = np.array([*extra.values()]).reshape(len(extra), len(index))
         cells = k.Cells(
@@ -170,8 +171,14 @@ def whole_digests(wholes: Ints) -> Ints:
     return digests(text, starts, k.DIGITS * np.arange(1, len(wholes) + 1))
 
 
-def joined(texts: Sequence[str] | Slices) -> tuple[Bytes, Ints]:
-    """The texts' bytes, one after another, and their bounds."""
+def joined_labels(rows: Rows, column: int) -> Joined:
+    """An id's are all different, and are needed for its digest and on both shelves."""
+    if column not in rows.joined:
+        rows.joined[column] = joined(rows.labels(column).texts)
+    return rows.joined[column]
+
+
+def joined(texts: Sequence[str] | Slices) -> Joined:
     if isinstance(texts, Slices):
         text, places = texts.joined()
         return np.delete(text[: places[-1]], places[1:] - 1), places - np.arange(len(places))
@@ -185,12 +192,11 @@ def joined(texts: Sequence[str] | Slices) -> tuple[Bytes, Ints]:
 def _planes(spelled: Mapping[int, Spelled], height: int, width: int) -> k.Texts:
     planes, codes = np.full(width, -1), np.empty((len(spelled), height), np.int64)
     all_text, all_bounds, known = [np.zeros(0, np.uint8)], [np.zeros(1, np.int64)], 0
-    for plane, (column, (own, texts)) in enumerate(spelled.items()):
-        text, bounds = joined(texts)
+    for plane, (column, (own, (text, bounds))) in enumerate(spelled.items()):
         planes[column], codes[plane] = plane, np.where(own < 0, -1, own + known)
         all_text.append(text)
         all_bounds.append(bounds[1:] + all_bounds[-1][-1])
-        known += len(texts)
+        known += len(bounds) - 1
     return k.Texts(planes, codes, np.concatenate(all_text), np.concatenate(all_bounds))
 
 
@@ -207,9 +213,10 @@ def _spell(rows: Rows, column: int, index: Ints) -> Spelled | None:
         told = np.zeros(len(texts) + 1, np.bool_)
         told[[code for code, number in pairs.items() if texts[code] == read_label(number)]] = True
         codes[told[codes] & numeric] = -1
-    if max(map(len, texts)) > MAX_TEXT:  # Too long for a level, so it only matters which are equal.
-        texts = [text if len(text) <= MAX_TEXT else _shortened(text) for text in texts]
-    return codes, texts
+    whole = joined_labels(rows, column)
+    if np.diff(whole[1]).max() > MAX_TEXT:  # Too long for a level, so it only matters which are equal.
+        whole = joined([text if len(text) <= MAX_TEXT else _shortened(text) for text in texts])
+    return codes, whole
 
 
 def _shortened(text: str) -> str:
