@@ -44,14 +44,15 @@ def avro(cluster, runs):
 
         topic, flat = in_avro(rows)
         timed = (row | {"at": 1_800_000_000_000 + at} for at, row in enumerate(rows))
-        listed = (row | {"tags": []} for row in rows)
+        listed, mapped = ((row | {"tags": tags} for row in rows) for tags in (["new"], {"new": True}))
         contenders = {
             "baseline": partial(loop, "deserializer"),
             "with bare fastavro": partial(loop, "fastavro"),
             "JSON": ours(as_json(table))[1],
             "Avro": flat,
             "Avro with a timestamp": in_avro(timed, at=logical("long", "timestamp-millis"))[1],
-            "Avro with a list": in_avro(listed, 1, tags={"type": "array", "items": "string"})[1],
+            "Avro with a list": in_avro(listed, tags={"type": "array", "items": "string"})[1],
+            "Avro with a map": in_avro(mapped, 1, tags={"type": "map", "values": "boolean"})[1],
             "Protobuf": ours(_as_protobuf(rows, registry), 1)[1],
         }
         rates = alternate(contenders, runs)

@@ -33,6 +33,7 @@ class _Once(argparse.Action):
         value = value if self.const is None else self.const
         if (first := getattr(namespace, self.dest, value)) != value:
             both = f"as {first!r} and as {value!r}" if self.const is None else "with its opposite"
+            both = "twice" if "@" in both else both  # A URL may hold a password.
             raise SettingsError(f"{flag} was given {both}, and takes one value; keep one.")
         setattr(namespace, self.dest, value)
 

@@ -49,6 +49,7 @@ def test_the_settings_page_is_current():
         ("learn in.csv --json --no-json", "--no-json was given with its opposite"),
         ("learn in.csv --ordinal s=a,b --ordinal s=b,a", "--ordinal s was given twice"),
         ("produce --demo --topic t --topic t --format xml", "must be one of arrow, avro, json, not 'xml'"),
+        ("produce --schema-registry http://a --schema-registry http://me:secret@b", "given twice, and"),
         ("produce --demo --topic t --format avro", "needs --schema-registry URL, or --schema FILE"),
         ("lern x", "did you mean learn?"),
         ("--target y learn x", "first word must be a command"),

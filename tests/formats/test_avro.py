@@ -54,7 +54,9 @@ def made_up(chance, depth, names, *, flat, kind=None):
     if kind in ("array", "map"):
         item, make = made_up(chance, depth - 1, names, flat=flat)
         if kind == "array":
-            return {"type": kind, "items": item}, lambda: [make() for _ in range(chance.randrange(3))]
+            return {"type": kind, "items": item}, lambda: [
+                make() for _ in range(chance.choice([0, 1, 2, 32, 33][: 3 + 2 * (depth > 2)]))
+            ]
         return {"type": kind, "values": item}, lambda: {key: make() for key in chance.sample("abc", 2)}
     if kind == "enum":
         return {"type": kind, "name": next(names), "symbols": ["A", "B"]}, lambda: chance.choice("AB")
@@ -70,13 +72,13 @@ def as_json(schema, value):
 
 
 def marks(values, schemas):
-    """Beside the cells: whether each came as a number, and any time that it is."""
+    """Beside the cells, null ones too: whether each came as a number, and any time that it is."""
     return [
         (name, bool(rows.bare(column)[row]), getattr(rows.instant(row, name), "unit", None))
         for rows in (batch.rows for batch in Decoder().decode(values, schemas=schemas))
         for row in range(len(rows))
         for name, column in sorted(rows.position.items())
-        if rows.label(row, column)
+        if not rows.lack([name])[row]
     ]
 
 
@@ -88,7 +90,7 @@ def test_both_readers_agree_with_fastavro_and_on_damaged_values_with_each_other(
     scanned = 0
     for seed in range(150):
         chance, names = random.Random(seed), (f"T{at}" for at in itertools.count())
-        schema, make = made_up(chance, 3, names, flat=seed % 3, kind="record")
+        schema, make = made_up(chance, 3, names, flat=seed % 2, kind="record")
         values, schemas = as_avro(schema, [make() for _ in range(12)]), registered(schema)
         expected = cells_read([as_json(schema, value) for value in values])
         assert cells_read(values, schemas) == cells_read(values, unscanned(schemas)) == expected, seed
@@ -98,14 +100,17 @@ def test_both_readers_agree_with_fastavro_and_on_damaged_values_with_each_other(
         assert cells_read(values, schemas) == cells_read(values, unscanned(schemas)), seed
         assert marks(values, schemas) == marks(values, unscanned(schemas)), seed
         scanned += bool(schemas.framed[frame(1)].scan)
-    assert scanned >= 80
+    assert scanned >= 100
 
 
-def test_flat_records_never_reach_the_general_reader():
-    schema = record(a="double", at=logical("long", "timestamp-millis"), b=["null", record("In", c="string")])
-    values = as_avro(schema, [{"a": 1.5, "at": 1, "b": {"c": "x"}}] * 3)
-    rows, _ = cells_read(values, Schemas({frame(1): registered(schema).framed[frame(1)]._replace(read=None)}))
-    assert rows[2] == (2, {"a": ("1.5", "1.5"), "at": ("1.0", "1"), "b.c": ("-inf", "x")})
+def test_times_inner_records_and_short_lists_never_reach_the_general_reader():
+    kinds = {"b": ["null", record("In", c="string")], "v": {"type": "array", "items": "int"}}
+    schema = record(at=logical("long", "timestamp-millis"), **kinds)
+    rows = [{"at": 1, "b": {"c": "x"}, "v": []}, {"at": 2, "b": None, "v": [1, 2, 3]}]
+    in_blocks = frame(1) + b"\4\0" + b"\3\4\2\4" + b"\2\6" + b"\0"
+    schemas = Schemas({frame(1): registered(schema).framed[frame(1)]._replace(read=None)})
+    values, expected = [*as_avro(schema, rows), in_blocks], cells_read(list(map(encode, [*rows, rows[1]])))
+    assert cells_read(values, schemas) == cells_read(values, unscanned(registered(schema))) == expected
 
 
 def test_schemas_that_change_and_mix_with_json_give_the_model_of_json():

@@ -1,4 +1,4 @@
-"""Reads Avro records that have no lists or maps with the compiled scanner, to the cells of `reader.py`."""
+"""Reads the Avro records whose cells have fixed places with the compiled scanner, as `reader.py` would."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,51 +7,79 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Flags, Ints
-from stream_lr.formats.avro.types import Leaf, Record
+from stream_lr.formats.avro.types import Collection, Leaf, Record, Type
 from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import is_plain
 from stream_lr.formats.slices import Slices
 from stream_lr.kernels import avro_scan as k
-from stream_lr.rows.cells import MAX_DEPTH, MAX_FIELDS, ShapeError, flatten, read_labels, read_number
+from stream_lr.rows.cells import MAX_DEPTH, MAX_FIELDS, MAX_TEXT, ShapeError, clean, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows, numeric_cells, take_rows
 from stream_lr.rows.notes import Note, Unit
 
+MOST_ITEMS = 32
 _LEFT = object()  # Stands for a cell whose row needs the general reader.
 
 
 class Flat:
+    """A plan with a step for each field, and for each of the first places in a list of plain values."""
+
     def __init__(self, root: Record) -> None:
-        """Raises ShapeError if the record is not flat, or may be more than a row."""
-        self._steps: list[tuple[int, int, int]] = []
+        """Raises ShapeError if there is no such plan, or if a record may be more than a row."""
+        self._steps: list[list[int]] = []
         self._leaves: list[Leaf] = []
-        self._columns: list[range] = []  # Each one's leaves.
-        example = self._add(root, MAX_DEPTH)
-        if openers(example) or not is_plain(example.values()) or not self._columns:
+        self._columns: list[list[int]] = []  # Each one's leaves.
+        self.names: list[str] = []
+        example = self._add_fields(root, "", MAX_DEPTH)
+        if openers(example) or not is_plain(example.values()) or not self.names:
             raise ShapeError
-        self.names = tuple(flatten(example))
-        self._note = Note({}, units=dict(self._units()))
+        if len(set(self.names)) < len(self.names):
+            raise ShapeError
+        self._times = dict(self._units())
         self._plan = np.array(self._steps), np.array([(leaf.kind, leaf.size) for leaf in self._leaves])
 
-    def _add(self, record: Record, depth: int) -> dict[str, Any]:
-        """Returns the record with null in every cell."""
-        example: dict[str, Any] = {}
-        for name, kind in record.fields.items():
-            branches = kind if isinstance(kind, list) else [kind]
-            inner = next((branch for branch in branches if isinstance(branch, Record)), None)
-            if not (depth and len(self._steps) < MAX_FIELDS):
-                raise ShapeError
-            if not (inner or any(isinstance(branch, Leaf) for branch in branches)):
-                raise ShapeError
-            first, column = len(self._leaves), -1 if inner else len(self._columns)
-            self._steps.append((column, first, len(branches) * isinstance(kind, list)))
-            self._leaves += [
-                it if isinstance(it, Leaf) and not inner else Leaf(k.RECORD if it is inner else k.OTHER)
-                for it in branches
-            ]
-            if not inner:
-                self._columns.append(range(first, len(self._leaves)))
-            example[name] = inner and self._add(inner, depth - 1)
+    def _add_fields(self, record: Record, prefix: str, depth: int) -> dict[str, Any]:
+        """Returns the record with all that is nested in it, and null in every cell."""
+        return {name: self._add(kind, prefix + clean(name), depth) for name, kind in record.fields.items()}
+
+    def _add(self, kind: Type, name: str, depth: int) -> dict[str, Any] | None:
+        if not depth or len(self._steps) >= MAX_FIELDS or len(name) > MAX_TEXT:
+            raise ShapeError
+        branches = kind if isinstance(kind, list) else [kind]
+        inner = next((it for it in branches if isinstance(it, Record | Collection)), None)
+        leaves = [
+            it if isinstance(it, Leaf) else Leaf(k.NESTED if it is inner else k.OTHER) for it in branches
+        ]
+        step, example = self._add_step(leaves, is_union=isinstance(kind, list)), None
+        if own := [step[1] + at for at, it in enumerate(branches) if isinstance(it, Leaf)]:
+            step[0] = len(self.names)
+            self.names.append(name)
+            self._columns.append(own)
+        if isinstance(inner, Record):
+            example = self._add_fields(inner, name + ".", depth - 1)
+        elif inner:
+            self._add_places(inner, name, depth - 1)
+        step[3] = len(self._steps)
         return example
+
+    def _add_places(self, collection: Collection, name: str, depth: int) -> None:
+        """A map, or a list that may hold rows, must be empty."""
+        item, steps = collection.item, []
+        is_listed = all(isinstance(it, Leaf) for it in (item if isinstance(item, list) else [item]))
+        for place in range(MOST_ITEMS if is_listed and not collection.is_map else 0):
+            steps.append(self._add_step([Leaf(k.ITEM)]))
+            self._add(item, f"{name}.{place}", depth)
+        steps += [self._add_step([Leaf(k.ITEM)]), self._add_step([Leaf(k.OTHER)])]
+        for step in steps:
+            step[3] = len(self._steps)
+        if not depth:
+            raise ShapeError
+
+    def _add_step(self, leaves: list[Leaf], *, is_union: bool = False) -> list[int]:
+        if not leaves:
+            raise ShapeError
+        self._steps.append([-1, len(self._leaves), len(leaves) * is_union, 0])
+        self._leaves += leaves
+        return self._steps[-1]
 
     def _units(self) -> Iterator[tuple[str, Unit]]:
         for name, own in zip(self.names, self._columns, strict=True):
@@ -66,8 +94,9 @@ class Flat:
         spans, origins = np.array([places[:-1] + start, places[1:] - 1]), np.empty(len(values), np.int64)
         count = k.scan_avro(data, spans, *self._plan, numbers, raws, chosen, origins)
         numbers, raws, chosen, sound = numbers[:count], raws[:count], chosen[:count], np.ones(count, np.bool_)
+        columns = np.flatnonzero(chosen.max(axis=0, initial=-1) >= 0).tolist()
         converted: dict[int, tuple[Ints, list[Any]]] = {}
-        for column, at in ((c, at) for c, own in enumerate(self._columns) for at in own):
+        for column, at in ((it, at) for it in columns for at in self._columns[it]):
             if (
                 (leaf := self._leaves[at]).convert
                 and not leaf.unit
@@ -78,8 +107,8 @@ class Flat:
                     sound[own] &= np.array([cell is not _LEFT for cell in cells])[codes]
                 numbers[own, column] = np.fromiter(map(read_number, cells), np.float64, len(cells))[codes]
 
-        def spell(column: int) -> Labels:
-            codes, texts = np.zeros(count, np.int64), [""]
+        def spell(place: int) -> Labels:
+            column, codes, texts = columns[place], np.zeros(count, np.int64), [""]
             for at in self._columns[column]:
                 kind, own = self._leaves[at].kind, chosen[:, column] == at
                 if at in converted:
@@ -91,18 +120,19 @@ class Flat:
                 texts += labels.texts
             return Labels(codes, texts)
 
-        def bare(column: int) -> Flags:
-            flags = np.ones(count, np.bool_)
+        def bare(place: int) -> Flags:
+            column, flags = columns[place], np.ones(count, np.bool_)
             for at in self._columns[column]:
                 is_text = at in converted and str in map(type, converted[at][1])
                 if is_text or self._leaves[at].kind == k.BOOLEAN:
                     flags &= chosen[:, column] != at
             return flags
 
-        rows, kept = Rows(self.names, numbers, spell, bare), np.flatnonzero(sound)
-        if self._note.units:
+        names, kept = [self.names[column] for column in columns], np.flatnonzero(sound)
+        rows = Rows(names, numbers if names == self.names else numbers.take(columns, axis=1), spell, bare)
+        if units := {name: self._times[name] for name in names if name in self._times}:
             rows.notes = np.empty(count, object)
-            rows.notes.fill(self._note)
+            rows.notes.fill(Note({}, units=units))
         return take_rows(rows, kept), origins[kept]
 
 
