@@ -32,7 +32,8 @@ class SchemaStore:
     def __init__(self, settings: SchemaSettings, connection: ConnectionSettings, *, keys: bool) -> None:
         """With `keys`, records' keys are to be read too."""
         self.registry = Registry(settings, connection) if settings.urls else None
-        self.given = settings.schema and schemas.given_schema(settings.schema, settings.schema_message)
+        path, message = settings.schema, settings.schema_message
+        self.given = schemas.given_schema(path, message) if path else None
         self.trouble: str | None = None
         self._keys = keys
         self._known: dict[bytes, Known] = {}  # The last used comes last.
