@@ -58,6 +58,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: scratch, mountPath: /tmp} # For compiling Protobuf schemas.
       volumes:
         - name: secrets
           secret: {secretName: stream-lr, defaultMode: 0440}
+        - name: scratch
+          emptyDir: {sizeLimit: 64Mi}

@@ -87,7 +87,7 @@ def test_the_replicas_pass_their_probes_and_the_standby_takes_over(
 ):
     """Only addresses and the mount's place differ from the manifest."""
     (container,), servers = pod["containers"], managed.bootstrap_servers
-    (mount,), secrets, home = container["volumeMounts"], tmp_path / "secrets", tmp_path / "home"
+    (mount, _), secrets, home = container["volumeMounts"], tmp_path / "secrets", tmp_path / "home"
     for folder in (secrets, home):
         folder.mkdir()
     (secrets / "password").write_text(PASSWORD)
