@@ -32,7 +32,8 @@ class Ids:
                 False,
             )
             return
-        codes, texts, self._bare = np.zeros(len(rows), np.int64), [], np.zeros(len(rows), np.bool_)
+        texts: list[str] = []
+        codes, self._bare = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.bool_)
         pieces, lacking = [], np.flatnonzero(rows.lack([field]))
         if (column := rows.position.get(field)) is not None:
             (codes, texts), self._bare = rows.labels(column), rows.bare(column).copy()
