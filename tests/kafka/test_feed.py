@@ -1,6 +1,7 @@
 """The feed against a real broker, with fetches so small that every buffer fills and drains many times."""
 
 import asyncio
+import math
 import time
 
 import pytest
@@ -9,6 +10,7 @@ from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.service import feed as feeding
 from stream_lr.kafka.service.checkpoint import blank_head
+from stream_lr.pipeline.sources import LABELS, PARTITION_BITS, Sources
 from tests.support.waiting import wait_for
 
 FETCH_BYTES = 6000
@@ -50,3 +52,20 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
     assert seen == values
     assert (behind[0], feed.behind) == (True, False)
     assert max(held) < 2 * FETCH_BYTES + 4 * 2 * 30 * batch_records
+
+
+async def test_rows_wait_for_a_label_partition_whose_broker_has_gone_silent(deploy, new_topic):
+    model = deploy(join_on="id", label_topic=new_topic())
+    model.send([b"first", b"second"])
+    context, labels = model.context(), LABELS << PARTITION_BITS
+    async with context.cluster as cluster:
+        reader = await open_reader(cluster, Sources.of(context.service))
+        head = blank_head(context.service, {0: 0, labels: 0}, 1)
+        feed = feeding.Feed(reader, head, context.service, 0, keyed=False)
+        first = await first_to_end(feed.run(), feed.next_step(1))
+        feed._heard = {0: math.inf, labels: -math.inf}
+        step = asyncio.create_task(feed.next_step(1))
+        await asyncio.sleep(0)
+        assert not step.done()
+        second = await first_to_end(feed.run(), asyncio.wait_for(step, 60))
+    assert [*first.records.values, *second.records.values] == [b"first", b"second"]

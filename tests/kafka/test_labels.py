@@ -26,7 +26,7 @@ def scores(model):
     return [(value["id"], value["prediction"], value["low"]) for _, value in labelled.predictions(model)]
 
 
-@pytest.mark.parametrize("label_partitions", [0, 3])
+@pytest.mark.parametrize("label_partitions", [pytest.param(0, marks=pytest.mark.heavy), 3])
 def test_kills_and_failovers_lose_and_double_nothing(deploy, label_partitions):
     result = kill_a_join(deploy(), kills=3, seed=1, label_partitions=label_partitions)
     assert [claim for claim, holds in result.checks.items() if not holds] == []

@@ -164,7 +164,7 @@ class Session:
             self._cadence.committed(commit, seconds)
             context.monitor.observe_commit(self.sound_at - started)
             context.monitor.update_shard(self._shard, commit.report)
-            if commit.predictions:  # Now, rather than while the next ones wait.
+            if commit.predictions and not self.feed.behind:  # Now, rather than while the next ones wait.
                 await self._writer.settled()
 
     async def _report(self) -> None:
