@@ -15,7 +15,7 @@ from stream_lr.kernels.scaler import mark_missing, observe_target, observe_terms
 from stream_lr.kernels.serving import blend as b
 from stream_lr.kernels.serving import readers as r
 from stream_lr.kernels.serving import schedule, trend
-from stream_lr.kernels.vectors import WIDTH, load, store, where
+from stream_lr.kernels.vectors import WIDTH, Vector, load, store, where
 
 # The most that one row counts against a fit, and towards the noise, in noise variances.
 LOSS_BOUND, NOISE_BOUND = 25.0, 100.0
@@ -44,17 +44,21 @@ def learn_rows(
         memory.predictions,
         serving.readers.pages,
     )
+    # Going by a page would slow a plain model by 6%.
+    is_paged, page = readers.horizon > 1 or readers.trend.column >= 0 or len(pages) > r.PAGE, 0
     for i in range(len(y)):
         row, weight, rows = x[i], weights[i], progress.samples - lookout.status[0].first
         block = int(progress.blocks) % costs.BLOCKS
         mark_missing(terms, row)
         b.predict(memory.bank, row, predictions, 0)
         predict_each(memory, row)
-        page = r.page_of(pages, int(progress.samples))
-        r.score_row(readers, memory, blend, row, page)
-        fresh = pages[page + r.OTHERS, r.FRESH]
-        own = pages[page + r.OTHERS, r.DELAYED] if readers.horizon > 1 else fresh
-        served[i] = 0.0 if math.isnan(own) else own
+        fresh = own = served[i] = r.served(memory, blend, 0, predictions, 0)
+        if is_paged:
+            page = r.page_of(pages, int(progress.samples))
+            r.score_row(readers, memory, blend, row, page)
+            fresh = pages[page + r.OTHERS, r.FRESH]
+            own = pages[page + r.OTHERS, r.DELAYED] if readers.horizon > 1 else fresh
+            served[i] = 0.0 if math.isnan(own) else own
 
         error, surge = abs(predictions[0, int(progress.best)] - y[i]), progress.surge
         ruling = guard.WILD if outliers[i] else guard.judge(progress, terms, target, row, error)
@@ -73,16 +77,17 @@ def learn_rows(
                 schedule.score_ages(memory, blend, row, y[i], weight, strange, rows)
             _observe(memory, row, y[i], weight)
             learn_each(memory, row, y[i], weight)
-            if readers.trend.column >= 0:
-                trend.take_day(readers.trend.spans, row[readers.trend.column])
-        _add_costs(memory, block, pages, page, y[i], weight)
-        r.add_costs(readers, block, page, y[i], weight, own, int(progress.samples), blend.plan[0].resting)
-        if len(pages) > r.PAGE:
-            others = pages[page + r.OTHERS]
-            others[r.WEIGHT], others[r.OUTLIER] = weight, ruling != guard.ACCEPTED
-            others[r.SOLVED], others[r.NOISE] = progress.solved, memories.totals[0].noise
-            holding = load(readers.recent, r.HOLDING, 0) > 0.0
-            store(pages, page + r.AGES, 0, where(holding, load(pages, page + r.AGES, 0), math.nan))
+        if is_paged:
+            fits, aged = load(pages, page + r.FITS, 0), load(pages, page + r.AGES, 0)
+            published = pages[page + r.OTHERS, r.PUBLISHED]
+            if readers.horizon > 1 and not math.isnan(own):
+                costs.add(memory.recent, block, costs.DELAYED, own - y[i], weight)
+            _close_page(memory, serving, page, row, weight, outliers[i])
+        else:
+            fits, aged = load(predictions, 0, 0), b.predict_eight(readers.held, 0, row)
+            published = math.nan if math.isnan(memory.published[0]) else b.predict_one(memory.published, row)
+        _add_costs(memory, block, fits, fresh, published, y[i], weight)
+        r.add_costs(readers, block, aged, y[i], weight, own, int(progress.samples), blend.plan[0].resting)
         progress.samples += 1
         progress.block_rows += 1
         if progress.samples >= blend.plan[0].due:
@@ -93,12 +98,28 @@ def learn_rows(
 
 
 @kernel(inline=True)
-def _add_costs(memory: Memory, block: int, pages: Floats, page: int, y: float, weight: float) -> None:
+def _close_page(
+    memory: Memory, serving: Serving, page: int, row: Floats, weight: float, outlier: bool
+) -> None:
+    readers = serving.readers
+    pages, others = readers.pages, readers.pages[page + r.OTHERS]
+    others[r.WEIGHT], others[r.OUTLIER] = weight, outlier
+    others[r.SOLVED], others[r.NOISE] = memory.progress[0].solved, serving.memories.totals[0].noise
+    holding = load(readers.recent, r.HOLDING, 0) > 0.0
+    store(pages, page + r.AGES, 0, where(holding, load(pages, page + r.AGES, 0), math.nan))
+    if readers.trend.column >= 0 and not outlier:
+        trend.take_day(readers.trend.spans, row[readers.trend.column])
+
+
+@kernel(inline=True)
+def _add_costs(
+    memory: Memory, block: int, fits: Vector, served: float, published: float, y: float, weight: float
+) -> None:
     counted = load(costs.COUNTED, int(memory.progress[0].solved), 0)
-    costs.add_each(memory.recent[block], costs.SQUARES, load(pages, page + r.FITS, 0) - y, weight, counted)
-    for kind in range(r.DELAYED + 1):
-        if kind == r.FRESH or not math.isnan(pages[page + r.OTHERS, kind]):
-            costs.add(memory.recent, block, costs.SERVED + kind, pages[page + r.OTHERS, kind] - y, weight)
+    costs.add_each(memory.recent[block], costs.SQUARES, fits - y, weight, counted)
+    costs.add(memory.recent, block, costs.SERVED, served - y, weight)
+    if not math.isnan(published):
+        costs.add(memory.recent, block, costs.PUBLISHED, published - y, weight)
 
 
 @kernel(inline=True)

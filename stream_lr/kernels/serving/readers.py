@@ -18,7 +18,7 @@ from stream_lr.kernels.serving.blend import (
     write_bank,
 )
 from stream_lr.kernels.serving.intervals import OPEN, Gauge, follow
-from stream_lr.kernels.vectors import WIDTH, lane, load, store
+from stream_lr.kernels.vectors import WIDTH, Vector, lane, load, store
 
 HOLDING = 2 * costs.BLOCKS
 # A page has a row's scores: by the first candidates, by the reader of each age, and by the served fit as it
@@ -117,10 +117,16 @@ def score_row(readers: Readers, memory: Memory, blend: Blend, row: Floats, page:
 
 @kernel(inline=True)
 def add_costs(
-    readers: Readers, block: int, page: int, y: float, weight: float, own: float, number: int, resting: float
+    readers: Readers,
+    block: int,
+    predictions: Vector,
+    y: float,
+    weight: float,
+    own: float,
+    number: int,
+    resting: float,
 ) -> None:
     """Also tracks the intervals. `own` is what was predicted for the row at the horizon, or NaN."""
-    predictions = load(readers.pages, page + AGES, 0)
     costs.add_each(readers.recent, 2 * block, predictions - y, weight, load(readers.recent, HOLDING, 0))
     follow(readers.gauge, predictions, own, y, number, readers.horizon, resting)
 
