@@ -18,11 +18,11 @@ import numpy as np
 
 from benchmarks.speed.timing import print_table
 from stream_lr.cli.warming import load_kernels
-from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.records import Records, Step
 from stream_lr.pipeline.trainer import Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 from stream_lr.state.format import Head
 from stream_lr.state.restoring import Saved, read_saved
 

@@ -9,11 +9,11 @@ from stream_lr.formats.codecs import Decoded, codec_of
 from stream_lr.formats.json.codec import finder_for
 from stream_lr.formats.json.objects import ObjectReader
 from stream_lr.formats.schemas import Schemas
-from stream_lr.formats.slices import Slices
 from stream_lr.rows.batch import BATCH_CELLS, Batch, BatchBuilder, Unusable
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
 from stream_lr.rows.notes import Note
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 
 Values = Sequence[bytes | None]
 

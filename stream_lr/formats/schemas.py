@@ -15,12 +15,12 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.formats.json.finder import Finder, Found
 from stream_lr.formats.json.values import check_rows, holds_json
-from stream_lr.formats.slices import Slices
 from stream_lr.rows.batch import Reason, Unusable
 from stream_lr.rows.cells import MAX_DEPTH, SHORT_BASE64
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.framing import GUID_PREFIX, MAX_JSON_BYTES, REGISTRY_PREFIX, schema_id
 from stream_lr.rows.notes import Note
+from stream_lr.slices import Slices
 
 MAX_LEVELS = MAX_DEPTH + 8  # With its envelopes.
 _FREE_CELLS, _CELLS_A_BYTE, _MAX_CELLS = 20_000, 64, 2_000_000

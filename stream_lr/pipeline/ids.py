@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.formats.slices import Slices
 from stream_lr.kernels.waiting.parcels import EXACT
 from stream_lr.learning.waiting.parcels import digests, joined, joined_labels, whole_digests
 from stream_lr.rows.cells import flatten, read_label
 from stream_lr.rows.columns import Rows
+from stream_lr.slices import Slices
 
 Id = str | int | float | None
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.formats.slices import Slices
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.kernels.waiting.shelf import ENTRY
@@ -18,6 +17,7 @@ from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.missing import holds_code, named_codes
+from stream_lr.slices import Slices
 
 
 class Places(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from stream_lr.arrays import Ints
 from stream_lr.formats.schemas import Schemas
-from stream_lr.formats.slices import Slices
+from stream_lr.slices import Slices
 
 MAX_BATCH_BYTES = 128 << 20  # After decompression.
 OVERSIZED = (

@@ -6,7 +6,6 @@ from itertools import chain, pairwise
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.ids import Ids
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.sources import LABELS
@@ -14,6 +13,7 @@ from stream_lr.rows.batch import BATCH_CELLS, Batch, batch_from_columns
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
 from stream_lr.rows.times import milliseconds
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 
 _NOTHING = batch_from_columns({})
 _END = np.iinfo(np.int64).max

@@ -1,21 +1,17 @@
 """The schemas that records need, and those that are at hand. Fetching them is the caller's job."""
 
-from collections import Counter
-from collections.abc import Iterable
-from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from stream_lr.arrays import Ints
 from stream_lr.errors import SettingsError
 from stream_lr.formats.codecs import CODECS
 from stream_lr.formats.schemas import Schema, frames_of
 from stream_lr.formats.schemas import Schemas as Schemas
-from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.records import Records
 from stream_lr.rows.batch import Batch, Reason, Unusable
 from stream_lr.rows.framing import SchemaText, schema_id
+from stream_lr.slices import Slices
 
 Known = Schema | Unusable | None
 
@@ -47,14 +43,13 @@ def unusable(frame: bytes, error: Exception) -> Unusable:
     return Unusable(Reason.UNKNOWN_SCHEMA, f"schema {schema_id(frame)} cannot be used: {str(error)[:300]}")
 
 
-def needed_frames(records: Records, *, keys: bool) -> tuple[Counter[bytes], Counter[bytes]]:
-    """Those of the values and, with `keys`, of those values' keys; each with its count of records."""
-    frames, codes = frames_of(records.values)
-    of_values, of_keys = _counted(frames, codes), Counter[bytes]()
-    if keys and of_values:
-        framed = np.flatnonzero(np.array(list(map(bool, frames)))[codes])
-        of_keys = _counted(*frames_of(records.keys[framed]))
-    return of_values, of_keys
+def needed_frames(records: Records, *, keys: bool) -> tuple[list[bytes], list[bytes]]:
+    """Those of the values and, with `keys`, of those values' keys."""
+    (of_values, codes), of_keys = frames_of(records.values), list[bytes]()
+    if keys and any(of_values):
+        framed = np.flatnonzero(np.array(list(map(bool, of_values)))[codes])
+        of_keys = frames_of(records.keys[framed])[0]
+    return list(filter(None, of_values)), list(filter(None, of_keys))
 
 
 def plain_keys(batch: Batch, field: str | None, keys: Slices, schemas: Schemas | None) -> Slices:
@@ -64,21 +59,3 @@ def plain_keys(batch: Batch, field: str | None, keys: Slices, schemas: Schemas |
     plain, order = Slices.of([key and schemas.plain_key(key) for key in keys[lacking]]), np.arange(len(keys))
     order[lacking] = len(keys) + np.arange(len(lacking))
     return Slices.concatenate([keys, plain])[order]
-
-
-def _counted(frames: list[bytes], codes: Ints) -> Counter[bytes]:
-    counts = np.bincount(codes).tolist()
-    return Counter({frame: count for frame, count in zip(frames, counts, strict=True) if frame})
-
-
-def likeliest_first(wanted: Counter[bytes], known: Iterable[bytes]) -> list[bytes]:
-    """A real schema has many records, or an id near one that is known, since registries count upward."""
-    ids = np.array([0, *sorted(int.from_bytes(frame) for frame in known if not frame[0]), 2**40])
-    numbered = [frame for frame in wanted if not frame[0]]
-    own = np.array(list(map(int.from_bytes, numbered)), np.int64)
-    above = ids.searchsorted(own, "right")
-    nearest = (
-        numbered[at] for at in np.minimum(own - ids[above - 1], ids[above] - own).argsort(kind="stable")
-    )
-    commonest = (frame for frame, _ in wanted.most_common())
-    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(commonest, nearest)))))

@@ -8,7 +8,6 @@ import numpy as np
 
 from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
-from stream_lr.formats.slices import Slices
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models, Outcome
 from stream_lr.learning.serving.track import Track
@@ -21,6 +20,7 @@ from stream_lr.rows.columns import Rows
 from stream_lr.rows.times import milliseconds
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 
 
 class Report(NamedTuple):

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 
 from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.json.objects import ObjectReader
-from stream_lr.formats.slices import Slices
 from stream_lr.rows.arrow import cells_of
 from stream_lr.rows.cells import WORDS, read_number
 from stream_lr.rows.columns import rows_from_columns
+from stream_lr.slices import Slices
 from tests.support.decoding import cells_read
 from tests.support.encoding import Encoded, as_json, flats
 

@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.slices import Slices
 from stream_lr.kafka.client.batches import DamagedBatchError, gzipped, sign, split
 from stream_lr.kafka.client.reader import Fetched
 from stream_lr.kafka.service import records as unpacking
@@ -20,6 +19,7 @@ from stream_lr.kafka.service.framing import frame
 from stream_lr.pipeline.predicted import Predicted, Predictions
 from stream_lr.pipeline.records import Records, Step
 from stream_lr.pipeline.sources import Sources
+from stream_lr.slices import Slices
 
 ROOM = 1 << 30
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.formats.slices import Slices
 from stream_lr.kafka.service.merging import Backlog, take_step
 from stream_lr.kafka.service.records import NO_RECORDS
 from stream_lr.pipeline.records import Records
+from stream_lr.slices import Slices
 
 
 def fetch(backlog, timestamps, *, more):

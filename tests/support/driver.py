@@ -7,12 +7,12 @@ import json
 
 import numpy as np
 
-from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.cadence import Cadence
 from stream_lr.pipeline.records import Records, Step
 from stream_lr.pipeline.trainer import LAST, Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 from stream_lr.state.format import Head
 from stream_lr.state.restoring import Saved, read_saved
 from tests.support.streams import encode

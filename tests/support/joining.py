@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.formats.decoder import Decoder
-from stream_lr.formats.slices import Slices
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.settings.model import ModelSettings
+from stream_lr.slices import Slices
 from stream_lr.state.format import Head
 from stream_lr.state.restoring import Saved, read_saved
 from stream_lr.state.store import Store

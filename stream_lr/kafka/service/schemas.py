@@ -4,7 +4,6 @@ import asyncio
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 MOST_KEPT = 1000
-MOST_MISSES = 128  # In one step. Junk can have a new id in every record.
 AT_ONCE = 8
 MISS_SECONDS = 0.1  # Between steps that ask in vain. A miss is not kept, as the id may be given out next.
 RETRY_SECONDS, MOST_RETRY_SECONDS = 0.25, 4
@@ -51,29 +49,28 @@ class SchemaStore:
             return self.given
         of_values, of_keys = await asyncio.to_thread(schemas.needed_frames, records, keys=self._keys)
         found = await self._find(of_values)
-        if of_keys := Counter({frame: of_keys[frame] for frame in of_keys.keys() - self._plain_keys}):
+        if of_keys := [frame for frame in of_keys if frame not in self._plain_keys]:
             found = await self._find(of_keys) | found
-            lacking = {frame for frame in of_keys if frame in found and frame not in self._known}
+            lacking = {frame for frame in of_keys if frame not in self._known}
             self._plain_keys = lacking | (self._plain_keys if len(self._plain_keys) < MOST_KEPT else set())
         return Schemas(found) if of_values else None
 
-    async def _find(self, wanted: Counter[bytes]) -> dict[bytes, Known]:
+    async def _find(self, wanted: list[bytes]) -> dict[bytes, Known]:
         found = {frame: self._known.pop(frame) for frame in wanted if frame in self._known}
         self._known |= found
         if len(found) == len(wanted):
             return found
         await asyncio.sleep(self._missed_at + MISS_SECONDS - time.monotonic())
-        new, misses = Counter({frame: count for frame, count in wanted.items() if frame not in found}), 0
-        frames = await asyncio.to_thread(schemas.likeliest_first, new, list(self._known))
-        while frames and misses < MOST_MISSES:
-            lot, frames = frames[:AT_ONCE], frames[AT_ONCE:]
+        frames = [frame for frame in wanted if frame not in found]
+        for first in range(0, len(frames), AT_ONCE):
+            lot = frames[first : first + AT_ONCE]
             answers = await asyncio.gather(*(self._persist(self._fetch, frame) for frame in lot))
             for frame, (schema, exists) in zip(lot, answers, strict=True):
                 found[frame] = schema
                 if exists:
                     self._known[frame] = schema
                 else:
-                    misses, self._missed_at = misses + 1, time.monotonic()
+                    self._missed_at = time.monotonic()
         for frame in list(self._known)[:-MOST_KEPT]:
             del self._known[frame]
         return found

@@ -9,13 +9,13 @@ from typing import get_args
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
-from stream_lr.formats.slices import Slices
 from stream_lr.kernels.waiting import parcels as k
 from stream_lr.kernels.waiting.shelf import GONE, Bytes
 from stream_lr.learning.waiting.shelves import Shelving
 from stream_lr.rows.cells import MAX_TEXT, TEXT, read_label
 from stream_lr.rows.columns import ABSENT, Labels, Rows, numeric_cells
 from stream_lr.rows.notes import Instant, Note, Unit
+from stream_lr.slices import Slices
 
 # Fields of our own. No row's field starts with a space.
 KEY, UNIT_OF = " key", " unit of "

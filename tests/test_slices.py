@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.formats.slices import Slices
+from stream_lr.slices import Slices
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
