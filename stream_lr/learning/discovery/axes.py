@@ -56,10 +56,7 @@ def _bounds(low: float, high: float) -> tuple[float, float]:
 
 def clipped(factor: Factor, values: Floats, *, renew: bool) -> Factor:
     """With bounds that suit these values. Without `renew`, those that it has stay while they clip few."""
-    beyond = (values < (-math.inf if factor.low is None else factor.low)) | (
-        values > (math.inf if factor.high is None else factor.high)
-    )
-    if not renew and np.count_nonzero(beyond) <= STALE * len(values):
+    if not renew and np.count_nonzero(values.clip(factor.low, factor.high) != values) <= STALE * len(values):
         return factor
     low, high = _bounds(*_usual_range(np.sort(values)))
     return replace(
@@ -110,10 +107,10 @@ class Number:
         self.name, self._values, self._weight = field.name, values, weight
         ranked, rows = np.sort(values), len(values)
         low, high = _usual_range(ranked)
-        edge = min(2 * least_support(rows), max(LEAST_ROWS, rows // 50), rows // 2)
+        edge = max(LEAST_ROWS, int(2 * LEAST_SHARE * rows))
         knots = np.unique(ranked[edge + np.arange(KNOTS) * (rows - 1 - 2 * edge) // (KNOTS - 1)])
         self.is_usable = SPREADS[0] < high - low < SPREADS[1]
-        has_two_values = not np.any((ranked > ranked[0]) & (ranked < ranked[-1]))
+        has_two_values = ranked.searchsorted(ranked[0], "right") >= ranked.searchsorted(ranked[-1])
         self.roams = not has_two_values and _roams(values)
         self.is_usable &= not self.roams
         if not self.is_usable:
@@ -124,12 +121,12 @@ class Number:
         self._middle = 0.0 if has_two_values or abs(middle) < spread / 8 else _rounded(middle, spread / 4)
         self._middle = float(ranked[0]) if has_two_values else self._middle
         self._fine, self._edges = knots.searchsorted(values), np.concatenate([ranked[:1], knots, ranked[-1:]])
-        self._inner = np.flatnonzero((knots > ranked[0]) & (knots < ranked[-1]))
-        self._median = middle
+        is_inner = (knots > ranked[0]) & (knots < ranked[-1])
+        self._inner, self._median = np.flatnonzero(is_inner), middle
         stride = -(-len(knots) // PRODUCT_KNOTS)
         chosen = np.arange((len(knots) - 1) % stride // 2, len(knots), stride)
         self.bins: Ints = chosen.searchsorted(np.arange(len(knots) + 1))[self._fine]
-        self.size, self._chosen = len(chosen) + 1, chosen[np.isin(chosen, self._inner)]
+        self.size, self._chosen = len(chosen) + 1, chosen[is_inner[chosen]]
         self.shares, centres = self._centres(self.bins, self.size, np.clip(values, self.low, self.high))
         beyond = centres - knots[self._chosen, None]
         self.shapes = np.vstack([centres - self._middle, np.maximum(beyond, 0), np.maximum(-beyond, 0)])

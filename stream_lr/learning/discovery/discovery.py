@@ -21,11 +21,10 @@ log = logging.getLogger(__name__)
 
 FIRST_SEARCH, FIRST_KEYED_SEARCH = 64, 192
 # The next search comes when the long memory has grown by this part; by the second, if the last one gained
-# little though the memory was no longer young.
+# little, unless the memory is young and some term came near.
 GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
 # After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
 RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
-ROUNDS = 3
 
 
 class Finds:
@@ -69,20 +68,21 @@ class Discovery(Finds):
     def attend(self, encoder: Encoder, regression: Regression, label: str) -> None:
         samples, past = regression.samples, self._history(regression)
         if samples >= self._next_search(past):
-            x, y, weight, _ = past.rows()[1]
-            present = [found.name for found in self.of(encoder)]
-            wanted = (
-                search(encoder, x, y, weight, present, ROUNDS) if past.is_fit_for(self._searched) else None
-            )
-            gain = sum(gain or 0 for gain in (wanted or {}).values())
-            self._searched, self._growth = (
-                samples,
-                IDLE_GROWTH if gain < LITTLE and samples - past.start > YOUNG else GROWTH,
-            )
-            if wanted is not None and (change := self.adopt(encoder, wanted, samples)):
-                revise(regression, change, encoder.columns, self._pasts)
-                self._tell(label, samples, present, [found.name for found in self.of(encoder)])
+            is_fit = past.is_fit_for(self._searched)
+            self._searched, self._growth = samples, GROWTH
+            if is_fit:
+                self._search(encoder, regression, past, label)
         self.due = min(samples + self._stride, self._next_search(past))
+
+    def _search(self, encoder: Encoder, regression: Regression, past: History, label: str) -> None:
+        present = [found.name for found in self.of(encoder)]
+        if not (result := search(encoder, *past.rows()[1][:3], present)):
+            return
+        if result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
+            self._growth = IDLE_GROWTH
+        if change := self.adopt(encoder, result.terms, regression.samples):
+            revise(regression, change, encoder.columns, self._pasts)
+            self._tell(label, regression.samples, present, [found.name for found in self.of(encoder)])
 
     def _next_search(self, past: History) -> int:
         grown = past.start + max(self._first_search, int((self._searched - past.start) * (1 + self._growth)))

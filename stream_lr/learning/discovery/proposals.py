@@ -43,7 +43,7 @@ class Proposal(NamedTuple):
 class Proposer:
     def __init__(self, axes: Sequence[Axis], weight: Floats, residuals: Floats, target: Floats) -> None:
         self._numbers = [axis for axis in axes if isinstance(axis, Number)]
-        self._field_cost, self._rows = 2 * math.log(len(axes)), len(weight)
+        self._field_cost, self._rows = 2 * math.log(len(axes) or 1), len(weight)
         self._pairs = []
         for one, other in _pairs(axes, weight, residuals, target):
             if isinstance(other, Category) and isinstance(one, Number):

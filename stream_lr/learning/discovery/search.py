@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,14 +11,22 @@ from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Encoder
 from stream_lr.features.products import Factors
 from stream_lr.learning.discovery.axes import Category, Number, clipped, factor_values, least_support
-from stream_lr.learning.discovery.proposals import BENDS, PRODUCTS, Proposer
-from stream_lr.learning.discovery.trial import MOST_STEPS, Trial
+from stream_lr.learning.discovery.proposals import BENDS, PRODUCTS, Proposal, Proposer
+from stream_lr.learning.discovery.trial import Trial
 from stream_lr.settings.model import MOST_DISCOVERED
 
 LEAST_ROWS = 48
-PROMISING = 0.5  # Of its bar: a term that promises less gets no trial.
+ROUNDS, MOST_STEPS = 3, 12  # Each round proposes terms for what the last has left, and takes up to so many.
+SPARE = 6  # The terms beyond the cap that a search may try, in place of weaker ones.
+PROMISING = 0.7  # Of its bar: a term that promises less gets no trial.
 
 Wanted = dict[Factors, float | None]  # Each term, with its gain if it is new.
+
+
+class Result(NamedTuple):
+    terms: Wanted
+    gain: float  # Over the terms that were present, as a share of the squared error.
+    has_tried: bool  # Some candidate came near its bar.
 
 
 def unclipped(term: Factors) -> Factors:
@@ -54,40 +63,44 @@ class _Fields:
         return tuple(f if f.levels else clipped(f, self._inputs[f.field][rows], renew=renew) for f in term)
 
 
-def search(
-    encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequence[str], rounds: int
-) -> Wanted | None:
+def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequence[str]) -> Result | None:
     """The terms to have in place of `present`; None if the rows are too few to tell."""
     if len(y) < max(LEAST_ROWS, 2 * len(encoder.names)):
         return None
     own = {name: place for place, name in enumerate(encoder.names)}
     old = [encoder.terms[own.pop(name)].factors for name in present]
-    weight = weight / weight.mean()
+    weight, most = weight / weight.mean(), min(MOST_DISCOVERED, len(old) + encoder.room)
     fields = _Fields(encoder, x, weight)
     steady = (term for term in old if fields.roaming.isdisjoint(factor.field for factor in term))
     terms: Wanted = dict.fromkeys(fields.bounded(term, renew=False) for term in steady)
     if not (fields.axes or terms):
-        return {}
-    trial = Trial(x.T[list(own.values())], y, weight, len(terms) + rounds * MOST_STEPS + BENDS + PRODUCTS)
+        return Result({}, 0.0, False)
+    trial = Trial(x.T[list(own.values())], y, weight, most + SPARE + BENDS + PRODUCTS)
     trial.add(list(map(fields.values, terms)))
-    proposer = None
-    for _ in range(rounds if fields.axes else 0):
-        residuals, noise = trial.residuals()
-        proposer = proposer or Proposer(fields.axes, weight, residuals, trial.target)
-        known = set(map(unclipped, terms))
-        proposals = [
-            proposal
-            for proposal in proposer.propose(weight * residuals / noise**0.5, list(terms))
-            if proposal.promise > PROMISING * proposal.bar and unclipped(proposal.factors) not in known
-        ]
-        if not any(terms or proposal.promise > PROMISING * proposal.first_bar for proposal in proposals):
+    residuals, noise = trial.residuals()
+    before, has_tried = noise, False
+    proposer = Proposer(fields.axes, weight, residuals, trial.target)
+    for _ in range(ROUNDS):
+        proposals = _promising(proposer.propose(weight * residuals / noise**0.5, list(terms)), terms)
+        if not proposals:
             break
-        values = [fields.values(proposal.factors) for proposal in proposals]
+        values, has_tried = [fields.values(proposal.factors) for proposal in proposals], True
         is_rare = np.array([np.count_nonzero(each) < least_support(len(y)) for each in values])
         bars = np.where(is_rare, np.inf, np.array([(each.bar, each.first_bar) for each in proposals]).T)
-        taken = trial.admit(values, bars[0], None if terms else bars[1])
+        room = min(MOST_STEPS, most + SPARE - len(terms))
+        taken = trial.admit(values, room, bars[0], None if terms else bars[1])
         terms |= {fields.bounded(proposals[at].factors, renew=True): gain for at, gain in taken.items()}
-        if len(taken) < 2:
+        if len(taken) < 2 or len(terms) >= most:
             break
-    found, most = list(terms.items()), min(MOST_DISCOVERED, len(old) + encoder.room)
-    return dict(found[place] for place in trial.prune(most)) if found else {}
+        residuals, noise = trial.residuals()
+    if not (found := list(terms.items())):
+        return Result({}, 0.0, has_tried)
+    kept = trial.prune(most)
+    return Result(dict(found[place] for place in kept), 1 - trial.residuals()[1] / before, has_tried)
+
+
+def _promising(proposals: list[Proposal], terms: Wanted) -> list[Proposal]:
+    if not any(terms or each.promise > PROMISING * each.first_bar for each in proposals):
+        return []
+    known = set(map(unclipped, terms))
+    return [it for it in proposals if it.promise > PROMISING * it.bar and unclipped(it.factors) not in known]

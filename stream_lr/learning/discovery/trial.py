@@ -14,7 +14,7 @@ DOUBT, BENEFIT = 0.5, 0.5  # Standard errors over the stretches: against a new t
 STAYING, SURE = 6.0, 10.0  # Squares of t: to stay; and, with robust errors, to join other discovered terms.
 MOST_SHIFT = 2.0  # A term's news in one of the last stretches, over that in all the others.
 SURE_SHARE = 0.6  # Or this share of its bar, if that is more.
-MOST_STEPS, MOST_FAILURES = 12, 4
+MOST_FAILURES = 4
 
 
 def _diagonals(matrices: Floats) -> Floats:
@@ -97,7 +97,7 @@ class Trial:
         left[:, 1:width] = -np.linalg.solve(learned[:, 1:width, 1:width], learned[:, 1:width, rest])
         return learned[:, rest] @ left, left.mT @ self._sums @ left, left[-1].T
 
-    def admit(self, values: list[Floats], bars: Floats, first_bars: Floats | None) -> dict[int, float]:
+    def admit(self, values: list[Floats], most: int, bars: Floats, first_bars: Floats | None) -> dict[int, float]:
         """Keep those that help, best first. Returns each one's place, and its gain on held-out rows.
 
         A bar is the least square of t. With `first_bars`, the first must clear its own with robust errors.
@@ -107,7 +107,7 @@ class Trial:
         learned, held, mixes = self._given(width)
         residuals, columns = mixes[0] @ self._columns[: self.width], self._columns[: self.width]
         is_open, taken, failures = np.ones(len(values), np.bool_), dict[int, float](), 0
-        while len(taken) < MOST_STEPS and failures < MOST_FAILURES:
+        while len(taken) < most and failures < MOST_FAILURES:
             news, held_news = _diagonals(learned)[:, 1:] + 1e-9, _diagonals(held)[:, 1:]
             slopes, error, freedom = learned[:, 0, 1:] / news, learned[-1, 0, 0], rows - width - len(taken)
             gains = slopes * (2 * held[:, 0, 1:] - slopes * held_news)

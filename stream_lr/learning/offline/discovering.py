@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_lr.features.encoder import Encoder
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.discovery.discovery import ROUNDS, Finds
+from stream_lr.learning.discovery.discovery import Finds
 from stream_lr.learning.discovery.history import history_rows, slots_of
 from stream_lr.learning.discovery.search import search
 from stream_lr.learning.offline.design import Design
@@ -23,8 +23,8 @@ def discover(encoder: Encoder, design: Design) -> tuple[Design, list[Discovered]
     index.sort()
     for _ in range(SEARCHES):
         present = [found.name for found in finds.of(encoder)]
-        wanted = search(encoder, x[index], y[index], weight[index], present, ROUNDS)
-        if wanted is None or not (change := finds.adopt(encoder, wanted, len(y))):
+        result = search(encoder, x[index], y[index], weight[index], present)
+        if not (result and (change := finds.adopt(encoder, result.terms, len(y)))):
             break
         x = change.extend(x)
     sample = Samples(x[index], y[index], weight[index], np.zeros(len(index), np.bool_))
