@@ -21,7 +21,7 @@ UNNAMED_TARGET = "(target)"  # The estimator's, which comes beside the row.
 DEFAULT_WINDOW = 2000
 DEFAULT_KEYED_WINDOW = 256
 DEFAULT_MIN_CHANGE = 0.25
-MOST_DISCOVERED = 32
+MOST_DISCOVERED = 24
 DEFAULT_INTERVAL = 0.9
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
