@@ -1,23 +1,21 @@
 """The fields of a sample of rows, cut into bins, and the factors that each of them offers."""
 
-import math
 import re
 from functools import cached_property
 
 import numpy as np
-from msgspec.structs import replace
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.learning.discovery.bounds import rounded, usual_range, widened
+from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.times import CYCLES
 from stream_lr.scoring.terms import Factor, Field
 
 KNOTS, PRODUCT_KNOTS = 47, 12
 MOST_LEVELS = 32  # The commonest; the rest of a category is one bin, which no term names.
 LEAST_ROWS, LEAST_SHARE = 16, 0.01  # On each side of a knot, and where a term is not 0.
-TRIMMED, MARGIN = 0.002, 0.2  # A product's number is clipped to its usual range, and this part of it more.
-STALE = 0.01  # Its bounds are renewed once they clip this share of its rows.
 PARTS, MOST_NOVELTY = 16, 0.1
-SPREADS = (1e-50, 1e50)  # Beyond these, the square of a product is no float.
+WIDEST = LARGEST**0.5 / 2  # Of a number's range, so that a product is no larger than a cell may be.
 
 
 def least_support(rows: int) -> int:
@@ -37,31 +35,6 @@ def in_natural_order(field: Field, levels: list[str]) -> list[str]:
     if cycle := CYCLES.get(field.function or ""):
         return sorted(levels, key=cycle.index)
     return sorted(levels, key=lambda level: (re.sub(r"\d+", lambda run: run[0].zfill(20), level), level))
-
-
-def _rounded(value: float, slack: float) -> float:
-    """With as few digits as keep it within about `slack`."""
-    return round(float(value), -math.floor(math.log10(slack))) + 0.0
-
-
-def _usual_range(ranked: Floats) -> tuple[float, float]:
-    trimmed = int(TRIMMED * len(ranked))
-    return ranked.item(trimmed), ranked.item(-1 - trimmed)
-
-
-def _bounds(low: float, high: float) -> tuple[float, float]:
-    slack = MARGIN * (high - low)
-    return (_rounded(low - slack, slack / 2), _rounded(high + slack, slack / 2)) if slack else (low, high)
-
-
-def clipped(factor: Factor, values: Floats, *, renew: bool) -> Factor:
-    """With bounds that suit these values. Without `renew`, those that it has stay while they clip few."""
-    if not renew and np.count_nonzero(values.clip(factor.low, factor.high) != values) <= STALE * len(values):
-        return factor
-    low, high = _bounds(*_usual_range(np.sort(values)))
-    return replace(
-        factor, low=None if factor.low is None else low, high=None if factor.high is None else high
-    )
 
 
 def _roams(values: Floats) -> bool:
@@ -106,19 +79,19 @@ class Number:
     def __init__(self, field: Field, values: Floats, weight: Floats) -> None:
         self.name, self._values, self._weight = field.name, values, weight
         ranked, rows = np.sort(values), len(values)
-        low, high = _usual_range(ranked)
+        low, high = usual_range(ranked)
         edge = max(LEAST_ROWS, int(2 * LEAST_SHARE * rows))
         knots = np.unique(ranked[edge + np.arange(KNOTS) * (rows - 1 - 2 * edge) // (KNOTS - 1)])
-        self.is_usable = SPREADS[0] < high - low < SPREADS[1]
+        self.is_usable = 1 / WIDEST < high - low < WIDEST
         has_two_values = ranked.searchsorted(ranked[0], "right") >= ranked.searchsorted(ranked[-1])
         self.roams = not has_two_values and _roams(values)
         self.is_usable &= not self.roams
         if not self.is_usable:
             return
-        self.low, self.high = _bounds(low, high)
+        self.low, self.high = widened(low, high)
         # About a middle, a product is unlike its factors, and their own terms keep their meaning.
         middle, spread = ranked[rows // 2], (ranked[-1 - rows // 10] - ranked[rows // 10]) or high - low
-        self._middle = 0.0 if has_two_values or abs(middle) < spread / 8 else _rounded(middle, spread / 4)
+        self._middle = 0.0 if has_two_values or abs(middle) < spread / 8 else rounded(middle, spread / 4)
         self._middle = float(ranked[0]) if has_two_values else self._middle
         self._fine, self._edges = knots.searchsorted(values), np.concatenate([ranked[:1], knots, ranked[-1:]])
         is_inner = (knots > ranked[0]) & (knots < ranked[-1])
@@ -138,7 +111,7 @@ class Number:
 
     def _knot(self, place: int) -> float:
         before, knot, after = self._edges[place : place + 3]
-        return _rounded(knot, min(knot - before, after - knot))
+        return rounded(knot, min(knot - before, after - knot))
 
     def factor(self, shape: int) -> Factor:
         if not shape:

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Encoder
 from stream_lr.features.products import Factors
-from stream_lr.learning.discovery.axes import Category, Number, clipped, factor_values, least_support
+from stream_lr.learning.discovery.axes import Category, Number, factor_values, least_support
+from stream_lr.learning.discovery.bounds import clipped, clipped_bend, is_stale
 from stream_lr.learning.discovery.proposals import BENDS, PRODUCTS, Proposal, Proposer
 from stream_lr.learning.discovery.trial import Trial
+from stream_lr.scoring.terms import Factor
 from stream_lr.settings.model import MOST_DISCOVERED
 
 LEAST_ROWS = 48
@@ -53,14 +55,16 @@ class _Fields:
         )
 
     def bounded(self, term: Factors, *, renew: bool) -> Factors:
-        """A product's numbers are held to the range of the rows in which it is not 0."""
-        if (
-            len(term) == 1
-            or all(f.levels for f in term)
-            or not len(rows := np.flatnonzero(self.values(term)))
-        ):
-            return term
-        return tuple(f if f.levels else clipped(f, self._inputs[f.field][rows], renew=renew) for f in term)
+        """With bounds for the rows in which it is not 0. Without `renew`, they stay while they clip few."""
+        rows = np.flatnonzero(self.values(term))
+
+        def suited(factor: Factor) -> Factor:
+            inputs = self._inputs[factor.field]
+            if factor.levels or not len(rows) or not (renew or is_stale(factor, inputs[rows])):
+                return factor
+            return clipped(factor, inputs[rows]) if term[1:] else clipped_bend(factor, inputs)
+
+        return tuple(map(suited, term))
 
 
 def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequence[str]) -> Result | None:

@@ -97,7 +97,9 @@ class Trial:
         left[:, 1:width] = -np.linalg.solve(learned[:, 1:width, 1:width], learned[:, 1:width, rest])
         return learned[:, rest] @ left, left.mT @ self._sums @ left, left[-1].T
 
-    def admit(self, values: list[Floats], most: int, bars: Floats, first_bars: Floats | None) -> dict[int, float]:
+    def admit(
+        self, values: list[Floats], most: int, bars: Floats, first_bars: Floats | None
+    ) -> dict[int, float]:
         """Keep those that help, best first. Returns each one's place, and its gain on held-out rows.
 
         A bar is the least square of t. With `first_bars`, the first must clear its own with robust errors.
