@@ -23,6 +23,7 @@ FIRST_SEARCH, FIRST_KEYED_SEARCH = 64, 192
 # The next search comes when the long memory has grown by this part; by the second, if the last one gained
 # little, unless the memory is young and some term came near.
 GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
+KEYED_PATIENCE = 3  # Times as long a wait, since each key pays for its own searches.
 # After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
 RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
 
@@ -85,7 +86,8 @@ class Discovery(Finds):
             self._tell(label, regression.samples, present, [found.name for found in self.of(encoder)])
 
     def _next_search(self, past: History) -> int:
-        grown = past.start + max(self._first_search, int((self._searched - past.start) * (1 + self._growth)))
+        growth = 1 + self._growth * (KEYED_PATIENCE if self._keyed else 1)
+        grown = past.start + max(self._first_search, int((self._searched - past.start) * growth))
         return max(grown, self._searched + int(min(RESTLESS_SHARE * self._searched, RESTLESS_ROWS)))
 
     def sample(self, regression: Regression) -> Samples:

@@ -14,6 +14,7 @@ DOUBT, BENEFIT = 0.5, 0.5  # Standard errors over the stretches: against a new t
 STAYING, SURE = 6.0, 10.0  # Squares of t: to stay; and, with robust errors, to join other discovered terms.
 MOST_SHIFT = 2.0  # A term's news in one of the last stretches, over that in all the others.
 SURE_SHARE = 0.6  # Or this share of its bar, if that is more.
+STREAKY = 0.1  # The correlation of a residual with the next.
 MOST_FAILURES = 4
 
 
@@ -108,6 +109,7 @@ class Trial:
         self.add(values)
         learned, held, mixes = self._given(width)
         residuals, columns = mixes[0] @ self._columns[: self.width], self._columns[: self.width]
+        streaks = _streaks(residuals)
         is_open, taken, failures = np.ones(len(values), np.bool_), dict[int, float](), 0
         while len(taken) < most and failures < MOST_FAILURES:
             news, held_news = _diagonals(learned)[:, 1:] + 1e-9, _diagonals(held)[:, 1:]
@@ -124,7 +126,7 @@ class Trial:
             best = int(np.where(good, np.minimum(fitted, unseen) - least, -np.inf).argmax())
             is_open[best], at = False, best + 1
             new = mixes[at] @ columns
-            if _robust_score(new, residuals) * freedom / rows < robust[best]:
+            if _robust_score(new, residuals, streaks) * freedom / rows < robust[best]:
                 failures += 1
                 continue
             taken[best] = float(unseen[best] / held[:-1, 0, 0].sum())
@@ -142,6 +144,8 @@ class Trial:
         kept, rows = list(range(self.width - self._own)), len(self._weight)
         learned, held, _ = self._given(self._own)
         inverse = np.asarray(np.linalg.inv(learned[:, 1:, 1:]), float)
+        streaks = _streaks(self.residuals()[0] * self._roots)
+        bars = STAYING * _inflation(self._columns[self._own : self.width], streaks)
         while kept:
             places = np.array(kept)
             own, tested = inverse[:, places[:, None], places], held[:, 1 + places[:, None], 1 + places]
@@ -149,7 +153,7 @@ class Trial:
             moves = -own * (slopes.mT / _diagonals(own)[:, None])  # Of all slopes, as each term is dropped.
             losses = (moves * (2 * (tested @ slopes - held[:, 1 + places, :1]) + tested @ moves)).sum(1)
             error = learned[-1, 0, 0] - learned[-1, 0, 1 + places] @ slopes[-1, :, 0]
-            least = error * max(STAYING / (rows - self._own - len(kept)), LEAST_GAIN / 2)
+            least = error * np.maximum(bars[places] / (rows - self._own - len(kept)), LEAST_GAIN / 2)
             unseen = losses[:-1].sum(0) + BENEFIT * STRETCHES**0.5 * losses[:-1].std(0)
             worth = np.minimum(losses[-1] - least, unseen)
             if worth.min() > 0 and len(kept) <= most:
@@ -160,10 +164,31 @@ class Trial:
         return kept
 
 
-def _robust_score(term: Floats, residuals: Floats) -> float:
-    """The square of t, by the largest of three errors: the textbook's, for uneven noise, and for streaks."""
+def _robust_score(term: Floats, residuals: Floats, streaks: Floats | None) -> float:
+    """The square of t, with an error that allows for uneven noise, streaks and clusters."""
     pulls, norm = term * residuals, term @ term
     total = pulls.sum()
     clusters = np.add.reduceat(pulls - total / norm * term**2, np.arange(CLUSTERS) * len(term) // CLUSTERS)
-    variance = max(norm * (residuals @ residuals) / len(term), pulls @ pulls, clusters @ clusters)
-    return float(total**2 / variance)
+    plain = max(norm * (residuals @ residuals) / len(term), pulls @ pulls)
+    return float(total**2 / max(plain * _inflation(term[None], streaks)[0], clusters @ clusters))
+
+
+def _autocorrelations(series: Floats) -> Floats:
+    """At lags from 1 to an eighth of the rows, as if the last row led back to the first."""
+    spectra = np.fft.rfft(series)
+    sums = np.fft.irfft(spectra.real**2 + spectra.imag**2, series.shape[-1])
+    return sums[..., 1 : series.shape[-1] // 8] / (sums[..., :1] + 1e-300)
+
+
+def _streaks(residuals: Floats) -> Floats | None:
+    is_streaky = residuals[1:] @ residuals[:-1] > STREAKY * (residuals @ residuals)
+    return _autocorrelations(residuals) if is_streaky else None
+
+
+def _inflation(terms: Floats, streaks: Floats | None) -> Floats:
+    """How many rows count as one for each term, by Bartlett's formula over the first lags."""
+    if streaks is None:
+        return np.ones(len(terms))
+    own = _autocorrelations(terms)
+    is_near = np.logical_and.accumulate((own > 0) & (streaks > 0), axis=1)
+    return np.asarray(1 + 2 * (own * streaks * is_near).sum(1))

@@ -78,8 +78,15 @@ def linear_streams():
         yield f"seed {seed}", columns(x, y) | levels
 
 
+def streaky_lines():
+    """Slow fields and slow noise line up by chance far more often than their count of rows suggests."""
+    for seed in range(6):
+        values = pd.DataFrame(np.random.default_rng(seed).normal(size=(2500, 9))).ewm(alpha=0.04).mean()[500:]
+        yield f"streaks {seed}", columns(values.to_numpy()[:, 1:], values.sum(axis=1).to_numpy())
+
+
 def test_noise_and_lines_get_no_term_and_the_same_predictions():
-    for name, rows in linear_streams():
+    for name, rows in [*linear_streams(), *streaky_lines()]:
         models = new_models(discover=True)
         assert np.array_equal(feed(models, rows).predictions, feed(new_models(), rows).predictions), name
         assert (latest(models).discovered, latest(models).format) == ([], 1), name
@@ -170,6 +177,13 @@ def test_a_product_is_found_among_many_fields():
     x = np.random.default_rng(0).normal(size=(2000, 61))
     message = learned(columns(x[:, :60], x[:, :5].sum(1) + x[:, 17] * x[:, 43] + x[:, 60]), discover=True)
     assert [each.name for each in message.discovered] == ["x17*x43"]
+
+
+def test_a_short_steep_bend_is_bounded():
+    x, noise = np.random.default_rng(0).random((2, 3000))
+    model = Model(learned({"x": x, "y": 100 * np.maximum(0, x - 0.9) + noise}, discover=True))
+    assert model.predict({"x": 1.0}) == pytest.approx(10.5, abs=0.5)
+    assert model.predict({"x": 3.0}) < 30  # Unclipped, 210.
 
 
 def test_a_time_gets_no_bend_that_would_throw_a_forecast_off():
