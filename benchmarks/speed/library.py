@@ -162,6 +162,26 @@ def times(runs):
     return rates
 
 
+def discover(runs):
+    """--discover over the plain speed, from a new model on, by the count of rows and what there is to find."""
+    warm_up()
+    curves = {
+        "a line": lambda x: 0,
+        "a bend and a product": lambda x: 2 * (x.x1 - 0.5).clip(0) + x.x2 * x.x3,
+        "more than the cap": lambda x: x.filter(like="x").sum(axis=1) ** 2 / 2,
+    }
+    lengths, table = (20_000, 200_000, 1_000_000, 4_000_000), []
+    for name, keys in [*((name, 0) for name in curves), ("a bend and a product", 100)]:
+        ratios, options = [], {"model_per": "store"} if keys else {}
+        for length in lengths:
+            frame = make_frame(length, 10, keys=keys)
+            frame["y"] += curves[name](frame)
+            rates = alternate({on: _ours(frame, discover=on, **options) for on in (False, True)}, runs)
+            ratios.append(f"{rates[True] / rates[False]:.2f}")
+        table.append([name + f", {keys} keys" * bool(keys), *ratios])
+    print_table(["to find", *(f"{length:,} rows" for length in lengths)], table)
+
+
 def start(runs):
     def seconds(*command):
         started = time.perf_counter()

@@ -29,7 +29,7 @@ def widened(low: float, high: float) -> tuple[float, float]:
 
 
 def is_stale(factor: Factor, values: Floats) -> bool:
-    return bool(np.count_nonzero(values.clip(factor.low, factor.high) != values) > STALE * len(values))
+    return bool(np.count_nonzero(np.clip(values, factor.low, factor.high) != values) > STALE * len(values))
 
 
 def clipped(factor: Factor, values: Floats) -> Factor:

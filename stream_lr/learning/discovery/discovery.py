@@ -26,6 +26,7 @@ GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
 KEYED_PATIENCE = 3  # Times as long a wait, since each key pays for its own searches.
 # After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
 RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
+ROWS_TO_TELL = 500  # In fewer, many a field seems to roam.
 
 
 class Finds:
@@ -63,6 +64,7 @@ class Discovery(Finds):
         stagger = zlib.crc32((key or "").encode(errors="replace")) % FIRST_KEYED_SEARCH
         self._first_search = FIRST_KEYED_SEARCH + stagger if self._keyed else FIRST_SEARCH
         self._searched, self._growth = 0, GROWTH
+        self._roaming: set[str] = set()  # As the log has told.
         self._pasts: list[History] = []  # Of the long memory, and of what that keeps from before a shock.
         self.due = self._first_search if self._is_on else 2**62  # The count of samples at which to `attend`.
 
@@ -81,6 +83,12 @@ class Discovery(Finds):
             return
         if result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
             self._growth = IDLE_GROWTH
+        if past.end - past.start >= ROWS_TO_TELL and not self._keyed:
+            for name in sorted(result.roaming - self._roaming):
+                log.info(
+                    "Field %r keeps leaving its earlier values, so --discover passes it over for now.", name
+                )
+            self._roaming |= result.roaming
         if change := self.adopt(encoder, result.terms, regression.samples):
             revise(regression, change, encoder.columns, self._pasts)
             self._tell(label, regression.samples, present, [found.name for found in self.of(encoder)])

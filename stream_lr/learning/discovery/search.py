@@ -29,6 +29,7 @@ class Result(NamedTuple):
     terms: Wanted
     gain: float  # Over the terms that were present, as a share of the squared error.
     has_tried: bool  # Some candidate came near its bar.
+    roaming: set[str]
 
 
 def unclipped(term: Factors) -> Factors:
@@ -78,7 +79,7 @@ def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequ
     steady = (term for term in old if fields.roaming.isdisjoint(factor.field for factor in term))
     terms: Wanted = dict.fromkeys(fields.bounded(term, renew=False) for term in steady)
     if not (fields.axes or terms):
-        return Result({}, 0.0, False)
+        return Result({}, 0.0, False, fields.roaming)
     trial = Trial(x.T[list(own.values())], y, weight, most + SPARE + BENDS + PRODUCTS)
     trial.add(list(map(fields.values, terms)))
     residuals, noise = trial.residuals()
@@ -98,9 +99,9 @@ def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequ
             break
         residuals, noise = trial.residuals()
     if not (found := list(terms.items())):
-        return Result({}, 0.0, has_tried)
-    kept = trial.prune(most)
-    return Result(dict(found[place] for place in kept), 1 - trial.residuals()[1] / before, has_tried)
+        return Result({}, 0.0, has_tried, fields.roaming)
+    terms = dict(found[place] for place in trial.prune(most))
+    return Result(terms, 1 - trial.residuals()[1] / before, has_tried, fields.roaming)
 
 
 def _promising(proposals: list[Proposal], terms: Wanted) -> list[Proposal]:

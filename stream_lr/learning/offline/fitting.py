@@ -93,7 +93,7 @@ def fit_batch(
     design = intake.design(batches)
     discovered = sample = None
     if settings.discover:
-        design, discovered, sample = discover(encoder, design)
+        design, discovered, sample = discover(encoder, design, settings)
     to_raw, times_in = encoder.to_raw(), design.x.T.__getitem__
     fields, ends = with_reach(encoder, times_in), reach(encoder, times_in)
     # Powers about an origin hide an intercept: their values where every field is 0.

@@ -16,6 +16,7 @@ from stream_lr.learning.discovery import discovery
 from stream_lr.learning.offline.fitting import fit_batch
 from stream_lr.rows.batch import batch_from_columns
 from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
+from tests.support.joining import Joiner, Sent, label
 from tests.support.learning import columns, feed, latest, learned, new_models, reopened, rmse
 from tests.support.saving import Topic
 from tests.support.schema import validate
@@ -186,10 +187,13 @@ def test_a_short_steep_bend_is_bounded():
     assert model.predict({"x": 3.0}) < 30  # Unclipped, 210.
 
 
-def test_a_time_gets_no_bend_that_would_throw_a_forecast_off():
+def test_a_time_gets_no_bend_that_would_throw_a_forecast_off(caplog):
     random = np.random.default_rng(0)
     rows = {"day": np.arange(5000) / 24, "y": random.normal(size=5000).cumsum()}
     assert learned(rows, discover=True, features=("day",)).discovered == []
+    settings = ModelSettings(discover=True, features=("day",))
+    assert fit_batch([batch_from_columns(rows)], settings).message.discovered == []
+    assert "'day' keeps leaving its earlier values" in caplog.text
 
 
 def test_it_finds_the_rush_hours_of_working_days():
@@ -201,6 +205,22 @@ def test_it_finds_the_rush_hours_of_working_days():
     message = learned(frame[:2500], discover=True, time="at")
     assert "at.hour={7..9,16}*at.weekday={Sat,Sun}" in message.coefficients
     assert error_on(message, frame[2500:]) < 1.15
+
+
+def test_it_discovers_from_late_labels_whatever_the_batches():
+    rows, records = planted(700).to_dict("records"), []
+    for number, row in enumerate(rows):
+        records.append(Sent({"id": number} | row | {"y": None}))
+        records += [label({"id": number - 9, "y": rows[number - 9]["y"]})] * (number >= 9)
+    whole, parts = Joiner(discover=True).send(records), Joiner(discover=True)
+    for start in range(0, len(records), 173):
+        parts.send(records[start : start + 173]).commit()
+        parts.restart()
+    assert parts.predictions == whole.predictions
+    assert (
+        rmse([sent[2] - row["y"] for sent, row in zip(whole.predictions[400:], rows[400:], strict=True)])
+        < 1.2
+    )
 
 
 def test_each_key_has_its_own_terms():
