@@ -163,7 +163,7 @@ def times(runs):
 
 
 def discover(runs):
-    """--discover over the plain speed, from a new model on, by the count of rows and what there is to find."""
+    """--discover over the plain speed, from a new model on, by the rows and what there is to find."""
     warm_up()
     curves = {
         "a line": lambda x: 0,
