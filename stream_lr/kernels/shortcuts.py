@@ -14,6 +14,8 @@ from numba.cpython.builtins import do_minmax
 from numba.extending import intrinsic, register_model
 from numba.np.arrayobj import _empty_nd_impl, _parse_shape
 
+from stream_lr.kernels.lowering import Lowering
+
 
 class Group(types.NamedTuple):  # type: ignore[misc]
     """A named tuple that is passed whole. numba would take each of its arrays apart at every call."""
@@ -125,7 +127,7 @@ def passes() -> PassManager:
         typed_passes.PreLowerStripPhis,
         typed_passes.IRLegalization,
         typed_passes.AnnotateTypes,
-        typed_passes.NativeLowering,
+        Lowering,
         typed_passes.NoPythonBackend,
     ):
         manager.add_pass(step)
@@ -135,11 +137,11 @@ def passes() -> PassManager:
 
 @cache
 def remembering(typing: Any) -> Any:
-    """A typing context that works out each operator's signature once, not at every use."""
+    """A typing context that works out each call's signature once, not at every use."""
     resolve, known = typing.resolve_function_type, {}
 
     def resolve_once(function: Any, arguments: Any, keywords: Any) -> Any:
-        if keywords or isinstance(function, types.Type | str):
+        if keywords or isinstance(function, str):
             return resolve(function, arguments, keywords)
         key = (function, *arguments)
         if key not in known:
@@ -147,5 +149,5 @@ def remembering(typing: Any) -> Any:
         return known[key]
 
     quicker = copy.copy(typing)
-    quicker.resolve_function_type = resolve_once
+    quicker.resolve_function_type, quicker.resolve_getattr = resolve_once, cache(typing.resolve_getattr)
     return quicker
