@@ -39,6 +39,9 @@ class Backtest:
         ):
             raise StreamLRError(f"No label can be taken from {label(path or '')}: {absent}.")
         self._replay = Replay(self._surveyed(), labels, model)
+        self._untimed, self._why_untimed = self._replay.untimed()
+        if self._untimed and not self._replay.is_timed:
+            raise StreamLRError(f"No label of {label(path or '')} has a usable time: {self._why_untimed}.")
 
     def _surveyed(self) -> Iterator[Batch]:
         for batch in self._reading.batches():
@@ -76,6 +79,8 @@ class Backtest:
         if counts.unmatched:
             cause = f"none of {count(counts.unmatched, 'label')} found its row in time; compare the files' "
             cause += f"{self._model.join_on!r}, and see --label-timeout and --max-waiting"
+        elif self._path:
+            cause = f"{label(self._path)} has no labels"
         else:
             cause = "no label came; name their file with --labels, or check --target"
         raise StreamLRError(f"Nothing could be learned: {cause}.")
@@ -94,6 +99,11 @@ class Backtest:
             )
         elif not model.time and model.label_timeout != ModelSettings.label_timeout:
             sentences.append("--label-timeout had no effect, since the rows have no times; see --time.")
+        if self._untimed:
+            sentences.append(
+                f"{count(self._untimed, 'label')} of {label(self._path or '')} had no usable time, and each "
+                f"was taken to come with the one above it: {self._why_untimed}."
+            )
         if not messages:
             sentences.append("No row has its label yet, so there is no model; they wait in the state file.")
         if backward := self._replay.backward:

@@ -11,7 +11,7 @@ from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.sources import LABELS
 from stream_lr.rows.batch import BATCH_CELLS, Batch, batch_from_columns
 from stream_lr.rows.columns import Rows, merge_rows, take_rows
-from stream_lr.rows.times import milliseconds
+from stream_lr.rows.times import milliseconds, why_no_time
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
 
@@ -29,6 +29,18 @@ class Replay:
         self._times = milliseconds(self._labels, settings, True) if settings.time else np.full(1, -1)
         self.is_timed = bool(settings.time) and (not labels or self._times.max(initial=-1) >= 0)
         self.backward = 0  # Rows whose time is more than the timeout before an earlier row's.
+
+    def untimed(self) -> tuple[int, str]:
+        """Before the replay: the labels with no usable time, and why for the first with one written."""
+        field = self._settings.label_time or self._settings.time or ""
+        lacking = np.flatnonzero(self._times < 0)
+        if not len(lacking) or (column := self._labels.position.get(field)) is None:
+            return 0, ""
+        codes, texts = self._labels.labels(column)
+        at = next((at for at in lacking.tolist() if texts[codes[at]]), lacking[0])
+        if not (self.is_timed or texts[codes[at]]):
+            return 0, ""
+        return len(lacking), f"in row {self._origins[at]}, {why_no_time(field, texts[codes[at]])}"
 
     def __iter__(self) -> Iterator[tuple[Batch, Places]]:
         turns, rows = self._by_time() if self.is_timed else self._by_order()

@@ -135,3 +135,32 @@ def test_labels_without_times_do_not_time_out(cli):
     )
     assert result.message["samples"] == 200
     assert "labels.csv has no times in 'at'" in result.err
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"), [("01/02/2026 10:00", "the month first"), (46023.5, "no epoch")]
+)
+def test_label_times_that_cannot_be_read_are_named_and_not_guessed(cli, written, cause):
+    rows, labels = split(late_stream(100, 10)[0])
+    write("rows.csv", rows)
+    write("labels.csv", labels)
+    frame = pd.read_csv("labels.csv").astype({"at": object})
+    command = ("learn", "rows.csv", "--labels", "labels.csv", "--time", "at", *JOIN)
+    frame.loc[98:, "at"] = written
+    frame.to_csv("labels.csv", index=False)
+    result = cli(*command)
+    assert result.message["samples"] == 100
+    assert "2 labels of labels.csv had no usable time" in result.err
+    assert f"in row 100, the time 'at' is '{written}'" in result.err
+    frame.assign(at=written).to_csv("labels.csv", index=False)
+    result = cli(*command)
+    assert result.status == 1
+    assert f"has a usable time: in row 2, the time 'at' is '{written}'" in result.err
+    assert cause in result.err
+
+
+@pytest.mark.parametrize("text", ["", "id,y\n"])
+def test_an_empty_file_of_labels_is_named(cli, text):
+    write("rows.csv", split(late_stream(30, 0)[0])[0])
+    Path("labels.csv").write_text(text)
+    assert "labels.csv has no labels" in cli("learn", "rows.csv", "--labels", "labels.csv", *JOIN).err
