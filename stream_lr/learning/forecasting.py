@@ -9,8 +9,7 @@ from stream_lr.kernels.forecasting import TRACK_SIZE, Work, forecast_groups, jud
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.matching import LEARN
 from stream_lr.learning.learner import Learned
-from stream_lr.learning.serving.intervals import Intervals
-from stream_lr.learning.serving.track import for_level
+from stream_lr.learning.serving.track import for_level, scratch_table
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.columns import Rows
 
@@ -39,7 +38,7 @@ class Tasks(NamedTuple):
         settings, sizes = learners[0].regression.settings, list(map(len, turns.values()))
         level, order, ends = settings.interval_level, np.concatenate(list(turns.values())), np.cumsum(sizes)
         saved = bytearray().join(for_level(learner.track, level) for learner in learners)
-        tracks, table = np.frombuffer(saved).reshape(-1, TRACK_SIZE), Intervals(level).gauge.table
+        tracks, table = np.frombuffer(saved).reshape(-1, TRACK_SIZE), scratch_table(level)
         run, together = Learned(order, *np.empty((2, len(order)))), learns[order]
         reached, left, horizon = ends - sizes, np.arange(len(learners)), settings.horizon_rows or 0
         while len(left):

@@ -6,6 +6,7 @@ import uuid
 import numpy as np
 import pytest
 
+from stream_lr import Model
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.waiting import clock
 from stream_lr.learning.models import Models
@@ -257,7 +258,7 @@ def test_a_long_record_is_one_vote_on_the_time():
     assert joiner.counts().waiting == 20
 
 
-@pytest.mark.parametrize("delay", [0, 100])
+@pytest.mark.parametrize("delay", [0, 300])
 def test_cost_horizon_and_intervals_are_those_of_the_published_predictions(delay):
     records, y = late_stream(12_000, delay, wander=0.1)
     joiner = Joiner().send(records)
@@ -270,6 +271,35 @@ def test_cost_horizon_and_intervals_are_those_of_the_published_predictions(delay
     assert covered[1000:].mean() == pytest.approx(0.9, abs=0.02)
     assert message["interval"]["coverage"] == pytest.approx(covered[-1500:].mean(), abs=0.03)
     assert np.isnan(lows).sum() < delay + 30
+
+
+def test_intervals_hold_with_labels_so_late_that_few_errors_are_independent():
+    shares = []
+    for seed in range(20):
+        records, y = late_stream(12_000, 1000, seed, wander=0.1)
+        lows, highs = np.array(Joiner().send(records).predictions, float).T[3:]
+        shares.append(((lows <= y) & (y <= highs))[~np.isnan(lows)].mean())
+    assert np.mean(shares) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"floor": 0}])
+def test_a_reader_of_the_message_gets_the_bounds_whose_coverage_it_states(options):
+    records, _ = late_stream(4000, 300, wander=0.1)
+    joiner, row = Joiner(**options), {"a": 3.0, "b": -2.0}
+    for start in range(0, 6000, 2000):
+        [message] = joiner.send(records[start : start + 2000]).messages()
+        joiner.send([Sent(row | {"id": f"asked{start}"}, records[start + 2000].time)])
+        assert Model.from_json(message).predict_interval(row) == pytest.approx(
+            joiner.predictions[-1][3:], abs=0.05
+        )
+
+
+def test_a_much_older_reader_gets_the_interval_and_the_coverage_of_its_own_age():
+    joiner = Joiner(horizon=300).send(late_stream(4000, 0, wander=0.1)[0])
+    [message], [learner] = joiner.pipeline.messages(fresh=True), joiner.models.learners.values()
+    assert message.interval == learner.regression.blending.intervals.interval(300)
+    low, high = joiner.predictions[-1][3:]
+    assert message.interval.high[0] - message.interval.low[0] > high - low
 
 
 @pytest.mark.parametrize("prefix", ["", "data."])

@@ -28,7 +28,9 @@ RENEWAL = 28  # In the first column: the row by which its reader has a fit from 
 LAST, JUMP = 29, 30  # The last error; the mean distance between two, which streaks bring below SLOW.
 SAVED = 31
 PER_AGE, PERIOD, TAIL, PACE = range(SAVED, SAVED + 4)  # 1 / age; rows; the share beyond a bound; 1 / √TAIL.
-ROWS = SAVED + 4
+CAUTION = SAVED + 4  # Above 1, streaks widen an interval more, and an old age's misses stretch it sooner.
+LEAST_STRETCH = SAVED + 5
+ROWS = SAVED + 6
 SLOTS = 3 * WIDTH  # With --horizon, a ring of the first column's lines follows, a column to a slot.
 
 FIRST_ROWS = 20  # No interval is given on fewer errors.
@@ -40,7 +42,7 @@ WILD = 20.0  # The most that an error counts, in scales, and a prediction, in sp
 PARTED = 8.0  # A ratio of FAST and SLOW that shows a change.
 RESETTLED = 2.0  # The rows that the scale is then worth.
 QUANTILE_STEP, TILT_STEP, TILT_FADE, HASTE_STEP, STRETCH_STEP = 0.005, 0.002, 1e-4, 0.004, 0.025
-LEAST_STRETCH, MOST_STRETCH = 0.8, 1.5  # Bounded, or the misses after a change would be repaid for long.
+MOST_STRETCH = 1.5  # Bounded, or the misses after a change would be repaid for long.
 LARGEST, TINY, ROUNDING = 1e200, 1e-300, 1e-14
 # On a steady stream, only the first rows of each round are tracked.
 STEADY_ROWS, STEADY_HASTE, STEADY_RATIO, ROUND, TRACKED = 20_000, 0.2, 2.0, 97, 12
@@ -111,7 +113,7 @@ def _track(
     # The rows that count as one, for the part of the error that runs in streaks.
     slow = load(table, SLOW, 0)
     streak = at_least(slow - load(table, JUMP, 0), 0.0) / (slow * load(table, PER_AGE, 0) + TINY)
-    streak = at_most(streak, LONGEST_STREAK)
+    streak = at_most(streak, LONGEST_STREAK * table[CAUTION, 0])
     _step(
         table, predictions, error, where(settled > 8.0, counted, 0.0), table[TAIL, 0] * settled + 3.0 * streak
     )
@@ -141,9 +143,9 @@ def _stretch(
     store(table, JUDGED, 0, load(table, JUDGED, 0) * (1 - 1 / COVERAGE_ROWS) + judged)
     store(table, MISSED, 0, load(table, MISSED, 0) * (1 - 1 / COVERAGE_ROWS) + missed)
     # An old reader's misses show late, so a quick answer to them would swing.
-    step = at_most(load(table, PER_AGE, 0), 0.01) * (STRETCH_STEP * table[PACE, 0])
+    step = at_most(load(table, PER_AGE, 0) * table[CAUTION, 0], 0.01) * (STRETCH_STEP * table[PACE, 0])
     stretch = load(table, STRETCH, 0) + step * (missed - judged * (2 * table[TAIL, 0]))
-    store(table, STRETCH, 0, at_least(at_most(stretch, MOST_STRETCH), LEAST_STRETCH))
+    store(table, STRETCH, 0, at_least(at_most(stretch, MOST_STRETCH), table[LEAST_STRETCH, 0]))
 
 
 @kernel(inline=True)
@@ -196,7 +198,8 @@ def _draw(table: Floats, streak: Vector) -> None:
     slow, centre, spread = load(table, SLOW, 0), load(table, CENTRE, 0), load(table, SPREAD, 0)
     scale = (slow + load(table, HASTE, 0) * (load(table, FAST, 0) - slow)) * load(table, STRETCH, 0)
     settled = load(table, SETTLED, 0)
-    scale = scale + scale * (3.0 + streak) / (settled + 1.0 + 3.0 * streak)  # Few errors tell it poorly.
+    # Few errors tell it poorly.
+    scale = scale + scale * (3.0 + streak * table[CAUTION, 0]) / (settled + 1.0 + 3.0 * streak)
     # With no noise, a reader's arithmetic may still differ from ours.
     rounding = at_most(ROUNDING * (size_of(centre) + 1000.0 * spread), 100.0 * slow)
     rounding = where(load(table, SEEN, 0) > FIRST_ROWS - 1.0, rounding, math.nan)

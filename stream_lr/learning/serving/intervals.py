@@ -28,6 +28,7 @@ class Intervals:
         table[k.TAIL], table[k.PACE] = (1 - level) / 2, math.sqrt(2 / (1 - level))
         table[k.PER_AGE, : len(ages)], table[k.PERIOD, : len(ages)] = np.divide(1, ages), periods
         table[k.PERIOD, len(ages) :] = math.inf
+        table[k.CAUTION], table[k.LEAST_STRETCH] = 1, 0.8
         self.gauge = k.Gauge(table, _NO_TRAIL)
         self._clear(0)
         table[k.OPEN, 0], table[k.DUE, 0], table[k.ROWS :] = 1, math.inf, math.nan
@@ -58,17 +59,7 @@ class Intervals:
         column = _at_age(horizon, ready)
         # An old age is slow to see the noise rise, but its errors cannot be much below a younger one's.
         widening = max(1.0, LEAST_OF_YOUNGEST * ready[0][1][k.SLOW] / (column[k.SLOW] or math.inf))
-        low, low_slope, high, high_slope = line = [widening * value for value in column[k.LINE : k.SEEN]]
-        if not math.isfinite(sum(line)):
-            return None
-        judged = column[k.JUDGED]
-        about = column[k.CENTRE], column[k.SPREAD], column[k.SLOW]
-        return Interval(
-            self._level,
-            bound_line(-low, -low_slope, *about),
-            bound_line(high, high_slope, *about),
-            round(1 - column[k.MISSED] / judged, 3) if judged >= k.FIRST_ROWS else None,
-        )
+        return interval_of(self._level, column, widening)
 
     def state(self) -> State:
         table = self.gauge.table
@@ -89,6 +80,20 @@ class Intervals:
             table[k.SETTLED] = np.minimum(table[k.SETTLED], UNSETTLED)
         elif delayed is not None and state["ages"][0] == self._ages[0]:
             table[k.ROWS :] = delayed
+
+
+def interval_of(level: float, column: list[float], widening: float = 1.0) -> Interval | None:
+    low, low_slope, high, high_slope = line = [widening * value for value in column[k.LINE : k.SEEN]]
+    if not math.isfinite(sum(line)):
+        return None
+    judged = column[k.JUDGED]
+    about = column[k.CENTRE], column[k.SPREAD], column[k.SLOW]
+    return Interval(
+        level,
+        bound_line(-low, -low_slope, *about),
+        bound_line(high, high_slope, *about),
+        round(1 - column[k.MISSED] / judged, 3) if judged >= k.FIRST_ROWS else None,
+    )
 
 
 def first_guess(level: float) -> float:

@@ -6,11 +6,24 @@ from functools import cache
 import msgspec
 import numpy as np
 
+from stream_lr.arrays import Floats
 from stream_lr.kernels import forecasting as k
 from stream_lr.kernels.costs import LARGEST_SQUARE
 from stream_lr.kernels.serving import intervals
-from stream_lr.learning.serving.intervals import Intervals
+from stream_lr.learning.serving.intervals import Intervals, interval_of
 from stream_lr.scoring.message import Message
+
+# The first delay's rows get a young age's interval, and each later delay brings one independent error.
+CAUTION = 5.0
+LEAST_STRETCH = 0.6  # Takes that back where streaks prove much shorter than the delay.
+SAME_AGE = 1.1  # A reader up to so many times as old as the predictions errs as they do.
+
+
+def scratch_table(level: float) -> Floats:
+    """The table into which the kernel loads a track's intervals."""
+    table = Intervals(level).gauge.table
+    table[intervals.CAUTION], table[intervals.LEAST_STRETCH] = CAUTION, LEAST_STRETCH
+    return table
 
 
 @cache
@@ -40,11 +53,13 @@ class Track:
         return math.expm1(self._values[k.LOG_AGE])
 
     def mark(self, message: Message) -> None:
-        """Give it the cost and the coverage that the predictions really had."""
+        """Give it the cost that the predictions really had, and their interval if its reader is as old."""
         values = self._values
         squares, weight = sum(values[k.SQUARES : k.WEIGHTS]), sum(values[k.WEIGHTS : k.GAUGE])
         message.cost = min(squares / weight / 2, LARGEST_SQUARE) if weight else None
-        judged, missed = values[k.GAUGE + intervals.JUDGED], values[k.GAUGE + intervals.MISSED]
-        if message.interval:
-            coverage = round(1 - missed / judged, 3) if judged >= intervals.FIRST_ROWS else None
-            message.interval = msgspec.structs.replace(message.interval, coverage=coverage)
+        if (message.horizon or 1) > SAME_AGE * (self.delay + 1) + 1:
+            return
+        if interval := interval_of(values[k.LEVEL], values[k.GAUGE :]):
+            message.interval = interval
+        elif message.interval:  # Its coverage is that of younger readers than there can be.
+            message.interval = msgspec.structs.replace(message.interval, coverage=None)
