@@ -1,6 +1,7 @@
-"""Three brokers, of which one is frozen or down; and brokers whose settings differ from Kafka's defaults."""
+"""Three brokers, of which one is frozen, killed or restarted; and brokers with unusual settings."""
 
 import asyncio
+import contextlib
 import signal
 
 import pytest
@@ -13,14 +14,14 @@ from stream_lr.kafka.client.sending import send_all
 from stream_lr.kafka.service.writer import Writer
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import own_broker, own_cluster, unique_name
-from tests.support.crashes import versions_only_grow
-from tests.support.processes import Deployment
-from tests.support.streams import encode, make_rows
-from tests.support.waiting import wait_for
+from tests.support.crashes import HORIZON, Flow, endless_values, versions_only_grow
+from tests.support.processes import Deployment, learn_file
+from tests.support.streams import encode, fitted, make_rows
+from tests.support.waiting import until
 
 INTERNAL = ["__consumer_offsets", "__transaction_state"]
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +51,6 @@ async def produce(servers, topic, rows, **options):
 async def each(rows):
     for row in rows:
         yield row
-
-
-async def until(condition):
-    await asyncio.to_thread(wait_for, condition)
 
 
 async def all_up(servers, count=3):
@@ -152,6 +149,70 @@ async def test_a_broker_that_freezes_as_a_commit_ends_costs_no_restore(
     finally:
         frozen.send_signal(signal.SIGCONT)
     assert "Shard 0 was interrupted" not in caplog.text
+
+
+async def test_each_row_is_learned_once_through_a_kill_a_freeze_and_a_rolling_restart(brokers, tmp_path):
+    """By a single shard, and beside it by two instances that share three."""
+    servers, options = addresses(brokers), {"session_timeout": 6, "publish_interval": 0.5, "horizon": HORIZON}
+    await all_up(servers)
+    single = Deployment(servers, tmp_path, 1, {"replicas": 3}, **options)
+    keyed = Deployment(
+        servers, tmp_path, 3, {"replicas": 3}, model_per="store", shards="partition", **options
+    )
+    names = [name for model in (single, keyed) for name in (model.topic, f"{model.name}.state")]
+
+    async def learn_more():
+        """Until both have published all that was sent before now."""
+        sent = [len(flow.rows) + 1 for flow in flows]
+        await until(
+            lambda: (
+                any(task.done() for task in services)
+                or all(
+                    sum(message.samples for message in follower.messages()) >= count
+                    for follower, count in zip(followers, sent, strict=True)
+                )
+            )
+        )
+        assert not [task.result() for task in services if task.done()]
+
+    def leader(topic):
+        return brokers[partitions(servers, topic)[0].leader - 1]
+
+    async with contextlib.AsyncExitStack() as stack:
+        services = []
+        for model in (single, keyed):
+            await asyncio.to_thread(model.catch_up)
+        for model in (single, keyed, keyed):
+            services.append(await stack.enter_async_context(model.running()))
+        followers = [
+            await stack.enter_async_context(Follower(servers, model.name)) for model in (single, keyed)
+        ]
+        with Flow(single, endless_values(), 100) as first, Flow(keyed, endless_values(6), 100) as second:
+            flows = first, second
+            await learn_more()
+            await in_step(servers, names)
+            (killed := leader(f"{single.name}.state")).kill()
+            await learn_more()
+            await asyncio.to_thread(killed.start)
+            await in_step(servers, names)
+            (frozen := leader(f"{keyed.name}.state").process).send_signal(signal.SIGSTOP)
+            try:
+                await learn_more()
+            finally:
+                frozen.send_signal(signal.SIGCONT)
+            for broker in set(brokers) - {killed}:
+                await in_step(servers, names)
+                await asyncio.to_thread(broker.stop)
+                await asyncio.to_thread(broker.start)
+            await learn_more()
+
+    for model, flow in [(single, first), (keyed, second)]:
+        await asyncio.to_thread(model.catch_up)
+        assert model.samples() == len(flow.rows)
+        assert versions_only_grow(model.published())
+        assert sorted(record.value() for record in model.read("rejected")) == flow.garbage
+    calm = learn_file(tmp_path / "rows.jsonl", first.rows, "--horizon", HORIZON)
+    assert fitted(single.latest()) == fitted(calm)
 
 
 async def test_a_default_above_what_it_would_ask_for_is_kept(brokers, monkeypatch):
