@@ -133,7 +133,7 @@ async def test_unusable_files_are_named(ways, pem):
 
 
 def documented_acls(model):
-    """The table in docs/operations.md."""
+    """The table in docs/clusters.md."""
     literal, prefixed = ResourcePatternType.LITERAL, ResourcePatternType.PREFIXED
     return [
         AclBinding(kind, name, pattern, "User:limited", "*", AclOperation[operation], AclPermissionType.ALLOW)

@@ -76,7 +76,7 @@ def refusal(error: BaseException) -> StreamLRError | None:
     if not isinstance(error, errors.BrokerResponseError) or passes(error) or error.errno in _CURED_BY_RESTART:
         return None
     if "AuthorizationFailed" in type(error).__name__:
-        return StreamLRError(f"Kafka denied access ({error}); grant the ACLs in docs/operations.md.")
+        return StreamLRError(f"Kafka denied access ({error}); grant the ACLs in docs/clusters.md.")
     if isinstance(error, errors.InvalidSessionTimeoutError):
         return SettingsError(
             "The broker refuses this --session-timeout; keep it within the broker's "
