@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from stream_lr.arrays import Ints
+from stream_lr.features.diagnosis import near_spellings
 from stream_lr.formats.export import plain_rows
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting import matching as k
@@ -68,7 +69,12 @@ class Join:
         ids = Ids(rows, self._field, at.keys)
         if ids.from_keys and not self._told_of_keys:
             self._told_of_keys = True
-            log.info("Records that lack the field %r are joined by their keys.", self._field)
+            hint = "".join(
+                f" Did you mean {near!r}?"
+                for near in near_spellings(self._field, rows.names)[:1]
+                if near != self._field
+            )
+            log.warning("Records that lack the field %r are joined by their keys.%s", self._field, hint)
         kinds, revises, refusals, skipped, refused_labels, room.usual = sort_rows(
             rows, targets_of(rows, models), ids.known, at.sources < 0, room.usual, self._settings
         )

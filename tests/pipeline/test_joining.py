@@ -319,3 +319,10 @@ def test_whole_numbers_match_their_texts_whatever_the_batch():
     ids = [0, -1, 10, -1234567890123456, 2**53 - 1]
     joiner = Joiner().send([{"id": at, "a": 1} for at in ids])
     assert joiner.send([label({"id": str(at), "y": 1}) for at in ids]).counts().joined == len(ids)
+
+
+def test_a_misspelt_id_field_is_named_when_keys_stand_in_for_it(caplog):
+    Joiner().send([Sent({"Id": 1, "x": 1.0}, key=b"gate 7")])
+    assert [record.levelname for record in caplog.records if "Did you mean 'Id'?" in record.message] == [
+        "WARNING"
+    ]
