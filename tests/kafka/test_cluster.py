@@ -27,7 +27,8 @@ pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 @pytest.fixture(scope="module")
 def brokers(tmp_path_factory):
     properties = {"transaction.max.timeout.ms": 50_000, "default.replication.factor": 2}
-    with own_cluster(tmp_path_factory.mktemp("cluster"), properties=properties) as started:
+    with own_cluster(folder := tmp_path_factory.mktemp("cluster"), properties=properties) as started:
+        Deployment(addresses(started), folder).catch_up()  # Kafka makes its own topics at their first use.
         yield started
 
 
