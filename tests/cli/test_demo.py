@@ -35,6 +35,7 @@ def test_a_short_demo_does_not_claim_a_catch(cli, samples):
     assert "too few rows for the verdict" in out
 
 
+@pytest.mark.heavy
 def test_every_frame_fits_a_small_terminal():
     with on_terminal("demo", "--seconds", 0) as screen:
         assert screen.wait() == 0

@@ -56,6 +56,7 @@ class Environment:
         return run(self.folder / "bin" / program, *words, cwd=self.folder, env=self.variables | variables)
 
 
+@pytest.mark.heavy
 def test_the_demo_runs_from_a_wheel_and_from_a_git_url_and_compiles_only_once(clone, tmp_path):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, clone)
     environment = Environment(tmp_path / "venv")

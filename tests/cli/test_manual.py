@@ -50,6 +50,7 @@ def terminal(tmp_path):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.heavy
 def test_the_walkthrough(terminal, tmp_path):
     def finish(block):
         process = terminal(block, stdout=subprocess.PIPE)

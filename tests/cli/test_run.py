@@ -9,6 +9,7 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.monitoring.monitor import Monitor
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.schemas import SchemaSettings
 from tests.support.processes import Deployment
 
 
@@ -21,7 +22,12 @@ def taken_port():
 def test_one_model_is_never_split_over_shards(taken_port):
     connection = ConnectionSettings(bootstrap_servers=f"127.0.0.1:{taken_port}")
     with pytest.raises(SettingsError, match="--model-per"):
-        run.run(ModelSettings(), connection, ServiceSettings(topic=("t",), name="m", shards="partition"))
+        run.run(
+            ModelSettings(),
+            connection,
+            ServiceSettings(topic=("t",), name="m", shards="partition"),
+            SchemaSettings(),
+        )
 
 
 def test_only_the_default_metrics_port_gives_way(taken_port, monkeypatch, caplog):

@@ -145,6 +145,7 @@ def test_the_image_has_what_the_build_needs_and_no_root():
     assert re.search(r"^USER [1-9]\d*$", DOCKERFILE, re.M)
 
 
+@pytest.mark.heavy
 def test_the_image_compiles_nothing_on_another_processor_than_its_builders(tmp_path):
     _, *warming = json.loads(re.search(r"^RUN (\[.*)", DOCKERFILE, re.M)[1])
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}

@@ -20,6 +20,8 @@ from tests.support.compose import ROOT, SERVICES, container_command, environment
 from tests.support.programs import require
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.heavy
+
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/stream-lr.json").read_text(encoding="utf-8"))
 
 

@@ -10,6 +10,7 @@ from tests.support.processes import Deployment
 from tests.support.waiting import wait_for
 
 
+@pytest.mark.heavy
 def test_five_kills_leave_the_model_of_an_uninterrupted_run(deploy, tmp_path):
     result = kill_repeatedly(deploy(), tmp_path, kills=5, seed=1)
     assert [claim for claim, holds in result.checks.items() if not holds] == []
@@ -52,6 +53,7 @@ def fragile_broker(tmp_path_factory):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("keys", [0, 1000])
+@pytest.mark.heavy
 def test_counts_add_up_through_joins_freezes_and_an_outage(fragile_broker, tmp_path, keys):
     options = {"model_per": "store", "shards": "partition", "publish_interval": 1} if keys else {}
     every_shard = {"0", "1", "2"} if keys else {"0"}
@@ -98,6 +100,7 @@ def test_counts_add_up_through_joins_freezes_and_an_outage(fragile_broker, tmp_p
         assert "Traceback" not in first.log + second.log
 
 
+@pytest.mark.heavy
 def test_a_silent_broker_fails_the_probes_and_does_not_hang_a_shutdown(fragile_broker, tmp_path):
     with Deployment(fragile_broker.bootstrap_servers, tmp_path, session_timeout=1) as model:
         with Flow(model, endless_values(), rate=500) as flow:

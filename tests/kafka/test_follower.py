@@ -137,7 +137,7 @@ async def test_a_key_in_two_shards_is_scored_by_the_model_with_more_rows(publish
 async def test_an_unreadable_record_costs_only_its_own_update(publisher, caplog):
     publisher.send(("junk", b"\xff{"), message("a"))
     async with publisher.follower() as follower:
-        publisher.send(message("a", format=2, slope=9.0), message("b"))
+        publisher.send(message("a", format=99, slope=9.0), message("b"))
         await until(lambda: len(follower.messages()) == 2)
         assert follower.predict({"store": "a", "x": 1}) == 3
     assert "not a model's message" in caplog.text
@@ -145,7 +145,7 @@ async def test_an_unreadable_record_costs_only_its_own_update(publisher, caplog)
 
 
 async def test_a_failed_start_names_the_cause(publisher):
-    publisher.send(message(format=2))
+    publisher.send(message(format=99))
     failures = {
         "upgrade stream-lr": publisher.follower(),
         "misspelt.coefficients does not exist": Follower(publisher.servers, "misspelt"),
@@ -172,6 +172,7 @@ async def test_an_unforeseen_error_does_not_end_the_following(publisher, monkeyp
     assert "a fault in the client" in caplog.text
 
 
+@pytest.mark.heavy
 async def test_rides_out_a_broker_restart_and_a_deleted_topic(tmp_path, caplog):
     caplog.set_level(logging.INFO, "stream_lr")
     with own_broker(tmp_path) as broker:

@@ -25,7 +25,7 @@ ROWS = make_rows(60, keys=2)
 FIRST, SECOND, THIRD = [*ROWS[:20], b"junk 1"], [b"junk 2", *ROWS[20:40]], [*ROWS[40:], b"junk 3"]
 SHARDED = {"model_per": "store", "shards": "partition"}
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 
 
 class Killed(Exception):

@@ -181,6 +181,7 @@ async def test_a_standby_from_before_the_first_commit_is_refused_at_that_commit(
     assert model.samples() == 10
 
 
+@pytest.mark.heavy
 async def test_a_deleted_topic_is_made_again_if_it_is_the_services_own_and_else_named(learned, monkeypatch):
     monkeypatch.setattr(cluster, "ANSWER_SECONDS", 3)
 

@@ -54,6 +54,7 @@ class Installed:
 
 
 @pytest.mark.parametrize("inline", [True, False])
+@pytest.mark.heavy
 def test_an_upgrade_of_anything_that_a_kernel_uses_compiles_it_anew(tmp_path, inline):
     installed = Installed(tmp_path, inline)
     assert [installed.call(), installed.call()] == [(102, True), (102, False)]

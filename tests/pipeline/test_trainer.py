@@ -80,6 +80,7 @@ def test_harmless_changes_of_settings_just_work():
     assert (message["samples"], message["served"], message["fits"]["exact"]["rows"]) == (60, "exact", 16)
 
 
+@pytest.mark.heavy
 def test_ten_thousand_models_survive_a_restart():
     model, rows = Driver(model_per="store", max_keys=10_000), make_rows(20_000, keys=10_000)
     model.send([rows[start : start + 2000] for start in range(0, len(rows), 2000)])
