@@ -13,11 +13,17 @@ from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
 from stream_lr.state.format import FORMAT
 from tests.state.make_kafka_fixture import FOLDER, freeze_topics
+from tests.support.joining import START, Joiner, label
 
 SAVED_ROWS, LATER_ROWS = 701, 100
 CASES = {
     "single": ModelSettings(window=128, degree=2, weight="w", ordinal=(Ordinal("size", ("S", "M", "L")),)),
     "keyed": ModelSettings(window=32, model_per="size", features=("a", "zone"), learning_rate=0.05),
+}
+WAITING = 20
+WAITING_CASES = {
+    "discovered": {"time": "at", "discover": True, "floor": 0, "window": 128},
+    "formula": {"time": "at", "formula": "log(y) ~ sqrt(a)", "window": 128},
 }
 
 
@@ -50,7 +56,26 @@ def summary(models):
     }
 
 
+def timed_row(number):
+    return {"id": f"r{number}", "at": START + 600 * number, "a": number * 37 % 101 / 10}
+
+
+def timed_label(number):
+    y = 1 + 3 * max(0, timed_row(number)["a"] - 5) + number * number * 7 % 31 / 100
+    return label({"id": f"r{number}", "y": y})
+
+
+def freeze_waiting():
+    for case, options in WAITING_CASES.items():
+        joiner, path = Joiner(**options), FOLDER / f"{case}-v{FORMAT}.state"
+        labels = [[timed_label(number - WAITING)] * (number >= WAITING) for number in range(SAVED_ROWS)]
+        joiner.send([each for number, own in enumerate(labels) for each in (timed_row(number), *own)])
+        save_models(path, joiner.models)
+        path.with_suffix(".json").write_text(json.dumps(summary(joiner.models), indent=1) + "\n")
+
+
 def main():
+    freeze_waiting()
     freeze_topics(os.environ["STREAM_LR_TEST_BOOTSTRAP_SERVERS"])
     for case, settings in CASES.items():
         path = FOLDER / f"{case}-v{FORMAT}.state"

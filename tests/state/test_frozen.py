@@ -6,9 +6,21 @@ import numpy as np
 import pytest
 
 from stream_lr.kernels.layout import LONG
+from stream_lr.pipeline.stages import Pipeline
 from stream_lr.state.file import load_models
 from stream_lr.state.format import FORMAT
-from tests.state.make_fixture import CASES, FOLDER, LATER_ROWS, SAVED_ROWS, learn, summary
+from tests.state.make_fixture import (
+    CASES,
+    FOLDER,
+    LATER_ROWS,
+    SAVED_ROWS,
+    WAITING,
+    WAITING_CASES,
+    learn,
+    summary,
+    timed_label,
+)
+from tests.support.joining import Joiner
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
@@ -31,6 +43,19 @@ def test_frozen_state_opens_and_learns_on(case, version):
             if name.startswith(("exact", "samples"))
         }
         assert {name: numbers[name] for name in facts} == pytest.approx(facts, rel=1e-6, abs=1e-9)
+
+
+@pytest.mark.parametrize("version", range(2, FORMAT + 1))
+@pytest.mark.parametrize("case", WAITING_CASES)
+def test_frozen_terms_and_waiting_rows_open_and_get_their_labels(case, version):
+    joiner, path = Joiner(**WAITING_CASES[case]), FOLDER / f"{case}-v{version}.state"
+    joiner.models = load_models(path, joiner.models.settings, "model")
+    joiner.pipeline = Pipeline(joiner.models)
+    expected = json.loads(path.with_suffix(".json").read_text())["None"]
+    assert summary(joiner.models)["None"] == pytest.approx(expected, rel=1e-6, abs=1e-9)
+    late = [timed_label(number) for number in range(SAVED_ROWS - WAITING, SAVED_ROWS)]
+    assert [y for _, y in joiner.send(late).learned] == pytest.approx([each.value["y"] for each in late])
+    assert joiner.models.samples == SAVED_ROWS
 
 
 def test_state_of_format_1_seeds_the_long_memory_from_its_window():
