@@ -77,6 +77,24 @@ def _find_level(levels: Ints, first: int, last: int, label: int) -> int:
     return low if count and levels[low, HASH] == label else -1
 
 
+@kernel(inline=True)
+def _copy_plain(
+    slots: Ints, first: int, extremes: Floats, numbers: Floats, row: int, x: Floats, y: Floats, out: int
+) -> int:
+    """Returns the first slot that needs a closer look. Unsigned indexes spare the test for negatives."""
+    cells, terms, slot = numbers[row], x[out], max(first, 0)
+    while slot < len(slots) and slots[slot, ALERTS] & IS_PLAIN and slots[slot, SOURCE] >= 0:
+        value = cells[np.uint64(slots[slot, SOURCE])] + 0.0  # Adding zero turns -0.0 into 0.0.
+        if not is_familiar(extremes, slot, value):
+            break
+        if slots[slot, KIND] == NUMBER:
+            terms[np.uint64(slots[slot, TERM])] = value
+        else:
+            y[out] = value
+        slot += 1
+    return slot
+
+
 @kernel()
 def encode_rows(
     numbers: Floats,
@@ -99,15 +117,13 @@ def encode_rows(
     for place in range(start, len(index)):
         row, is_new = index[place], mode == ASK or (mode == RESUME and place > start)
         culprit, cause, asked, unfamiliar, filled, overflowed = -1, 0, False, False, 0, 0
-        for slot in range(len(slots)):
+        slot = -1
+        while True:
+            slot = _copy_plain(slots, slot + 1, extremes, numbers, row, x, y, out)
+            if slot == len(slots):
+                break
             kind, source, alerts = slots[slot, KIND], slots[slot, SOURCE], slots[slot, ALERTS]
             value = numbers[row, source] if source >= 0 else np.nan
-            if alerts & IS_PLAIN and is_familiar(extremes, slot, value):
-                if kind == NUMBER:
-                    x[out, slots[slot, TERM]] = value + 0.0  # Adding zero turns -0.0 into 0.0.
-                else:
-                    y[out] = value + 0.0
-                continue
             event, fault = ON_BARE if 0 < abs(value) < np.inf else 0, -1
             reads_text = slots[slot, UNIT] != 0 or (alerts & TAKES_TEXT != 0 and mode != PEEK)
             if reads_text and abs(value) > limit and hashes[UNITS, source, row]:

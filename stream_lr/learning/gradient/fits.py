@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_lr.arrays import Flags, Floats
+from stream_lr.arrays import Flags, Floats, aligned
 from stream_lr.features.encoder import Column
 from stream_lr.kernels import costs
 from stream_lr.kernels import terms as t
@@ -52,7 +52,7 @@ def _spread_out(columns: Records) -> tuple[Records, Floats]:
     terms = np.zeros((t.ROWS, count + -count % WIDTH))
     terms[t.INDICATOR] = -1
     terms[: len(t.FIELDS), :count] = columns[1:].view((np.float64, len(t.FIELDS))).T
-    return columns[:1].copy(), terms
+    return columns[:1].copy(), aligned(terms)
 
 
 def _blank_memory(rules: Records, columns: Records) -> Memory:
@@ -68,13 +68,13 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
         progress,
         *_spread_out(columns),
         fits,
-        lane_table,
-        weights=np.zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS)),
-        recent=np.zeros(costs.RECENT_SHAPE),
+        aligned(lane_table),
+        weights=aligned(np.zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS))),
+        recent=aligned(np.zeros(costs.RECENT_SHAPE)),
         history=np.zeros((costs.HISTORY, 2)),
-        bank=np.zeros((len(columns), COLUMNS)),
+        bank=aligned(np.zeros((len(columns), COLUMNS))),
         published=np.full(len(columns), np.nan),
-        predictions=np.zeros((2, COLUMNS)),
+        predictions=aligned(np.zeros((2, COLUMNS))),
     )
 
 
@@ -141,8 +141,8 @@ class OnlineFits:
         widened["indicator"][1:] = [column.indicator for column in columns]
         widened["fill"][1:] = [column.fill for column in columns]
         self.memory = memory._replace(
-            weights=np.vstack([memory.weights, np.zeros((len(added), memory.weights.shape[1]))]),
-            bank=widen_fits(memory.bank, len(added), refills),
+            weights=aligned(np.vstack([memory.weights, np.zeros((len(added), memory.weights.shape[1]))])),
+            bank=aligned(widen_fits(memory.bank, len(added), refills)),
             published=widen_fits(memory.published, len(added), refills),
         )
         self.columns = widened
@@ -162,7 +162,7 @@ class OnlineFits:
         added["reach"] = UNJUDGED
         records = np.concatenate([present[:1], present[1:][kept], added], dtype=COLUMN)
         records["indicator"][1:] = [column.indicator for column in columns]
-        weights = np.zeros((len(records), old.weights.shape[1]))
+        weights = aligned(np.zeros((len(records), old.weights.shape[1])))
         self.memory = old._replace(
             weights=weights, bank=mapping @ old.bank, published=mapping @ old.published
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from stream_lr.arrays import Floats
+from stream_lr.arrays import Floats, aligned
 from stream_lr.features.encoder import OWN_TREND, Column
 from stream_lr.kernels import costs
 from stream_lr.kernels.candidates.table import COLUMNS, NAMES
@@ -50,7 +50,7 @@ class Blending:
         self.readers = Readers(
             held=np.zeros((1, WIDTH)),
             waiting=np.zeros((1, WIDTH)),
-            recent=np.zeros((2 * costs.BLOCKS + 1, WIDTH)),
+            recent=aligned(np.zeros((2 * costs.BLOCKS + 1, WIDTH))),
             delayed=np.full((DELAYS + 2 if horizon > 1 else 0, 1), np.nan),
             horizon=horizon,
             gap=gap,
@@ -97,7 +97,7 @@ class Blending:
     def rewrite(self, rewritten: Callable[[Floats, int], Floats]) -> None:
         """Of all the coefficients that are held. The second argument is the axis of their terms."""
         axes = {"held": 0, "waiting": 0, "delayed": 1, "bank": 0}
-        arrays = {name: rewritten(getattr(self.readers, name), axis) for name, axis in axes.items()}
+        arrays = {name: aligned(rewritten(getattr(self.readers, name), axis)) for name, axis in axes.items()}
         self.readers = self.readers._replace(**arrays)  # type: ignore[arg-type]
         self.blend = self.blend._replace(snapshots=rewritten(self.blend.snapshots, 1))
 

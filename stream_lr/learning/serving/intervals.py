@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from stream_lr.arrays import aligned
 from stream_lr.kernels.serving import intervals as k
 from stream_lr.kernels.vectors import WIDTH
 from stream_lr.learning.saving import State
@@ -24,7 +25,7 @@ class Intervals:
         self._level, self._ages = level, ages
         # Errors run in streaks, so a few of them tell little of an old age.
         self._least_rows = [max(k.FIRST_ROWS, age // 2) for age in ages]
-        table = np.zeros((k.ROWS + (4 * k.SLOTS // WIDTH if ages[0] > 1 else 0), WIDTH))
+        table = aligned(np.zeros((k.ROWS + (4 * k.SLOTS // WIDTH if ages[0] > 1 else 0), WIDTH)))
         table[k.TAIL], table[k.PACE] = (1 - level) / 2, math.sqrt(2 / (1 - level))
         table[k.PER_AGE, : len(ages)], table[k.PERIOD, : len(ages)] = np.divide(1, ages), periods
         table[k.PERIOD, len(ages) :] = math.inf
