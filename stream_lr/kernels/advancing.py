@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import terms as t
+from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.candidates.ridge import solve_due
 from stream_lr.kernels.clock import nanoseconds
 from stream_lr.kernels.declare import kernel
@@ -83,6 +84,7 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
 
     The ring must have room for the rows.
     """
+    core, x, y, weight, predictions = borrowed((core, x, y, weight, predictions))
     memory, serving, blocks, watch, solve_rows, tally = core
     done, held, marks = 0, blocks.held, blocks.marks
     while True:
