@@ -1,4 +1,4 @@
-"""Many bytes at a time in compiled code."""
+"""Reading and writing bytes in compiled code."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,18 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from stream_lr.kernels.declare import kernel
+
 WORD = 8
+
+
+@kernel(inline=True)
+def put_varint(out: Any, at: int, number: int) -> int:
+    """A number from 0 up, seven bits to a byte. Returns the position after it."""
+    while number > 127:
+        out[at], at, number = number & 127 | 128, at + 1, number >> 7
+    out[at] = number
+    return at + 1
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:

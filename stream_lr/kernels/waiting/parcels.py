@@ -13,7 +13,7 @@ from stream_lr.arrays import Flags, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.shelf import Bytes, start_of
-from stream_lr.kernels.words import copy_bytes, word_at
+from stream_lr.kernels.words import copy_bytes, put_varint, word_at
 from stream_lr.rows.cells import TEXT
 from stream_lr.rows.columns import ABSENT
 
@@ -24,14 +24,6 @@ ABSENT_BITS, TEXT_BITS, EXACT_BITS = np.array([ABSENT, TEXT, EXACT]).view(np.int
 MAGNITUDE = (1 << 63) - 1
 DIGITS, ZERO, MINUS = 17, ord("0"), ord("-")
 LENGTH_BITS = 16  # A span is a label's start in the data, shifted by these, plus its length plus 1.
-
-
-@kernel(inline=True)
-def _put(data: Bytes, at: int, value: int) -> int:
-    while value > 127:
-        data[at], at, value = value & 127 | 128, at + 1, value >> 7
-    data[at] = value
-    return at + 1
 
 
 @kernel(inline=True)
@@ -95,13 +87,13 @@ def pack(cells: Cells, texts: Texts, fields: Ints, data: Bytes, ends: Ints) -> N
                 continue
             code = codes[planes[column], row] if planes[column] >= 0 else -1
             flags = HAS_NUMBER * (value != TEXT_BITS) + HAS_LABEL * (code >= 0)
-            at = _put(data, at, fields[column] << FLAG_BITS | flags)
+            at = put_varint(data, at, fields[column] << FLAG_BITS | flags)
             if flags & HAS_NUMBER:
                 for byte in range(8):
                     data[at + byte] = value >> 8 * byte & 255
                 at += 8
             if flags & HAS_LABEL:
-                at = _put(data, at, bounds[code + 1] - bounds[code])
+                at = put_varint(data, at, bounds[code + 1] - bounds[code])
                 copy_bytes(data, at, text, bounds[code], bounds[code + 1] - bounds[code])
                 at += bounds[code + 1] - bounds[code]
         ends[row + 1] = at
