@@ -84,9 +84,10 @@ def _command_named(name: str) -> Command:
 
 def _parser_for(command: Command) -> _Parser:
     groups = command.settings()
-    required = [
-        f"{each.flag} {each.placeholder}" for group in groups.values() for each in group if each.required
-    ]
+    named = {each.name: each for group in groups.values() for each in group}
+    first = [each for each in named.values() if each.required]
+    required = [f"{each.flag} {each.placeholder}" for each in first]
+    first += [named[name] for name in command.common]
     arguments = [f"[{each.name}]" if each.optional else each.name for each in command.arguments]
     example = command.example.replace("\n", "\n  ")
     parser = _Parser(
@@ -101,12 +102,14 @@ def _parser_for(command: Command) -> _Parser:
     section = parser.add_argument_group("Arguments")
     for argument in command.arguments:
         section.add_argument(argument.name, help=argument.help, nargs="?" if argument.optional else None)
-    # Groups with a required setting come first.
-    for group in sorted(groups, key=lambda group: not any(each.required for each in groups[group])):
+    section = parser.add_argument_group("Common settings")
+    for setting in first:
+        _add_flag(section, setting)
+    for group in groups:
         secrets = [f"{each.variable}\n  {each.help}" for each in groups[group] if each.secret]
         section = parser.add_argument_group(title(group), "\n".join(secrets) or None)
         for setting in groups[group]:
-            if not setting.secret:
+            if not setting.secret and setting not in first:
                 _add_flag(section, setting)
     section.add_argument("-h", "--help", action="help", help="Show this help.")
     return parser

@@ -32,6 +32,7 @@ class Command(NamedTuple):
     example: str
     groups: tuple[type, ...]
     arguments: tuple[Argument, ...] = ()
+    common: tuple[str, ...] = ()  # The settings that --help shows first, after the required ones.
     without: tuple[str, ...] = ()  # Settings of those groups that do not apply.
 
     def settings(self) -> dict[type, list[Setting]]:
@@ -47,18 +48,21 @@ COMMANDS = (
         "Watch a model learn from a built-in stream; needs no broker.",
         "stream-lr demo",
         (DemoSettings,),
+        common=("samples", "save"),
     ),
     Command(
         "run",
         "Keep a model learning from a Kafka topic.",
         f"stream-lr run {_BROKER} --topic sales \\\n    --name prices --target price",
         (ModelSettings, ConnectionSettings, ServiceSettings, SchemaSettings),
+        common=("bootstrap_servers", "target", "ignore", "time", "model_per", "join_on", "label_topic"),
     ),
     Command(
         "watch",
         "Show what a running model publishes.",
         f"stream-lr watch {_BROKER} --name prices",
         (WatchSettings, ConnectionSettings),
+        common=("bootstrap_servers", "only", "once", "json"),
     ),
     Command(
         "produce",
@@ -66,6 +70,7 @@ COMMANDS = (
         f"stream-lr produce sales.csv {_BROKER} --topic sales",
         (ProduceSettings, FileSettings, ConnectionSettings, SchemaSettings),
         (_FILE._replace(optional=True),),
+        common=("bootstrap_servers", "demo", "rate", "key"),
         without=("schema_message",),
     ),
     Command(
@@ -74,6 +79,7 @@ COMMANDS = (
         "stream-lr learn sales.csv --target price --ignore id --report report.html",
         (ModelSettings, FileSettings, LearnSettings),
         (_FILE,),
+        common=("target", "ignore", "time", "discover", "model_per", "report", "json", "state"),
     ),
     Command(
         "fit",
@@ -81,6 +87,7 @@ COMMANDS = (
         "stream-lr fit train.csv --target price --degree 2 --test test.csv",
         (ModelSettings, FileSettings, FitSettings),
         (_FILE,),
+        common=("target", "ignore", "formula", "test", "report", "json"),
         without=(
             *("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
             *("join_on", "label_timeout", "label_time", "max_waiting"),
@@ -93,6 +100,7 @@ COMMANDS = (
         "stream-lr predict model.json offers.csv > priced.csv",
         (FileSettings, PredictSettings),
         (Argument("MODEL.json", "What learn, fit or watch --once printed with --json."), _FILE),
+        common=("interval",),
     ),
 )
 

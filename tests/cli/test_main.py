@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -27,6 +28,14 @@ def test_help_lists_every_setting_and_its_example_parses(cli, command):
     example = command.example.replace("\\\n", "").splitlines()[-1].partition(">")[0]
     _, name, *words = shlex.split(example)
     assert parse(name, words).command == command
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_help_begins_with_a_few_common_settings(cli, command):
+    out = cli(command.name, "--help").out
+    flags = re.findall(r"^  (--[\w-]+)", out[out.index("Common settings:") :].split("\n\n")[0], re.MULTILINE)
+    assert 1 <= len(flags) <= 10
+    assert re.search(r"^  (--[\w-]+)", out, re.MULTILINE)[1] == flags[0]
 
 
 def test_help_imports_nothing_heavy():
