@@ -5,14 +5,15 @@ import signal
 import pytest
 
 from tests.support.broker import own_broker
-from tests.support.crashes import Flow, endless_values, kill_repeatedly, versions_only_grow
+from tests.support.crashes import Flow, endless_values, learn_through, versions_only_grow
+from tests.support.faults import Faults
 from tests.support.processes import Deployment
 from tests.support.waiting import wait_for
 
 
 @pytest.mark.heavy
 def test_five_kills_leave_the_model_of_an_uninterrupted_run(deploy, tmp_path):
-    result = kill_repeatedly(deploy(), tmp_path, kills=5, seed=1)
+    result = learn_through(Faults(5, seed=1), deploy(), tmp_path)
     assert [claim for claim, holds in result.checks.items() if not holds] == []
     assert result.versions > 5
 

@@ -11,7 +11,8 @@ from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.service import feed
 from tests.support import labelled, streams
 from tests.support.broker import create_topic, unique_name
-from tests.support.crashes import kill_a_join
+from tests.support.crashes import join_through
+from tests.support.faults import Faults
 from tests.support.streams import fitted, make_rows
 from tests.support.waiting import wait_for
 
@@ -28,7 +29,7 @@ def scores(model):
 
 @pytest.mark.parametrize("label_partitions", [pytest.param(0, marks=pytest.mark.heavy), 3])
 def test_kills_and_failovers_lose_and_double_nothing(deploy, label_partitions):
-    result = kill_a_join(deploy(), kills=3, seed=1, label_partitions=label_partitions)
+    result = join_through(Faults(3, seed=1), deploy(), label_partitions)
     assert [claim for claim, holds in result.checks.items() if not holds] == []
 
 

@@ -7,7 +7,8 @@ import pytest
 from stream_lr import Follower
 from stream_lr.kafka.client.sending import send_all
 from tests.support.broker import own_broker
-from tests.support.crashes import kill_repeatedly
+from tests.support.crashes import learn_through
+from tests.support.faults import Faults
 from tests.support.processes import Deployment
 
 VERSION = "3.9.1"
@@ -28,7 +29,7 @@ def test_every_client_works_and_kills_lose_nothing(tmp_path):
         Deployment(broker.bootstrap_servers, tmp_path) as model,
     ):
         assert f"Kafka version: {VERSION}" in broker.log.read_text()
-        result = kill_repeatedly(model, tmp_path, kills=2, seed=2)
+        result = learn_through(Faults(2, seed=2), model, tmp_path)
         assert [claim for claim, holds in result.checks.items() if not holds] == []
         assert asyncio.run(send_all(model.context().connection, model.topic, one_more())) == 1
         assert model.catch_up(reset=True, start_offset=str(result.records))["samples"] == 1

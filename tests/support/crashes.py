@@ -1,10 +1,8 @@
-"""Killing the service at random moments while rows flow, for a test and for the soak run."""
+"""Rows that flow through faults, and the checks afterwards, for tests and for the soak run."""
 
 import copy
 import itertools
-import random
 import threading
-import time
 from typing import NamedTuple
 
 from confluent_kafka import Producer
@@ -101,38 +99,23 @@ class Result(NamedTuple):
     checks: dict[str, bool]  # By what they claim.
 
 
-def _kill(model, kills, seed, on_kill, **options):
-    """Most kills come while it learns and commits; one in five while it joins, fences or restores.
-
-    After two in five the next instance is already standing by.
-    """
-    chance, standby = random.Random(seed), None
-    options |= {"publish_interval": 0.01, "session_timeout": 1}
-    for number in range(1, kills + 1):
-        instance, standby = standby or model.start(**options), None
-        instance.wait_for_log("Joining the consumer group" if number % 5 == 3 else "Learning shard")
-        if number % 5 in (1, 4) and number < kills:
-            (standby := model.start(**options)).wait_for_log("Standing by|Learning shard")
-        time.sleep(chance.uniform(0, 0.6))  # The random moment.
-        instance.kill()
-        on_kill(number)
-
-
 def _finish(model, **options):
     last = model.start(exit_when_caught_up=True, **options)
     assert last.wait() == 0, last.log
 
 
-def _result(model, flow, checks):
+def _result(model, flow, faults, checks):
     messages = model.published()
     aborted = len(model.read("state", isolation="read_uncommitted")) - len(model.read("state"))
-    checks["Versions only grow"] = versions_only_grow(messages)
-    return Result(len(flow.sent), len(flow.garbage), len(messages), aborted, checks)
+    checks["Versions only grow"] = versions_only_grow(messages) and all(
+        earlier < later for earlier, later in itertools.pairwise(faults.versions)
+    )
+    return Result(len(flow.sent), len(flow.garbage), messages[-1]["version"], aborted, checks)
 
 
-def kill_repeatedly(model, folder, kills, seed, rate=2000, on_kill=lambda number: None):
+def learn_through(faults, model, folder, rate=2000):
     with Flow(model, endless_values(), rate) as flow:
-        _kill(model, kills, seed, on_kill, horizon=HORIZON)
+        faults.inflict(model, horizon=HORIZON)
     _finish(model, horizon=HORIZON)
     final, offline = model.latest(), learn_file(folder / "rows.jsonl", flow.rows, "--horizon", HORIZON)
     counts = len(flow.rows), len(flow.garbage), flow.sent.count(None)
@@ -143,17 +126,17 @@ def kill_repeatedly(model, folder, kills, seed, rate=2000, on_kill=lambda number
         == (final["samples"], final["rejected"], final["skipped"]),
         "Each bad record is on the rejected topic once": rejected == flow.garbage,
     }
-    return _result(model, flow, checks)
+    return _result(model, flow, faults, checks)
 
 
-def kill_a_join(model, kills, seed, label_partitions, rate=2000, on_kill=lambda number: None):
+def join_through(faults, model, label_partitions, rate=2000):
     """With no `label_partitions`, labels come with the rows, and their order is the same in any run."""
     options = labelled.JOIN | {"horizon": HORIZON}
     if label_partitions:
         options["label_topic"] = create_topic(model.servers, label_partitions)
     place = labelled.placing(model, options.get("label_topic"), label_partitions)
-    with Flow(model, labelled.endless_events(seed), rate, place) as flow:
-        _kill(model, kills, seed, on_kill, **options)
+    with Flow(model, labelled.endless_events(faults.seed), rate, place) as flow:
+        faults.inflict(model, **options)
     _finish(model, **options)
     checks = labelled.audit(model, flow.sent)
     if not label_partitions:
@@ -164,7 +147,7 @@ def kill_a_join(model, kills, seed, label_partitions, rate=2000, on_kill=lambda 
             (fitted(run.latest()), [value | {"version": 0} for _, value in labelled.predictions(run)])
             for run in (model, calm)
         ]
-        checks["The model and each prediction are bit-identical to a run without kills"] = (
+        checks["The model and each prediction are bit-identical to a run without faults"] = (
             outcomes[0] == outcomes[1]
         )
-    return _result(model, flow, checks)
+    return _result(model, flow, faults, checks)
