@@ -20,6 +20,7 @@ import numpy as np
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.formats.export import plain_rows
+from stream_lr.formats.files.ahead import read_ahead
 from stream_lr.formats.files.frames import rows_of
 from stream_lr.rows.batch import BATCH_CELLS, Batch, Chunk
 from stream_lr.rows.cells import ShapeError
@@ -64,7 +65,7 @@ class FileReader:
         self._name = "standard input" if path == "-" else path
         self._share: float | None = None
         self.remarks: list[str] = []  # What has been logged about the file so far.
-        self.is_workbook = False
+        self.is_workbook = self._is_on_disk = False
 
     def __iter__(self) -> Iterator[Batch]:
         return (chunk.batch for chunk in self.chunks())
@@ -115,6 +116,7 @@ class FileReader:
             return
         size = os.path.getsize(self._path) if self._path != "-" and raw.seekable() else 0
         text = io.TextIOWrapper(stream, self._options.encoding or json.detect_encoding(start))
+        self._is_on_disk = size > 0
         for chunk in self._read_text(iter(partial(text.read, _PIECE), "")):
             self._share = min(1.0, raw.tell() / size) if size else None
             yield chunk
@@ -154,7 +156,8 @@ class FileReader:
                     "put each row on a line of its own."
                 )
             if end:
-                yield (begun + piece[:end]).replace("\x1a", "")
+                text = begun + piece[:end]
+                yield text.replace("\x1a", "") if "\x1a" in text else text  # `in` is far quicker.
                 line, begun = line + piece.count("\n"), ""
             begun += piece[end:]
         if begun := begun.replace("\x1a", ""):
@@ -189,7 +192,10 @@ class FileReader:
         if found := read_delimited(texts, self._wanted, self._options.separator, self._name, self._warn):
             header, delimiter, blocks = found
             table = Table(header, self._settings, self._options.decimal, delimiter, self._name, self._warn)
-            yield from table.chunks(blocks)
+            if self._is_on_disk:
+                yield from read_ahead(table.chunks(read_ahead(blocks)))
+            else:  # A thread that waits on a pipe could not be ended.
+                yield from table.chunks(blocks)
 
     def _read_workbook(self, stream: IO[bytes]) -> Iterator[Chunk]:
         from stream_lr.formats.files.table import Table
