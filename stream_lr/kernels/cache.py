@@ -22,6 +22,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import _nrt_python
 from numba.core.serialize import dumps
 
 
@@ -65,6 +66,13 @@ def _fingerprint(module: str) -> str:
     return hashlib.sha256(b"\0".join(_ingredients(sys.modules[module], set()))).hexdigest()
 
 
+@cache
+def _link_runtime() -> None:
+    """All that a cached kernel needs. numba's own start also compiles, which would keep 30 MB in use."""
+    for name, address in _nrt_python.c_helpers.items():
+        llvmlite.binding.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -75,7 +83,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         return f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}.kernel"
 
     def load_overload(self, signature: object, context: Any) -> Any:
-        context.refresh()
+        _link_runtime()
         own = context.codegen().magic_tuple()
         processors = [
             own,
