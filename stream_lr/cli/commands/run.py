@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
 import os
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # As in malloc.h.
 
 
 def run(
@@ -87,3 +89,7 @@ def _prepare_interpreter(context: "Context") -> None:
     gc.set_threshold(100_000)
     # The event loop needs the interpreter for every piece of a fetch, and by default waits 5 ms for it.
     sys.setswitchinterval(0.0005)
+    # glibc would give each step's buffers back to the system, and fault them in again for the next.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_MMAP_THRESHOLD, 8 << 20)
+        mallopt(M_TRIM_THRESHOLD, 32 << 20)

@@ -18,7 +18,7 @@ from stream_lr.pipeline.sources import LABELS, PARTITION_MASK, Sources
 Result = TypeVar("Result")
 Table = dict[bytes, bytes | None]  # The newest value of each key. None is a tombstone.
 
-FETCH_BYTES = 4 << 20
+FETCH_BYTES = 2 << 20
 LONG_POLL_MS = 500
 
 _EARLIEST, _LATEST = -2, -1
