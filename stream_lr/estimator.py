@@ -9,6 +9,7 @@ import numpy as np
 from river import base
 
 from stream_lr.arrays import Floats
+from stream_lr.errors import SettingsError
 from stream_lr.learning.models import Models
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, batch_from_dicts
@@ -18,6 +19,7 @@ from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import UNNAMED_TARGET, ModelSettings, Ordinal, Scaling, Serve
+from stream_lr.settings.ranges import Range, read_ranges
 
 # river passes these beside the row, and a row may well have a field called y.
 TARGET, WEIGHT = UNNAMED_TARGET, "(weight)"
@@ -29,7 +31,8 @@ class StreamRegressor(base.MiniBatchRegressor):
     """Online linear regression that needs no scaler, one-hot encoder or learning rate.
 
     The parameters are the model settings of the `stream-lr` command; `ordinal` maps each field to its
-    levels in order. `learn_many` gives the same model, bit for bit, as `learn_one` on each row. A row that
+    levels in order, and `valid` to its low and high.
+    `learn_many` gives the same model, bit for bit, as `learn_one` on each row. A row that
     cannot be learned, such as one with no target, is counted and left out with a warning. So that a
     misspelling is noticed, a named field that the first frame or the first 100 rows lack gets one too.
     To score a row that misspells a field, or has only unknown ones, raises a ValueError.
@@ -51,6 +54,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         ordinal: Mapping[str, Sequence[str]] | None = None,
         ignore: Sequence[str] | None = None,
         missing: float | str | Sequence[float | str] | None = None,
+        valid: str | Sequence[str] | Mapping[str, Any] | None = None,
         formula: str | None = None,
         floor: float | None = None,
         ceiling: float | None = None,
@@ -82,7 +86,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
         self.min_change, self.time, self.timezone = min_change, time, timezone
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
-        self.interval, self.discover = interval, discover
+        self.interval, self.discover, self.valid = interval, discover, valid
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
@@ -90,6 +94,7 @@ class StreamRegressor(base.MiniBatchRegressor):
             "ignore": _names(ignore),
             "missing": _names([missing] if isinstance(missing, int | float) else missing),
             "ordinal": tuple(Ordinal(name, _names(levels)) for name, levels in (ordinal or {}).items()),
+            "valid": _ranges(valid),
             "weight": weight or WEIGHT,
         }
         self._models = Models(ModelSettings(**options), "model")
@@ -176,6 +181,15 @@ def _one_row(x: dict[Hashable, Any]) -> Rows:
     if batch.rejections:
         raise ValueError(f"The row cannot be scored: {batch.rejections[0].detail}.")
     return batch.rows
+
+
+def _ranges(valid: object) -> tuple[Range, ...]:
+    try:
+        return read_ranges(valid or ())
+    except ValueError:
+        raise SettingsError(
+            f'valid must be like "price=0..5000" or {{"price": (0, None)}}, not {valid!r}.'
+        ) from None
 
 
 def _names(names: Sequence[object] | None) -> tuple[str, ...]:

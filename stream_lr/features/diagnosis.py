@@ -95,6 +95,7 @@ class Survey:
         named |= dict.fromkeys(settings.features, "--features")
         named |= dict.fromkeys(settings.categorical, "--categorical") | dict.fromkeys(ordinals, "--ordinal")
         named |= dict.fromkeys(settings.parsed.named if settings.parsed else (), "--formula")
+        named |= {valid.field: "--valid" for valid in settings.valid}
         named |= {name: "--ignore" for name in settings.ignore if name not in parents}
         named |= {
             field: "--missing" for entry in settings.missing if (field := entry.rpartition("=")[0].strip())

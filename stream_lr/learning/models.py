@@ -25,6 +25,7 @@ from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
+from stream_lr.rows.ranges import restated, screened
 from stream_lr.rows.times import with_times
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
@@ -126,7 +127,7 @@ class Models:
 
     def _learn(self, batch: Batch, tasks: Tasks | None) -> Outcome:
         timed = with_times(batch.rows, self.settings)
-        rows = prepared(timed, self.settings)
+        rows, invalid = screened(prepared(timed, self.settings), self.settings)
         groups, unrouted = self._route(rows)
         work = {self.learners[key]: index for key, index in groups.items() if len(index)}
         trails = Trails(self._fleet, work) if self.keeps_bounds else None
@@ -141,7 +142,7 @@ class Models:
         if None in groups:
             self.learners[None].rejected += len(batch.rejections)
             self.learners[None].skipped += len(batch.skipped)
-        rejections = batch.rejections_with(unrouted + refused)
+        rejections = batch.rejections_with(restated(unrouted + refused, invalid))
         self.rejected.update(map(attrgetter("reason"), rejections))
         self.skipped += len(batch.skipped)
         outcome = Outcome(

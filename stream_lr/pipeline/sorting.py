@@ -11,6 +11,7 @@ from stream_lr.kernels.waiting import matching as k
 from stream_lr.rows.batch import Reason, Refusal
 from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Cells, Rows, numeric_cells, rows_from_cells
+from stream_lr.rows.ranges import out_of_range
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_candidate
 
@@ -42,7 +43,10 @@ def sort_rows(
     sound = np.ones(len(rows), np.bool_)
     for refusal in refusals:
         sound[refusal.rows] = False
-    kinds[~sound] = k.LONE * is_whole[~sound]
+    for refusal in out_of_range(rows, settings, is_label):
+        refusals.append(refusal._replace(rows=refusal.rows[(sound & ~skipped)[refusal.rows]]))
+        sound[refusals[-1].rows] = False
+    kinds[~sound] = k.LONE * (is_whole | is_row)[~sound]
     if len(lone := np.flatnonzero(~has_id & sound & (is_row | is_label))):
         detail = f"no value in {settings.join_on!r}, the --join-on field"
         refusals.append(Refusal(lone, Reason.NO_ID, lambda _: detail))

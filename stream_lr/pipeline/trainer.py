@@ -178,13 +178,9 @@ class Trainer:
         if order.publish:
             messages = self._pipeline.publish(now, fresh=order.fresh, first_version=head.first_version)
         head.offsets, head.label_topic = self.offsets, self._sources.label_topic(self.offsets)
-        by_topic = self._sources.by_topic(self.offsets)
-        for message in messages:
-            message.shard, message.offsets = self._shard, by_topic[self._sources.topics[0]]
-            message.topic_offsets = by_topic if len(by_topic) > 1 else None
         return Commit(
             [(*record, ()) for record in self._store.commit(head, last=order.last)],
-            [(self._key(message), message.to_json(), ()) for message in messages],
+            coefficient_records(messages, self._name, self._shard, self._sources, self.offsets),
             self._rejected.drain(),
             self._predicted.drain(),
             self.offsets,
@@ -195,5 +191,13 @@ class Trainer:
         """With every model's message."""
         return self._pipeline.report(self._pipeline.messages(fresh=False))
 
-    def _key(self, message: Message) -> bytes:
-        return (self._name if message.key is None else f"{self._name}/{message.key}").encode()
+
+def coefficient_records(
+    messages: Sequence[Message], name: str, shard: int, sources: Sources, offsets: dict[int, int]
+) -> list[Record]:
+    """The messages get their shard and offsets."""
+    by_topic = sources.by_topic(offsets)
+    for message in messages:
+        message.shard, message.offsets = shard, by_topic[sources.topics[0]]
+        message.topic_offsets = by_topic if len(by_topic) > 1 else None
+    return [((name if it.key is None else f"{name}/{it.key}").encode(), it.to_json(), ()) for it in messages]

@@ -32,6 +32,7 @@ class Reason(StrEnum):
     BAD_TIME = "bad_time"
     NUMBER_FORMAT = "number_format"
     VALUE_TOO_LARGE = "value_too_large"
+    OUT_OF_RANGE = "out_of_range"
     NO_KEY = "no_key"
     TOO_MANY_KEYS = "too_many_keys"
     NO_ID = "no_id"

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, Self, get_args
 
 from stream_lr.errors import SettingsError
@@ -164,6 +165,9 @@ class ServiceSettings:
         help="Where a new model starts: earliest (the default), latest, an offset, or as in 0=120,1=95.",
         metavar="WHERE",
     )
+    init_state: Path | None = option(
+        None, help="A new model starts from what learn --state saved in this file.", metavar="FILE"
+    )
     reset: bool = option(False, help="Discard the saved state and start afresh; versions go on.")
     accept_data_loss: bool = option(False, help="Go on when unread records have been deleted from the topic.")
     session_timeout: float = option(
@@ -193,6 +197,11 @@ class ServiceSettings:
         if self.shards == "partition" and not model.model_per:
             raise SettingsError(
                 "--shards partition would split one model; add --model-per FIELD, or drop it."
+            )
+        if self.shards == "partition" and self.init_state:
+            raise SettingsError(
+                "--init-state cannot tell which partition each key's rows will come on; use --shards single, "
+                "or send the file's rows to the topic with produce --key."
             )
         if self.label_topic and not model.join_on:
             raise SettingsError("--label-topic needs --join-on FIELD, the id that a row and its label share.")

@@ -13,6 +13,7 @@ from stream_lr.errors import SettingsError
 from stream_lr.settings.derived import Derived, Link, time_parts
 from stream_lr.settings.formula import Formula, degree_of, read_formula
 from stream_lr.settings.option import option
+from stream_lr.settings.ranges import Range
 
 Serve = Literal["auto", "sgd", "minibatch", "exact"]
 Scaling = Literal["standard", "range", "none"]
@@ -64,6 +65,11 @@ class ModelSettings:
     ignore: tuple[str, ...] = option((), help="Fields to leave out.", metavar="A,B", fixed=True)
     missing: tuple[str, ...] = option(
         (), help="Values that mean no reading, in every field or in one.", metavar="V,FIELD=V", fixed=True
+    )
+    valid: tuple[Range, ...] = option(
+        (),
+        help="Reject rows outside this range, as in price=0..5000; an end may be open. Repeat for more.",
+        metavar="FIELD=LOW..HIGH",
     )
     formula: str | None = option(
         None,
@@ -153,6 +159,7 @@ class ModelSettings:
         self._take_formula()
         self._check_roles()
         self._check_zone()
+        self._check_ranges()
         for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
             if getattr(self, name) not in choices:
                 raise SettingsError(f"--{name} must be one of {', '.join(choices)}.")
@@ -300,6 +307,19 @@ class ModelSettings:
             near = get_close_matches(self.timezone.lower(), known, 1, 0.85)
             hint = f"did you mean {known[near[0]]}?" if near else "give a name such as Europe/Oslo."
             raise SettingsError(f"--timezone {self.timezone} is not a known zone; {hint}") from None
+
+    def _check_ranges(self) -> None:
+        unnumbered = {self.time, *time_parts(self.time), *self.derived, *dict(self.ordinal)}
+        for valid in self.valid:
+            if valid.low is not None and valid.high is not None and valid.low > valid.high:
+                raise SettingsError(f"--valid {valid} allows no value; write the lower end first.")
+            if any(other.field == valid.field and other != valid for other in self.valid):
+                raise SettingsError(f"--valid {valid.field} was given twice, with other ranges; keep one.")
+            if valid.field in unnumbered:
+                raise SettingsError(
+                    f"--valid {valid} needs a field of the input that holds numbers, and not a time, "
+                    "an ordinal or a term."
+                )
 
     def _check_roles(self) -> None:
         for field, levels in self.ordinal:

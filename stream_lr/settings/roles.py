@@ -59,7 +59,10 @@ def may_hold_numbers(name: str, settings: ModelSettings) -> bool:
         return True
     if is_category(name, settings) or name in dict(settings.ordinal):
         return False
-    return name in (settings.target, settings.weight) or is_candidate(name, settings)
+    is_checked = name not in (settings.model_per, settings.join_on) and any(
+        name == valid.field for valid in settings.valid
+    )
+    return is_checked or name in (settings.target, settings.weight) or is_candidate(name, settings)
 
 
 def named_fields(settings: ModelSettings) -> tuple[str, ...]:

@@ -112,7 +112,7 @@ def read_toml(path: Path, known: Collection[str]) -> dict[str, object]:
     values: dict[str, object] = {}
     for key, value in document.items():
         name = key.replace("-", "_")
-        if isinstance(value, dict) and name != "ordinal":
+        if isinstance(value, dict) and name not in ("ordinal", "valid"):
             raise SettingsError(f"{path} has a [{key}] section; put every setting at the top level.")
         if name not in known:
             near = suggestion(name.lower().strip("_"), list(known))

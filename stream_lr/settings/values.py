@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from stream_lr.settings.model import Ordinal
+from stream_lr.settings.ranges import Range, read_ranges
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
@@ -18,6 +19,7 @@ _WANTED = {
     Path: "a path",
     tuple[str, ...]: "a list of names, as in a,b",
     tuple[Ordinal, ...]: "a field and its levels, as in size=S,M,L",
+    tuple[Range, ...]: "a field and its range, as in price=0..5000, age=0.. or debt=..-1.5",
 }
 
 
@@ -53,6 +55,8 @@ def _read(raw: object, kind: Any) -> object:
         return _word(raw, get_args(kind))
     if kind == tuple[Ordinal, ...]:
         return _ordinals(raw)
+    if kind == tuple[Range, ...]:
+        return read_ranges(raw)
     if kind == tuple[str, ...]:
         return _names(raw)
     if kind is bool:

@@ -21,7 +21,8 @@ def load_models(
 ) -> Models:
     """The models saved at `path`, or fresh ones if there is no such file."""
     try:
-        saved = _decode(Path(path).read_bytes(), settings)
+        saved = decode_file(Path(path).read_bytes())
+        check_settings(saved.head, settings)
     except FileNotFoundError:
         if not Path(path).parent.is_dir():  # Better said now than after the learning.
             raise StreamLRError(f"The folder for the state file {path} does not exist; create it.") from None
@@ -33,15 +34,13 @@ def load_models(
     return restore(saved, settings, name, on_solve).models
 
 
-def _decode(data: bytes, settings: ModelSettings) -> Saved:
+def decode_file(data: bytes) -> Saved:
     length = decode_head(data)[1]
     try:
         records = msgspec.msgpack.decode(memoryview(data)[length:], type=dict[bytes, bytes])
     except msgspec.DecodeError as error:
         raise DamagedError("is damaged (its records are cut short or garbled)") from error
-    saved = read_saved(records | {HEAD_KEY: data[:length]})
-    check_settings(saved.head, settings)
-    return saved
+    return read_saved(records | {HEAD_KEY: data[:length]})
 
 
 def save_models(path: str | Path, models: Models) -> None:

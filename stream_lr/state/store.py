@@ -157,9 +157,9 @@ class Store:
         return size
 
 
-def all_records(models: Models) -> dict[bytes, bytes]:
+def all_records(models: Models, head: Head | None = None) -> dict[bytes, bytes]:
     """The whole state, as snapshots alone."""
-    ledger, head = Ledger({}), Head()
+    ledger, head = Ledger({}), head or Head()
     parts = models.parts() | _head_parts(head, models.settings)
     states = ((_part(key), learner.state() | {"log": 0}) for key, learner in models.learners.items())
     records = {

@@ -16,6 +16,7 @@ from stream_lr.kafka.service.context import Context, Result
 from stream_lr.kafka.service.feed import Feed
 from stream_lr.kafka.service.mending import mend
 from stream_lr.kafka.service.positions import sources_of, start_offsets
+from stream_lr.kafka.service.warm_start import warm_started
 from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
 from stream_lr.pipeline.cadence import Cadence
 from stream_lr.pipeline.sources import Sources
@@ -40,6 +41,7 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
     if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
         checkpoint = await _begin(context, shard, reader, writer, checkpoint)
     checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
+    checkpoint = await warm_started(context, writer, checkpoint)
     trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
     context.monitor.update_shard(shard, await context.work(trainer.report))
     keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)

@@ -15,6 +15,7 @@ from stream_lr.features.notices import notices_of
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.serving.trend import wild_times
 from stream_lr.rows.batch import Batch, Rejection
+from stream_lr.rows.ranges import restated, screened
 from stream_lr.scoring.seen import Seen
 from stream_lr.settings.model import ModelSettings
 
@@ -42,13 +43,14 @@ class Intake:
 
     def segments(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Segment]]:
         for as_read in batches:
-            batch = replace(as_read, rows=prepared(as_read.rows, self._settings))
+            rows, invalid = screened(prepared(as_read.rows, self._settings), self._settings)
+            batch = replace(as_read, rows=rows)
             segments, refused = [], []
             for index in self._updates.sift(batch.rows, lambda _: self._encoder.fields, self._skip):
                 encoded, rejected = self._encoder.encode(batch.rows, index)
                 segments += encoded
                 refused += rejected
-            rejections = batch.rejections_with(refused)
+            rejections = batch.rejections_with(restated(refused, invalid))
             self.rejections += rejections
             self.skipped += len(batch.skipped)
             self.seen.add(as_read.rows, (segment.index for segment in segments))
