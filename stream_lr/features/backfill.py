@@ -17,12 +17,14 @@ from stream_lr.scoring.terms import Term
 def backfill(known: Known, kept: list[int], last: Amendments, learned: int) -> Callable[[Floats], Floats]:
     """A function of the newest of the `learned` earlier rows, oldest first, whose terms `kept` stay."""
     terms, added, width = list(known.terms), last.added, len(kept)
+    if not (learned or width):
+        return lambda earlier: np.zeros((len(earlier), len(terms)))
     moved = known.used.keys() & {*last.refilled, *last.unflagged, *last.codes}
     moved = {name for name in moved if not known.used[name].hidden}
     multiplies = any(map(is_product, terms if last.codes else added))
     needed = {name for name, it in known.used.items() if multiplies or it.function or name in last.admitted}
     # The schema goes on before the function is called.
-    used = {name: replace(known.used[name], levels=list(known.used[name].levels)) for name in needed | moved}
+    used = {name: replace(known.used[name]) for name in needed | moved}
     layout = Layout(Known(terms, used, raw=known.raw))
 
     def extend(earlier: Floats) -> Floats:

@@ -16,7 +16,7 @@ from stream_lr.features.backfill import backfill
 from stream_lr.features.codes import take_code
 from stream_lr.features.faults import refusal, untimed
 from stream_lr.features.known import Known
-from stream_lr.features.plan import FIRST_USED_SLOT, Plan
+from stream_lr.features.plan import FIRST_USED_SLOT, Plan, new_plan
 from stream_lr.features.products import Factors, Layout, in_order, is_product
 from stream_lr.features.register import Amendments
 from stream_lr.features.schema import Schema
@@ -25,7 +25,7 @@ from stream_lr.kernels.extremes import KEPT
 from stream_lr.rows.batch import Refusal
 from stream_lr.rows.cells import LARGEST
 from stream_lr.rows.columns import Rows, numeric_cells, take_rows, with_columns
-from stream_lr.scoring.terms import Factor, Field, Term
+from stream_lr.scoring.terms import Factor, Field
 from stream_lr.settings.model import ModelSettings
 
 Extend = Callable[[Floats], Floats]
@@ -43,6 +43,9 @@ class Column(NamedTuple):
     fill: float = 0.0  # What that number's column holds where the indicator is 1.
     sparse: bool = False  # A bend, or a number times a level: 0 in most rows, and far from it in the rest.
     trend: tuple[int, float] = (0, 0.0)  # The power of the trend in a product, and its origin; or OWN_TREND.
+
+
+_NUMBER, _BINARY = Column(False, -1), Column(True, -1)  # Nearly all are one of these.
 
 
 class Change(NamedTuple):
@@ -175,20 +178,19 @@ class Encoder:
         schema, learned = self._schema, self._tally.item(k.LEARNED)
         self._fields, self._packed_known, self._tally[k.ASKING] = [], b"", 0
         slots, codes = plan.slots[:, k.ASKED].nonzero()[0].tolist(), {}
-        for slot in slots:
-            plan.slots[slot, k.ASKED] = 0
-            if place := plan.slots.item(slot, k.CODE_AT):
-                plan.slots[slot, k.CODE_AT] = 0
-                found = take_code(self._extremes[slot], place - 1)
-                if found and schema.takes_code(plan.fields[slot]):
-                    codes[plan.fields[slot]] = found
+        plan.slots[:, k.ASKED] = 0
+        for slot in plan.slots[:, k.CODE_AT].nonzero()[0].tolist():
+            found = take_code(self._extremes[slot], plan.slots.item(slot, k.CODE_AT) - 1)
+            plan.slots[slot, k.CODE_AT] = 0
+            if found and schema.takes_code(plan.fields[slot]):
+                codes[plan.fields[slot]] = found
         if plan.alarm in slots:
             slots.remove(plan.alarm)
             plan.slots[plan.alarm, k.NEXT_LOOK] = schema.make_room(rows, row, learned)
         last = schema.observe(rows, row, [plan.fields[slot] for slot in slots], learned, codes)
         self._tally[k.OVERFLOWED] += schema.turned_away
         if plan.changes == schema.changes:
-            plan.follow(slots)
+            plan.follow(schema, slots)
         if last.admitted or last.retired:  # A field may come without a term.
             self._follow_fields(plan, last)
         if not (last.added or last.refilled or last.codes or last.retired):
@@ -243,16 +245,16 @@ class Encoder:
         if last.retired:
             old = old[[at for at in range(len(old)) if at < FIRST_USED_SLOT or plan.fields[at] in used]]
         new = _NO_EXTREMES.repeat(len(last.admitted), 0)
-        for kept, past in zip(new, last.admitted.values(), strict=True):
-            if past.numbers:
-                kept[0], kept[KEPT] = past.numbers[0], past.numbers.count(past.numbers[0])
+        pasts = [past.numbers for past in last.admitted.values()]
+        new[:, 0] = [numbers[0] if numbers else math.nan for numbers in pasts]
+        new[:, KEPT] = [numbers.count(numbers[0]) if numbers else 0 for numbers in pasts]
         self._extremes = np.concatenate([old, new])
 
     def _follow_terms(self) -> None:
         self.terms = list(self._schema.known.terms)
-        self.columns = _describe(self._schema.known)
-        self.names = [term.name for term in self.terms]
         layout = Layout(self._schema.known)
+        self.columns = _describe(self._schema.known, layout)
+        self.names = [term.name for term in self.terms]
         self._raw_map: Floats | None = None
         self._is_raw, self.trend = not (layout.products or layout.links or layout.trend), layout.trend
         self.has_origins = layout.has_origins
@@ -275,7 +277,7 @@ class Encoder:
             or plan.changes != self._schema.changes
             or not (plan.names is rows.names or plan.bind(rows))
         ):
-            plan = self._plan = Plan(self._schema, rows)
+            plan = self._plan = new_plan(self._schema, rows)
         return plan
 
     def tables(self, plan: Plan, faults: Ints = _NO_FAULTS) -> k.Tables:
@@ -317,22 +319,20 @@ def _is_sparse(factor: Factor) -> bool:
     return bool(factor.levels) or factor.above is not None or factor.below is not None
 
 
-def _describe(known: Known) -> tuple[Column, ...]:
-    indicators = {term.field: place for place, term in enumerate(known.terms) if term.kind == "missing"}
-
-    def is_trend(factor: Factor) -> bool:
-        return known.used[factor.field].function == "trend"
-
-    def column(term: Term) -> Column:
-        if is_product(term):
-            binary = all(factor.levels for factor in term.factors)
-            trends = ((f.power, known.used[f.field].origin) for f in term.factors if is_trend(f))
-            sparse = not binary and any(map(_is_sparse, term.factors))
-            return Column(binary, -1, sparse=sparse, trend=next(trends, (0, 0.0)))
-        if any(map(is_trend, term.factors)):
-            return Column(False, -1, trend=OWN_TREND)
-        if term.kind != "number" or (name := term.factors[0].field) not in indicators:
-            return Column(term.kind != "number", -1)
-        return Column(False, indicators[name], known.used[name].origin)
-
-    return tuple(map(column, known.terms))
+def _describe(known: Known, layout: Layout) -> tuple[Column, ...]:
+    columns = [_BINARY] * len(known.terms)
+    for (kind, name, _), place in layout.own.items():
+        if kind != "number":
+            continue
+        if known.used[name].function == "trend":
+            columns[place] = Column(False, -1, trend=OWN_TREND)
+        elif (indicator := layout.own.get(("missing", name, None))) is None:
+            columns[place] = _NUMBER
+        else:
+            columns[place] = Column(False, indicator, known.used[name].origin)
+    for place, factors, _ in layout.products:
+        binary = all(factor.levels for factor in factors)
+        trends = ((f.power, it.origin) for f in factors if (it := known.used[f.field]).function == "trend")
+        sparse = not binary and any(map(_is_sparse, factors))
+        columns[place] = Column(binary, -1, sparse=sparse, trend=next(trends, (0, 0.0)))
+    return tuple(columns)

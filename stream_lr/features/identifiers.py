@@ -45,6 +45,7 @@ _QUANTITY = (
 )
 _CALENDAR = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?")
 _YEAR_AND_PART = re.compile(r"(19|20)\d\d[0-5]\d")
+_LEAST_SHAPED = 1.9e7  # The year 1900, with a month and a day.
 _FIRST_EPOCH, _LAST_EPOCH = 946_684_800, 2_208_988_800  # The years 2000 to 2039.
 
 
@@ -82,8 +83,20 @@ def is_time(name: str, value: float) -> bool:
     return (_says(_DATE, name) and not _says(_SPAN, name)) or (_says(_CLOCK, name) and bool(_shape(value)))
 
 
+def surely_measures(name: str, first: float) -> bool:
+    """Whether nothing here would doubt a field that begins with this value."""
+    may_count = first >= _ABOVE_YEARS and first.is_integer()
+    return abs(first) < _LEAST_SHAPED and not may_count and _is_unsuspected(name)
+
+
+@lru_cache(maxsize=4096)
+def _is_unsuspected(name: str) -> bool:
+    patterns = (_IDENTIFIER, _TAG, _COUNTER, _DATE, _PERIOD, _STAMP, _CLOCK)
+    return name != "X" and not any(_says(pattern, name) for pattern in patterns)
+
+
 def _shape(value: float) -> str:
-    if value < 1.9e7:
+    if value < _LEAST_SHAPED:
         return ""
     if value.is_integer() and _CALENDAR.fullmatch(f"{value:.0f}"):
         return "calendar"

@@ -12,18 +12,18 @@ from stream_lr.scoring.terms import Term, apply
 from stream_lr.settings.derived import Function, Part
 
 
-class Used(Struct):
-    """A field that has been admitted."""
+class Used(Struct, gc=False):
+    """A field that has been admitted. Many keys have many, so none gives the garbage collector work."""
 
     kind: Literal["number", "ordinal", "category"]
     fill: float = 0.0
     firsts: list[float] | None = None  # A number's values so far, until its fill is settled.
-    levels: list[str] = []
+    levels: tuple[str, ...] = ()
     has_indicator: bool = False
     strayed: bool = False  # Whether a doubtful cell has been logged.
     unit: str | None = ""  # None until a cell shows whether there is one.
     has_bare: bool = False  # Whether a number without the unit has been logged.
-    codes: list[float] = []  # Values that stand for no reading.
+    codes: tuple[float, ...] = ()  # Values that stand for no reading.
     is_flag: bool = False  # It has only been true or absent, and absent counts as false.
     was_absent: bool = False
     guessed: bool = False  # It was taken for a number by its first cell, which later ones may overturn.

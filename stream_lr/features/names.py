@@ -56,6 +56,12 @@ def number_term(factors: tuple[Factor, ...], degree: int) -> Term:
     return Term("*".join(_factor(factor, degree) for factor in factors), "number", factors)
 
 
+@lru_cache(maxsize=1024)
+def own_term(field: str, degree: int) -> Term:
+    return number_term((Factor(field),), degree)
+
+
+@lru_cache(maxsize=4096)
 def level_term(field: str, level: str, degree: int) -> Term:
     shown = _quoted(level) if level == _MISSING or level.startswith("`") else level
     return Term(f"{_field(field, degree)}={shown}", "level", field=field, level=level)
@@ -69,5 +75,6 @@ def unlike(term: Term, others: Iterable[Term]) -> Term:
     return term
 
 
+@lru_cache(maxsize=1024)
 def missing_term(field: str, degree: int) -> Term:
     return Term(f"{_field(field, degree)}={_MISSING}", "missing", field=field)

@@ -1,8 +1,8 @@
 """Warnings about fields, each logged once in a run, however many models see the same field."""
 
 import logging
-import weakref
 
+from stream_lr.features.sharing import of_run
 from stream_lr.settings.model import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -24,12 +24,5 @@ class Notices:
         log.warning(sentence)
 
 
-_BY_RUN: dict[int, Notices] = {}
-
-
 def notices_of(settings: ModelSettings) -> Notices:
-    """A run's models and readers share one settings object, so its identity stands for the run."""
-    if id(settings) not in _BY_RUN:
-        _BY_RUN[id(settings)] = Notices()
-        weakref.finalize(settings, _BY_RUN.pop, id(settings), None)
-    return _BY_RUN[id(settings)]
+    return of_run(settings, Notices)

@@ -8,7 +8,7 @@ from stream_lr.features.classifier import SETTLING_VALUES, YOUNG_ROWS, Candidate
 from stream_lr.features.known import Used
 from stream_lr.features.register import Register
 from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
-from stream_lr.rows.cells import MISSING, TEXT, read_label
+from stream_lr.rows.cells import TEXT, read_label
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.missing import named_codes
 from stream_lr.settings.roles import is_named, source_of
@@ -29,10 +29,19 @@ def new_number(register: Register, name: str, past: Candidate) -> Used:
     return used
 
 
-def update_number(register: Register, rows: Rows, row: int, name: str, used: Used, learned: int) -> None:
-    column = rows.position.get(name)
-    number = MISSING if column is None else float(rows.numbers[row, column])
-    label = rows.label(row, column) if column is not None and abs(number) > HEX_OR_HUGE else ""
+def is_beyond_doubt(name: str, first: float) -> bool:
+    """Whether no rule could take a field with this first cell for anything but a number. 1 may be true."""
+    return first not in (0, 1) and not _may_be_code(first) and identifiers.surely_measures(name, first)
+
+
+def update_number(
+    register: Register, rows: Rows, row: int, name: str, used: Used, number: float, learned: int
+) -> None:
+    is_plain = used.unit == "" and not (used.is_flag or used.watched or used.function or used.codes)
+    if is_plain and abs(number) <= HEX_OR_HUGE:  # As is nearly every cell that a new model asks about.
+        _settle_fill(register, name, used, number)
+        return
+    label = rows.label(row, rows.position[name]) if abs(number) > HEX_OR_HUGE else ""
     _update_unit(register, name, used, number, label, learned)
     if used is register.known.target:
         return
@@ -69,13 +78,13 @@ def _take_unit(register: Register, name: str, used: Used, unit: str) -> None:
     register.changes += 1
     used.unit = unit
     named = named_codes(register.settings.missing, source_of(name, register.settings))
-    used.codes = [*used.codes, *(code for code in named if not isinstance(code, str))]
+    used.codes = (*used.codes, *(code for code in named if not isinstance(code, str)))
     register.warn(f"Field {name!r} is read as a number in {unit!r}.")
 
 
 def add_code(register: Register, name: str, used: Used, code: float, real: float) -> None:
     register.changes += 1
-    used.codes = [*used.codes, code]
+    used.codes = (*used.codes, code)
     register.last.codes[name] = code
     cause = f"{name!r} keeps holding {read_label(code)}, far from its other values"
     if used is register.known.target:

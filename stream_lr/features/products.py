@@ -89,7 +89,7 @@ class Layout:
                 self.trend = Trend(name, self.own.get(("number", name, None), -1), used.origin)
             elif used.function in CYCLES:
                 for at, level in enumerate(used.levels[1:], 1):
-                    before = stand_in(used.function, level, tuple(used.levels[:at]))
+                    before = stand_in(used.function, level, used.levels[:at])
                     if ("level", name, before) in self.own:
                         self.links.append((self.own["level", name, before], self.own["level", name, level]))
 

@@ -14,6 +14,7 @@ from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_candidate
 
 MAX_UNUSED_FIELDS = 256  # Undecided and left-out fields that a model keeps in mind.
+_BLANK = Known()
 _SIGNS = frozenset("*({")  # Of the names of products.
 
 
@@ -36,6 +37,10 @@ class Register:
         self._left_out = set(known.left_out)
         self.changes = 0  # Grows whenever a plan made from this schema goes out of date.
         self.last = Amendments()
+
+    @property
+    def is_blank(self) -> bool:
+        return self.known == _BLANK
 
     @property
     def room(self) -> int:

@@ -11,15 +11,15 @@ from stream_lr.features import identifiers, numbers
 from stream_lr.features.classifier import SETTLING_VALUES, Candidate, Verdict
 from stream_lr.features.expansion import formula_products, has_own_term, is_entangled
 from stream_lr.features.known import Known, Used
-from stream_lr.features.names import level_term, number_term
+from stream_lr.features.names import level_term, own_term
 from stream_lr.features.products import Factors, Layout, monomials
-from stream_lr.features.register import Amendments, Register
+from stream_lr.features.register import MAX_UNUSED_FIELDS, Amendments, Register
 from stream_lr.rows.amounts import HEX_OR_HUGE, is_hex, read_amount
 from stream_lr.rows.cells import LARGEST, MAX_TEXT, MISSING, TEXT, read_label, read_number
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.missing import named_codes
 from stream_lr.rows.times import DAY
-from stream_lr.scoring.terms import Factor, Field
+from stream_lr.scoring.terms import Field
 from stream_lr.settings.derived import PARTS
 from stream_lr.settings.model import ModelSettings
 from stream_lr.settings.roles import is_category, is_named, source_of
@@ -55,7 +55,7 @@ class Schema(Register):
 
     def _describe(self, name: str, used: Used, has_origins: bool) -> Field:
         fill = None if used.kind == "category" else used.origin
-        field = Field(name, used.kind, fill, levels=tuple(used.levels), flag=used.is_flag)
+        field = Field(name, used.kind, fill, levels=used.levels, flag=used.is_flag)
         if derived := self.settings.derived.get(name):
             field = replace(field, source=derived.source, function=used.function, exponent=used.exponent)
         if used.function in PARTS:
@@ -79,12 +79,12 @@ class Schema(Register):
         before = (self._settled(), self.changes) if multiplies else None
         for name in sorted(names):
             column = rows.position.get(name)
-            number = MISSING if column is None else float(rows.numbers[row, column])
+            number = MISSING if column is None else rows.numbers.item(row, column)
             used = self.known.target if name == self.settings.target else self.known.used.get(name)
             if used and used.kind == "number":
                 if name in codes:
                     numbers.add_code(self, name, used, *codes[name])
-                numbers.update_number(self, rows, row, name, used, learned)
+                numbers.update_number(self, rows, row, name, used, number, learned)
                 if name in self.known.used or not self.is_wanted(name):
                     continue
                 used = None  # It proved to be hex, and is considered anew.
@@ -92,6 +92,8 @@ class Schema(Register):
                 self._update_levels(name, used, self._label(rows, row, name, number))
             elif rows.instant(row, name) is not None and not is_named(name, self.settings):
                 self.leave_out(name, "it is a time, by its schema", holds_numbers=True)
+            elif not learned and self._needs_no_trial(name, number):
+                self._admit_at_sight(name, number)
             else:
                 label = self._label(rows, row, name, number)
                 self._consider(name, label, TEXT if is_hex(label) else number, learned)
@@ -168,13 +170,26 @@ class Schema(Register):
             self.changes += 1
             if not has_term or self.add(level_term(name, label, self.settings.degree)):
                 self._check_level(name, used, label)
-                used.levels.append(label)
+                used.levels += (label,)
             if len(used.levels) == self.max_levels(used):
                 self.warn_of_cap(f"Field {name!r} has reached --max-levels {self.settings.max_levels}")
 
     def _has_constant(self) -> bool:
         terms = chain(self.known.terms, self.last.added)
         return self.settings.has_intercept or any(term.kind == "level" for term in terms)
+
+    def _needs_no_trial(self, name: str, number: float) -> bool:
+        """Whether `_consider` would surely take this cell of a first row for a plain number."""
+        settings = self.settings
+        is_open = self._unused + 1 < MAX_UNUSED_FIELDS and self.room > 0 and name not in self.known.candidates
+        is_special = settings.parsed or name in settings.derived or self.is_declared(name)
+        return is_open and not is_special and numbers.is_beyond_doubt(name, number)
+
+    def _admit_at_sight(self, name: str, number: float) -> None:
+        """To the same effect as `_consider`, in a fifth of the time. Every key has a first row."""
+        self.known.used[name] = Used("number", number, [number], guessed=not is_named(name, self.settings))
+        self.last.admitted[name] = Candidate(numbers=[number])
+        self.add(own_term(name, self.settings.degree))
 
     def _consider(self, name: str, label: str, number: float, learned: int) -> None:
         known, named = self.known, is_named(name, self.settings)
@@ -240,7 +255,7 @@ class Schema(Register):
         words, entangled = list(filter(None, labels)), is_entangled(self.settings.parsed, name)
         if name in self.ordinals:
             levels = self.ordinals[name]
-            used = Used("ordinal", fill=float((len(levels) - 1) // 2), levels=list(levels))
+            used = Used("ordinal", fill=float((len(levels) - 1) // 2), levels=tuple(levels))
         elif verdict is Verdict.NUMBER and not self.is_declared(name):
             used = (
                 numbers.new_number(self, name, past)
@@ -248,7 +263,7 @@ class Schema(Register):
                 else numbers.new_flag(absent="" in labels)
             )
         elif len(words) == 1 and _YES.fullmatch(words[0]) and not (self.is_declared(name) or entangled):
-            used = Used("category", levels=[""], is_flag=True)
+            used = Used("category", levels=("",), is_flag=True)
         else:
             used = Used("category")
         self.known.used[name] = used
@@ -262,7 +277,7 @@ class Schema(Register):
         if past.reported:
             self.warn(f"Field {name!r} is used after all, as a {used.kind}, and so are its earlier cells.")
         if used.kind != "category" and not used.hidden:
-            self.add(number_term((Factor(name),), self.settings.degree))
+            self.add(own_term(name, self.settings.degree))
         for label in words if used.is_flag else labels:
             if used.kind != "number":
                 self._update_levels(name, used, label)
