@@ -14,12 +14,15 @@ from stream_lr.learning.discovery.discovery import Discovery
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.arrivals import Arrivals
-from stream_lr.learning.serving.outlet import Outlet, add_output
+from stream_lr.learning.serving.frozen import Frozen, served_part
+from stream_lr.learning.serving.hold import Hold
+from stream_lr.learning.serving.outlet import Outlet, add_output, output_of
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.rows.batch import Rows
+from stream_lr.rows.columns import take_rows
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.output import Output
@@ -49,6 +52,11 @@ class Learner:
         self.version = self.rejected = self.skipped = 0
         self.arrivals = Arrivals()  # The pipeline counts them, since it has the times.
         self.track = b""  # How its published predictions have done; see serving/track.py.
+        self.hold: Hold | None = None
+        self.held_at = 0.0  # When its hold was first published, in seconds since the epoch.
+        self._turns = 0  # Holds that began or ended. A replay of its rows would miss them.
+        self._last: Message | None = None  # What readers have, unless it was published before a restart.
+        self._last_horizon = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._label = name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
@@ -123,15 +131,54 @@ class Learner:
                 )
         self._logged_rollbacks = self.regression.online.rollbacks
 
+    def begin_hold(self, why: str) -> bool:
+        """Go on serving what readers have. A model that is held already stays as it is, and gives False."""
+        if self.hold:
+            return False
+        last = self._last
+        if not last and self.regression.samples:
+            last = served_part(self.message(fresh=False, horizon=self._last_horizon or 1))
+        self.hold = Hold(why, self.regression.samples, Frozen(last) if last else None)
+        self._note_turn()
+        return True
+
+    def release(self) -> bool:
+        """Whether it was held."""
+        if not self.hold:
+            return False
+        self.hold, self.held_at = None, 0.0
+        self._note_turn()
+        return True
+
+    def _note_turn(self) -> None:
+        self._turns += 1
+        self.outdate()
+
+    @property
+    def decisions(self) -> object:
+        """Changes with whatever a log of its rows is not to be trusted with."""
+        return self.encoder.decisions, self._turns
+
+    @property
+    def serves(self) -> bool:
+        return self.regression.samples > 0 and not (self.hold and not self.hold.frozen)
+
     def predict(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
         scores, output = self._scores(rows, index, horizon)
         return np.asarray(output.prediction(scores))
 
     def predict_interval(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
-        interval = self.regression.blending.intervals.interval(self._horizon or max(1, round(horizon)))
+        if self.hold:
+            interval = self.hold.frozen.message.interval if self.hold.frozen else None
+        else:
+            interval = self.regression.blending.intervals.interval(self._horizon or max(1, round(horizon)))
         return bounds(interval, *self._scores(rows, index, horizon))
 
     def _scores(self, rows: Rows, index: Ints, horizon: float) -> tuple[Floats, Output]:
+        if self.hold and (frozen := self.hold.frozen):
+            return frozen.scores(take_rows(rows, index)), frozen.output
+        if self.hold:
+            return np.zeros(len(index)), output_of(self.regression.settings)._replace(link=None)
         reading = self.regression.read(self._horizon or horizon)
         served = reading.fits[reading.served]
         x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
@@ -150,12 +197,18 @@ class Learner:
         self.version = max(self.version + 1, first_version)
         self._published = (self._records, fresh or self.regression.solved_at == self.regression.samples)
         reading = self.regression.read(self._horizon or horizon)
+        if not self.hold:
+            self._note_published(reading)
+        message = self._message(reading, fresh)
+        self._last, self._last_horizon = served_part(message), message.horizon or 1
+        return message
+
+    def _note_published(self, reading: Reading) -> None:
         self.regression.online.memory.published[:] = reading.fits[reading.served]
         if self.encoder.trend:
             self.regression.blending.note_published(learned_times(self.regression, self.encoder.trend.column))
         if self.outlet:
             self.outlet.note_published(self.output(reading))
-        return self._message(reading, fresh)
 
     def _message(self, reading: Reading, fresh: bool) -> Message:
         told = self.outlet.measured(reading, self.regression.blending.ages) if self.outlet else reading
@@ -167,6 +220,10 @@ class Learner:
             Track(self.track, settings.interval_level).mark(message)
             message.cost = self.outlet.sent_cost if self.outlet else message.cost
         message.discovered = self.discovery.of(self.encoder) if self.discovery else None
+        if self.hold:
+            self.hold.mark(message, told.cost, has_own_cost=bool(settings.join_on))
+        if message.held:
+            message.held.timestamp = self.held_at or None
         return message
 
     def outdate(self) -> None:
@@ -176,7 +233,7 @@ class Learner:
     def is_due(self, *, fresh: bool) -> bool:
         """Whether a new version would tell readers anything."""
         records, was_fresh = self._published
-        return self.regression.samples > 0 and (records != self._records or (fresh and not was_fresh))
+        return self.serves and (records != self._records or (fresh and not was_fresh))
 
     @property
     def _records(self) -> int:
@@ -191,13 +248,15 @@ class Learner:
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
             "track": self.track,
+            "held_at": self.held_at,
+            "horizon": self._last_horizon,
         } | ({"sent": self.outlet.sent.tobytes()} if self.outlet and self.track else {})
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
         self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])
-        self.track = state["track"]
+        self.track, self.held_at, self._last_horizon = state["track"], state["held_at"], state["horizon"]
         if self.outlet and "sent" in state:
             self.outlet.sent.flat[:] = np.frombuffer(state["sent"])
 
@@ -206,6 +265,7 @@ class Learner:
         pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
         pieces |= {"outlet": self.outlet.state()} if self.outlet else {}
         pieces |= {"discovery": self.discovery.state()} if self.discovery else {}
+        pieces |= {"hold": self.hold.state()} if self.hold else {}
         return {"key": self.key, "number": self.number} | self.counts() | pieces
 
     @classmethod
@@ -220,6 +280,7 @@ class Learner:
         if settings.discover or "discovery" in state:
             learner.discovery = Discovery(settings, learner.key)
             learner.discovery.restore(state.get("discovery", {}), learner.regression.samples)
+        learner.hold = Hold.restore(state["hold"]) if "hold" in state else None
         learner._told_at = learner.regression.samples
         learner._logged_rollbacks = learner.regression.online.rollbacks
         return learner

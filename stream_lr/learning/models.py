@@ -15,11 +15,11 @@ from stream_lr.formats.updates import Updates
 from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
+from stream_lr.learning.holding import take_through
 from stream_lr.learning.learner import Learned, Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
-from stream_lr.learning.trails import Trails
 from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
@@ -83,6 +83,7 @@ class Models:
         self.seen = Seen()
         self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
         self.keeps_bounds = False
+        self.held_for = ""  # Why all the models are held, and so any new one.
         self._on_solve = on_solve
         self._fleet = Fleet()
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
@@ -130,8 +131,10 @@ class Models:
         rows, invalid = screened(prepared(timed, self.settings), self.settings)
         groups, unrouted = self._route(rows)
         work = {self.learners[key]: index for key, index in groups.items() if len(index)}
-        trails = Trails(self._fleet, work) if self.keeps_bounds else None
-        runs, refused = self._fleet.learn(rows, work, tasks)
+        for learner in work if self.held_for else ():
+            if not learner.regression.samples:
+                learner.begin_hold(self.held_for)
+        runs, refused, ends = take_through(self._fleet, rows, work, tasks, self.keeps_bounds)
         if tasks:
             unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
         touched = dict.fromkeys(groups)
@@ -145,11 +148,7 @@ class Models:
         rejections = batch.rejections_with(restated(unrouted + refused, invalid))
         self.rejected.update(map(attrgetter("reason"), rejections))
         self.skipped += len(batch.skipped)
-        outcome = Outcome(
-            rejections,
-            runs,
-            bounds=trails.bounds(len(rows), runs, output_of(self.settings)) if trails else None,
-        )
+        outcome = Outcome(rejections, runs, bounds=ends)
         if self.on_learn:
             self.on_learn(timed, outcome)
         return outcome
@@ -242,7 +241,7 @@ class Models:
 
     def messages(self, *, fresh: bool, horizon: Horizon = 1) -> list[Message]:
         """Every model that has learned a row, as it stands."""
-        learners = [learner for learner in self.learners.values() if learner.regression.samples]
+        learners = [learner for learner in self.learners.values() if learner.serves]
         return self._marked(
             [learner.message(fresh=fresh, horizon=_rows(horizon, learner)) for learner in learners]
         )
@@ -253,6 +252,25 @@ class Models:
             for message in messages:
                 message.labels = labels
         return self.seen.mark(messages)
+
+    def hold(self, why: str, key: str | None = None) -> list[str | None]:
+        """Freeze what a key's model serves, or what all do. Returns the keys that were not yet held."""
+        if key is None:
+            self.held_for = self.held_for or why
+        return self._turn(key, lambda learner: learner.begin_hold(why))
+
+    def release(self, key: str | None = None) -> list[str | None]:
+        """Serve what has been learned meanwhile. Returns the keys that were held."""
+        if key is None:
+            self.held_for = ""
+        return self._turn(key, Learner.release)
+
+    def _turn(self, key: str | None, act: Callable[[Learner], bool]) -> list[str | None]:
+        chosen = self.learners.keys() if key is None else self.learners.keys() & {key}
+        keys = [each for each in chosen if act(self.learners[each])]
+        self._maybe_due |= dict.fromkeys(keys)
+        self.unsaved |= dict.fromkeys(keys)
+        return keys
 
     def remove(self, key: str) -> None:
         """Forget a key's model. Its next row, if any, begins a new one."""
@@ -272,6 +290,7 @@ class Models:
             | ({"taken": self.taken} if self.taken else {}),
             "seen": list(self.seen.names),
             **self._updates.parts(),
+            **({"held": self.held_for} if self.held_for else {}),
         }
 
     def restore_parts(self, parts: State) -> None:
@@ -279,6 +298,7 @@ class Models:
         self.samples, self.skipped = totals["samples"], totals["skipped"]
         self.taken = totals.get("taken", 0)
         self.rejected = Counter({Reason(reason): count for reason, count in totals["rejected"].items()})
+        self.held_for = parts.get("held", "")
         self.seen = Seen(parts.get("seen", ()))
         self._updates = Updates(self.settings, parts)
 

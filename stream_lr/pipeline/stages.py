@@ -88,6 +88,9 @@ class Pipeline:
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""
         messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self.horizon_of)
+        for message in messages:
+            if now and message.held and not message.held.timestamp:
+                message.held.timestamp = self.models.learners[message.key].held_at = now
         return _stamped(messages, now)
 
     def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:

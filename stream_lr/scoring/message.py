@@ -86,6 +86,15 @@ class LabelCounts(Struct):
     early: int  # Those of them that still wait.
 
 
+class Held(Struct):
+    """What is served is frozen, while the model goes on learning."""
+
+    why: str
+    samples: int  # The model's, when it began.
+    timestamp: float | None = None  # When it was first published, in seconds since the epoch.
+    learning_cost: float | None = None  # The cost of what would be served after a release.
+
+
 class Discovered(Struct, frozen=True):
     name: str
     row: int  # The count of samples at which it became a term.
@@ -113,6 +122,7 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     coefficients: dict[str, float]
     fits: dict[str, Fit | None]
     drift: Drift | None  # Null for a batch fit.
+    held: Held | None = None
     fields: list[Field]
     terms: list[Term]
     # With --degree: the served fit on (field − origin), which keeps the digits that raw powers cancel.

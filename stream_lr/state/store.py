@@ -108,7 +108,7 @@ class Store:
             return True
         rows = learner.regression.samples - old.samples
         cheaper = rows * self._bytes * (1 + SNAPSHOT_SHARE) > self._rows * old.size
-        return cheaper or learner.encoder.decisions != old.decisions
+        return cheaper or learner.decisions != old.decisions
 
     def _append(self, learners: dict[str | None, Learner]) -> None:
         settings, pieces = self.models.settings, []
@@ -177,7 +177,7 @@ def _part(key: str | None) -> str:
 
 
 def _describe(learner: Learner, size: int) -> _Snapshot:
-    return _Snapshot(learner, size, learner.encoder.decisions, learner.regression.samples)
+    return _Snapshot(learner, size, learner.decisions, learner.regression.samples)
 
 
 def _head_parts(head: Head, settings: ModelSettings) -> State:
