@@ -10,7 +10,8 @@ from stream_lr.features.encoder import Change, Encoder
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.discovery.history import History
 from stream_lr.learning.discovery.revision import revise
-from stream_lr.learning.discovery.search import Wanted, search, unclipped
+from stream_lr.learning.discovery.search import Wanted, search
+from stream_lr.learning.discovery.trial import unclipped
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import rows_kept

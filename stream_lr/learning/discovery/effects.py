@@ -9,9 +9,10 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder
 from stream_lr.features.products import factors_of
+from stream_lr.kernels.discovery.axes import MOST_LEVELS
+from stream_lr.kernels.discovery.trial import CLUSTERS
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.discovery.axes import MOST_LEVELS, factor_values, in_natural_order
-from stream_lr.learning.discovery.trial import CLUSTERS
+from stream_lr.learning.discovery.axes import factor_values, in_natural_order
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.terms import Field
 

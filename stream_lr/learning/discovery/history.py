@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels.discovery.sample import offer
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import Window
@@ -17,18 +18,10 @@ def history_rows(terms: int, *, keyed: bool) -> int:
     return min(KEYED_ROWS if keyed else ROWS, CELLS // max(terms, 1))
 
 
-def slots_of(counts: Ints, size: int) -> Ints:
-    """Reservoir sampling, with SplitMix64's hash for chance: the slot of the row that follows so many."""
-    mixed = (counts.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    drawn = ((mixed >> np.uint64(11)).astype(np.int64) * 2.0**-53 * (counts + 1)).astype(np.int64)
-    return np.where(counts < size, counts, drawn)
-
-
-def _resized(array: Any, size: int) -> Any:
-    room = np.zeros((max(0, size - len(array)), *array.shape[1:]), array.dtype)
-    return np.concatenate([array[:size], room])
+def _resized(array: Any, size: int, blank: int) -> Any:
+    resized = np.empty((size, *array.shape[1:]), array.dtype)
+    resized[: len(array)], resized[len(array) :] = array[:size], blank
+    return resized
 
 
 class History:
@@ -51,20 +44,19 @@ class History:
 
     def take(self, window: Window, end: int) -> None:
         """Call before the window lets go of rows that have not been offered."""
-        index = np.arange(max(self.end, window.oldest), end)
+        first, size = max(self.end, window.oldest), history_rows(self._x.shape[1], keyed=self._keyed)
         self.end = max(self.end, end)
-        size = history_rows(self._x.shape[1], keyed=self._keyed)
         self._resize(min(size, self.end - self.start))
-        slots = slots_of(index - self.start, size)
-        index, slots = index[slots < size][::-1], slots[slots < size][::-1]
-        slots, newest = np.unique(slots, return_index=True)
-        self._index[slots] = index[newest]
-        self._read(window, slots)
+        earlier = self._index.copy()
+        offer(self._index, self.start, first, end, size)
+        self._read(window, (self._index != earlier).nonzero()[0])
 
     def _resize(self, size: int) -> None:
         if size != len(self._y):
-            held = (self._index, self._x, self._y, self._weight)
-            self._index, self._x, self._y, self._weight = (_resized(array, size) for array in held)
+            self._index = _resized(self._index, size, -1)
+            self._x, self._y, self._weight = (
+                _resized(it, size, 0) for it in (self._x, self._y, self._weight)
+            )
 
     def _read(self, window: Window, slots: Ints) -> None:
         rows = window.read(self._index[slots])

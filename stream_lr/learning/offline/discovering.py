@@ -4,9 +4,10 @@ import numpy as np
 
 from stream_lr.features.encoder import Encoder
 from stream_lr.features.notices import notices_of
+from stream_lr.kernels.discovery.sample import offer
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.discovery.discovery import Finds
-from stream_lr.learning.discovery.history import history_rows, slots_of
+from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.discovery.search import search
 from stream_lr.learning.offline.design import Design
 from stream_lr.scoring.message import Discovered
@@ -20,9 +21,9 @@ def discover(
     encoder: Encoder, design: Design, settings: ModelSettings
 ) -> tuple[Design, list[Discovered], Samples]:
     """Give the encoder its new terms. Returns the rows in them, the terms, and the sample."""
-    rows, size = np.arange(len(design.y)), LARGER * history_rows(len(encoder.terms), keyed=False)
-    slots, index = slots_of(rows, size), np.zeros(min(size, len(rows)), np.int64)
-    np.maximum.at(index, slots[slots < size], rows[slots < size])
+    size = LARGER * history_rows(len(encoder.terms), keyed=False)
+    index = np.zeros(min(size, len(design.y)), np.int64)
+    offer(index, 0, 0, len(design.y), size)
     finds, (x, y, weight) = Finds(), design
     index.sort()
     for _ in range(SEARCHES):

@@ -1,0 +1,1 @@
+"""The arithmetic of a search for terms. Only a run with --discover compiles it."""
