@@ -15,6 +15,7 @@ from numba.core import event
 from stream_lr.cli.terminal.screen import console
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
+from stream_lr.learning.discovery.warming import warm_up_discovery
 from stream_lr.learning.models import Models, warm_up
 from stream_lr.pipeline.stages import warm_up_join
 from stream_lr.rows.batch import batch_from_columns
@@ -53,7 +54,13 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
 
 
 def load_kernels(
-    *, keyed: bool, records: bool, predictions: bool = False, schemas: bool = False, outlet: bool = False
+    *,
+    keyed: bool,
+    records: bool,
+    predictions: bool = False,
+    schemas: bool = False,
+    outlet: bool = False,
+    discover: bool = False,
 ) -> None:
     """Ahead of work that must not pause. `records` adds the kernels that read from Kafka.
 
@@ -61,6 +68,8 @@ def load_kernels(
     """
     with announcing_compiles():
         warm_up(keyed=keyed)
+        if discover:
+            warm_up_discovery()
         if outlet:
             Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))
         if records:
@@ -86,4 +95,4 @@ if __name__ == "__main__":
             variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
-        load_kernels(keyed=True, records=True, predictions=True, schemas=True, outlet=True)
+        load_kernels(keyed=True, records=True, predictions=True, schemas=True, outlet=True, discover=True)

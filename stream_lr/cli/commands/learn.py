@@ -14,6 +14,7 @@ from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.warming import announcing_compiles
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
+from stream_lr.learning.discovery.warming import warm_up_discovery
 from stream_lr.learning.footprint import check_memory
 from stream_lr.learning.models import Models, Outcome, warm_up
 from stream_lr.learning.serving.outlet import as_published
@@ -44,6 +45,8 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
             reading.survey = Survey(model)
         backtest = Backtest(reading, settings.labels, model, file) if model.join_on else None
         warm_up(keyed=bool(model.model_per))
+        if model.discover:
+            warm_up_discovery()
         if backtest:
             warm_up_join()
     with ExitStack() as files:

@@ -83,6 +83,7 @@ def _prepare_interpreter(context: "Context") -> None:
         predictions=context.service.publish_predictions,
         schemas=bool(context.schemas.registry or context.schemas.given),
         outlet=context.model.has_output,
+        discover=context.model.discover,
     )
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()

@@ -55,7 +55,7 @@ def rounded(value: float, slack: float) -> float:
     """With as few digits as keep it within about `slack`."""
     digits = -math.floor(math.log10(max(slack, 1e-300)))
     unit = math.pow(10.0, abs(digits))
-    return (np.rint(value * unit) / unit if digits > 0 else np.rint(value / unit) * unit) + 0.0
+    return float(np.rint(value * unit) / unit if digits > 0 else np.rint(value / unit) * unit) + 0.0
 
 
 @kernel()

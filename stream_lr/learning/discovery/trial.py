@@ -54,7 +54,7 @@ class Trial:
     def pulls(self) -> Floats:
         """The weighted residuals of the fit of all the rows, in deviations of the noise."""
         scaled = self._fits.left[k.RESIDUALS, : self._rows]
-        return np.asarray(scaled * self._roots * self._variance(scaled @ scaled) ** -0.5)
+        return np.asarray(scaled * self._roots * self._variance(float(scaled @ scaled)) ** -0.5)
 
     def admit(
         self, fields: Fields, proposals: Proposals, most: int, known: Container[Factors]
