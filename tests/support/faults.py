@@ -66,7 +66,7 @@ class Faults:
             elif turn % 5 != 3:
                 self._await_a_message(instance)
             time.sleep(chance.uniform(0, 0.6))  # The random moment.
-            while self._freezes and chance.random() < 0.5 and self._take("freezes of the service"):
+            while self._freezes and chance.random() < 0.7 and self._take("freezes of the service"):
                 _freeze(instance.process, chance.uniform(0, LONGEST_FREEZE["service"]))
                 time.sleep(chance.uniform(0, 1))  # For it to do harm, if it has been replaced.
             assert instance.process.poll() is None, instance.log
