@@ -11,6 +11,7 @@ from stream_lr.scoring.message import Fit, Linear, Message
 from stream_lr.scoring.terms import Term
 
 FITS = ("sgd", "minibatch", "exact")
+MOST_SLOPES = 5
 
 _STOPS = {
     "tolerance": "converged: the cost fell by less than the tolerance",
@@ -198,11 +199,11 @@ def batch_grid(message: Message) -> Grid:
 def models_grid(messages: Sequence[Message], most: int) -> Grid:
     """A row for each of the `most` models with most rows."""
     rows = []
-    for message in sorted(messages, key=lambda message: (-message.samples, message.key or ""))[:most]:
+    for message in _largest(messages, most):
         exact, drift = message.fits.get("exact"), message.drift
         rows.append(
             [
-                printable(message.name if message.key is None else message.key),
+                _key(message),
                 f"{message.samples:,}",
                 _rmse(message.cost),
                 f"{cost_age(message):,}",
@@ -212,6 +213,25 @@ def models_grid(messages: Sequence[Message], most: int) -> Grid:
             ]
         )
     return Grid(["key", "rows", "RMSE", "at age", "R²", "changes", "verdict"], rows)
+
+
+def slopes_grid(messages: Sequence[Message], most: int) -> Grid | None:
+    """The same models' slopes, if they are few. Levels would not compare: each has its own reference."""
+    listed = _largest(messages, most)
+    terms = (term for message in listed for term in message.terms)
+    names = list(dict.fromkeys(term.name for term in terms if term.kind == "number"))
+    if not 0 < len(names) <= MOST_SLOPES:
+        return None
+    rows = [[_key(each), *(number(each.coefficients.get(name)) for name in names), ""] for each in listed]
+    return Grid(["key", *map(printable, names), ""], rows)
+
+
+def _largest(messages: Sequence[Message], most: int) -> list[Message]:
+    return sorted(messages, key=lambda message: (-message.samples, message.key or ""))[:most]
+
+
+def _key(message: Message) -> str:
+    return printable(message.name if message.key is None else message.key)
 
 
 def _grouped(message: Message, rows: Iterable[Sequence[str]]) -> list[list[str]]:

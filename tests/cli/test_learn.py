@@ -71,7 +71,12 @@ def test_a_line_for_each_key(cli, write_csv, shops):
     messages = cli("learn", "in.csv", "--model-per", "zone", "--json").messages
     intercepts = {message["key"]: message["fits"]["exact"]["intercept"] for message in messages}
     assert intercepts == pytest.approx({"north": 1, "south": 11}, abs=0.05)
-    assert "2 models: 600 rows learned" in cli("learn", "in.csv", "--model-per", "zone").out
+    shown = cli("learn", "in.csv", "--model-per", "zone").out
+    assert "2 models: 600 rows learned" in shown
+    header, *lines = map(str.split, shown.split("\n\n")[2].splitlines())
+    assert {key: dict(zip(header[1:], map(float, cells), strict=True)) for key, *cells in lines} == {
+        message["key"]: pytest.approx(message["coefficients"], rel=1e-3) for message in messages
+    }
 
 
 def test_a_misspelt_target_names_the_cure_and_touches_no_file(cli, write_csv, shops, tmp_path):

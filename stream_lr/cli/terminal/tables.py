@@ -63,6 +63,9 @@ def print_models(messages: Sequence[Message], totals: Mapping[str, int] | None =
     screen = console()
     screen.print(f"{count(len(messages), 'model')}: {summary.counts(messages, totals)}\n", style="bold")
     screen.print(table(summary.models_grid(messages, MAX_LISTED_MODELS), screen.width))
+    if slopes := summary.slopes_grid(messages, MAX_LISTED_MODELS):
+        screen.print()
+        screen.print(table(slopes, screen.width))
     rest = f"{len(messages) - MAX_LISTED_MODELS:,} more; " if len(messages) > MAX_LISTED_MODELS else ""
     screen.print(f"\n{rest}--json prints every model, with its coefficients.", style="dim")
 
