@@ -67,8 +67,8 @@ def postgres():
 
 
 @contextlib.contextmanager
-def debezium(folder, servers, database_port):
-    """One worker. Gives a function that adds a connector, by its topics' prefix and its own settings."""
+def connect(folder, servers):
+    """One worker, with Debezium's connector. Gives its address."""
     address = f"http://127.0.0.1:{free_port()}"
     worker = dict.fromkeys(
         ["key.converter", "value.converter"], "org.apache.kafka.connect.json.JsonConverter"
@@ -76,6 +76,18 @@ def debezium(folder, servers, database_port):
     worker |= {"bootstrap.servers": servers, "listeners": address}
     worker |= {"offset.storage.file.filename": "offsets", "plugin.discovery": "service_load"}
     (folder / "worker").write_text("".join(f"{key}={value}\n" for key, value in worker.items()))
+    classes = [
+        "-cp",
+        f"{fetch_jars(POMS / 'connect.xml')}/*",
+        "org.apache.kafka.connect.cli.ConnectStandalone",
+    ]
+    with _server([*JAVA, *classes, "worker"], folder, "Kafka Connect started"):
+        yield address
+
+
+@contextlib.contextmanager
+def debezium(folder, servers, database_port):
+    """Gives a function that adds a connector, by its topics' prefix and its own settings."""
 
     def add(name, own):
         database = {"hostname": "127.0.0.1", "port": database_port, "user": "postgres", "dbname": "postgres"}
@@ -90,10 +102,5 @@ def debezium(folder, servers, database_port):
             status, answer = web.ask(None, f"{address}/connectors", None, request)
             assert status == 201, answer
 
-    classes = [
-        "-cp",
-        f"{fetch_jars(POMS / 'connect.xml')}/*",
-        "org.apache.kafka.connect.cli.ConnectStandalone",
-    ]
-    with _server([*JAVA, *classes, "worker"], folder, "Kafka Connect started"):
+    with connect(folder, servers) as address:
         yield add
