@@ -8,6 +8,7 @@ from numba.typed import List
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import encoding as k
 from stream_lr.kernels.advancing import Core, advance, rows_to_next_stop
+from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.vectors import WIDTH, prefetch
 
@@ -27,10 +28,11 @@ def first_seat(seat: Seat) -> Any:
 
 @kernel(allocates=True)
 def put_seat(seats: Any, place: int, seat: Seat) -> None:
+    """The caller must keep `seat` for as long as it uses that place. So no references need counting."""
     if place < len(seats):
-        seats[place] = seat
+        seats[place] = borrowed(seat)
     else:
-        seats.append(seat)
+        seats.append(borrowed(seat))
 
 
 @kernel(allocates=True)
@@ -47,8 +49,9 @@ def learn_groups(
     targets: Floats,
 ) -> None:
     """Group g's rows are `order[reached[g]:ends[g]]`. Move `reached` on, up to whatever needs Python."""
+    numbers, hashes, order, predictions, targets = borrowed((numbers, hashes, order, predictions, targets))
     for group in range(len(places)):
-        core, tables = seats[places[group]]
+        core, tables = borrowed(seats[places[group]])
         held, at, stop = core.blocks.held, reached[group], False
         while at < ends[group] and not stop:
             # No further than to the next solve, so that no row is encoded and then not learned.

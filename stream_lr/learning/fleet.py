@@ -25,10 +25,10 @@ Groups = dict[Learner, Ints]  # Each model's rows, in order.
 
 class Fleet:
     def __init__(self) -> None:
-        self.seats: Any = None  # A compiled list. It shares its arrays with the learners.
+        self.seats: Any = None  # A compiled list. It borrows its arrays from `_seated`.
         self._places: dict[Learner, int] = {}
         self._free: list[int] = []  # Places whose learners have gone.
-        self._plans: dict[Learner, Plan] = {}  # Of the seats that are up to date.
+        self._seated: dict[Learner, tuple[int, Plan, Seat]] = {}  # Those whose seats are up to date.
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Fleet, ()  # Copied seats would share nothing with the copied learners.
@@ -58,7 +58,7 @@ class Fleet:
         """Through Python. Each step is taken for all the models, so that its code stays in the cache."""
         encoded = [learner.encoder.encode(rows, index) for learner, index in turns.items()]
         for learner, (segments, refusals) in zip(turns, encoded, strict=True):
-            self._plans.pop(learner, None)  # Its arrays may be replaced.
+            self._seated.pop(learner, None)  # Its arrays may be replaced.
             learned += map(learner.learn_segment, segments)
             for refusal in refusals:
                 learner.rejected += len(refusal.rows)
@@ -98,7 +98,7 @@ class Fleet:
         return left
 
     def release(self, learner: Learner) -> None:
-        self._plans.pop(learner, None)
+        self._seated.pop(learner, None)
         if learner in self._places:
             self._free.append(self._places.pop(learner))
 
@@ -108,15 +108,16 @@ class Fleet:
             rows.hashes(plan.labelled)
         count *= learner.regression.samples > 0  # Its first row decides the window's width.
         grown = learner.regression.window.make_room(count, len(learner.encoder.columns))
-        if grown or self._plans.get(learner) is not plan:
-            self._plans[learner] = plan
-            seat = Seat(learner.regression.core, learner.encoder.tables(plan))
-            if self.seats is None:
-                self.seats = first_seat(seat)
-            if learner not in self._places:
-                self._places[learner] = self._free.pop() if self._free else len(self._places)
-            put_seat(self.seats, self._places[learner], seat)
-        return self._places[learner]
+        if not grown and (seated := self._seated.get(learner)) and seated[1] is plan:
+            return seated[0]
+        seat = Seat(learner.regression.core, learner.encoder.tables(plan))
+        if self.seats is None:
+            self.seats = first_seat(seat)
+        if learner not in self._places:
+            self._places[learner] = self._free.pop() if self._free else len(self._places)
+        put_seat(self.seats, place := self._places[learner], seat)
+        self._seated[learner] = place, plan, seat
+        return place
 
 
 def _settle(rows: Rows, turns: Groups, runs: list[Learned], tasks: Tasks | None) -> None:
