@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from confluent_kafka import Producer
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from deploy.kafka.broker import Broker
@@ -80,9 +80,9 @@ class Cluster:
             finally:
                 process.terminate()
 
-    def catch_up(self, topic, rows, *flags):
+    def catch_up(self, topic, rows, *flags, name=None):
         """Timed from the first fetch to the end of the last commit."""
-        with self.service(topic, "--exit-when-caught-up", *flags) as (process, started):
+        with self.service(topic, "--exit-when-caught-up", *flags, name=name) as (process, started):
             cpu_before = cpu_seconds(process.pid)
             ended, line = _await_log(process, "stopped with")
             cpu, peak = cpu_seconds(process.pid) - cpu_before, peak_megabytes(process.pid)
@@ -90,6 +90,16 @@ class Cluster:
             if learned + rejected != rows:
                 raise RuntimeError(f"{rows:,} rows were sent, but: {line}")
             return Run(rows / (ended - started), rows / cpu, peak)
+
+    def publication_times(self, name):
+        """In seconds, of a model that has stopped. The messages of one publication share a timestamp."""
+        settings = {"group.id": name + "-times", "enable.partition.eof": True, "log_level": 0}
+        consumer, times = Consumer({"bootstrap.servers": self.servers, **settings}), set()
+        consumer.assign([TopicPartition(f"{name}.coefficients", 0, OFFSET_BEGINNING)])
+        while not (record := consumer.poll()).error():
+            times.add(record.timestamp()[1] / 1000)
+        consumer.close()
+        return sorted(times)
 
     def consume(self, kind, topic, rows):
         return self.consume_timed(kind, topic, rows)[0]

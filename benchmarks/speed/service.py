@@ -6,6 +6,7 @@ import json
 import os
 import threading
 import time
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -48,12 +49,20 @@ def throughput(cluster, runs):
 
 def many_keys(cluster, runs):
     """A longer backlog than in `throughput`, where starting the models weighs on the keyed run."""
-    contenders = {}
+
+    def catch_up(label, topic, *flags):
+        rate = cluster.catch_up(topic, ROWS * LONG_TIMES, *flags, name=(name := cluster.new_name()))
+        gaps[label] += np.diff(cluster.publication_times(name))[:-1].tolist()  # The last is at the stop.
+        return rate.rows_per_second
+
+    contenders, gaps = {}, defaultdict(list)
     for label, keys, flags in (("JSON", 0, ()), ("JSON, 1,000 keys", 1000, ("--model-per=store",))):
-        values = as_json(make_frame(ROWS, 10, keys=keys))
-        contenders[label] = _ours(cluster, values, ROWS, *flags, times=LONG_TIMES)[1]
+        topic = cluster.new_topic(as_json(make_frame(ROWS, 10, keys=keys)), times=LONG_TIMES)
+        contenders[label] = partial(catch_up, label, topic, *flags)
     rates = alternate(contenders, runs)
     print_rates(f"Kafka, {ROWS * LONG_TIMES:,} rows", rates, "JSON")
+    rows = [[label, f"{np.median(each):.2f}", f"{max(each):.2f}"] for label, each in gaps.items()]
+    print_table(["Between publications, s (1 is on time)", "median", "longest"], rows)
     return rates
 
 
