@@ -77,6 +77,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         max_terms: int = ModelSettings.max_terms,
         max_levels: int = ModelSettings.max_levels,
         max_keys: int = ModelSettings.max_keys,
+        key_ttl: str | None = None,
     ) -> None:
         # river clones an estimator from the attributes that are named after its parameters.
         self.target, self.weight, self.model_per = target, weight, model_per
@@ -88,6 +89,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
         self.interval, self.discover, self.valid = interval, discover, valid
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
+        self.key_ttl = key_ttl
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
             "categorical": _names(categorical),

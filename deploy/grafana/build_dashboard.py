@@ -5,7 +5,16 @@ from pathlib import Path
 from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
-from panels import MODEL, coefficient_panels, cost_panels, drift_panels, label_panels, pipeline_panels, rate
+from panels import (
+    MODEL,
+    coefficient_panels,
+    cost_panels,
+    drift_panels,
+    key_panels,
+    label_panels,
+    pipeline_panels,
+    rate,
+)
 from widgets import SOURCE
 
 OUTPUT = Path(__file__).parent / "dashboards" / "stream-lr.json"
@@ -54,6 +63,7 @@ def build() -> str:
         "Drift": drift_panels(),
         "Coefficients": coefficient_panels(),
         "Pipeline": pipeline_panels(),
+        "Keys, with --model-per": key_panels(),
         "Labels, with --join-on": label_panels(),
     }
     for title, panels in rows.items():

@@ -216,6 +216,54 @@ def coefficient_panels() -> list[timeseries.Panel]:
     ]
 
 
+def key_panels() -> list[timeseries.Panel]:
+    """A table would not show when a key joined a ranking. Legends are text, whatever a key holds."""
+
+    def worst(metric: str) -> str:
+        return f"topk(10, max by (key) (stream_lr_{metric}{{{MODEL}}}))"
+
+    changed = f"bottomk(10, min by (key, terms) (stream_lr_changed_key_rows{{{MODEL}}}))"
+    panels = [
+        graph(
+            "Worst keys",
+            "The ten keys whose served cost is highest, of those with ten rows or more.",
+            {"{{key}}": worst("worst_key_cost")},
+        ),
+        graph(
+            "Keys that gain least",
+            "The ten keys whose served cost is highest as a share of the running mean's, so that large and "
+            "small keys compare. Above 100%, a model does harm.",
+            {"{{key}}": worst("worst_key_cost_ratio")},
+            "percentunit",
+        ),
+        graph(
+            "Keys that changed",
+            "The ten keys whose relationship changed last, with the terms that moved, and their rows since.",
+            {"{{key}}: {{terms}}": changed},
+            "short",
+        ),
+        graph(
+            "Keys",
+            "Keys with a published model in the fullest shard, and the most that a shard may have.",
+            {"keys": f"max(stream_lr_keys{{{MODEL}}})", "--max-keys": f"min(stream_lr_max_keys{{{MODEL}}})"},
+            "short",
+        )
+        .decimals(0)
+        .span(12),
+        graph(
+            "Retired and turned away",
+            "Each second: keys retired under --key-ttl, and rows rejected as their shard had --max-keys.",
+            {
+                "keys retired": f"sum({rate('retired_keys_total')})",
+                "rows turned away": "sum(rate(stream_lr_rejected_total"
+                f'{{{MODEL}, reason="too_many_keys"}}[$__rate_interval]))',
+            },
+            "cps",
+        ).span(12),
+    ]
+    return [panel.min(0) for panel in panels]
+
+
 def pipeline_panels() -> list[timeseries.Panel]:
     commits = f"sum by (le) ({rate('commit_duration_seconds_bucket')})"
     lag = f"stream_lr_consumer_lag_records{{{MODEL}}}"

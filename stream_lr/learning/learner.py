@@ -51,6 +51,7 @@ class Learner:
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
         self.arrivals = Arrivals()  # The pipeline counts them, since it has the times.
+        self.heard: list[float] = []  # With --key-ttl, its stamp; see kernels/retiring.py.
         self.track = b""  # How its published predictions have done; see serving/track.py.
         self.hold: Hold | None = None
         self.held_at = 0.0  # When its hold was first published, in seconds since the epoch.
@@ -247,6 +248,7 @@ class Learner:
             "rejected": self.rejected,
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
+            "heard": self.heard,
             "track": self.track,
             "held_at": self.held_at,
             "horizon": self._last_horizon,
@@ -257,6 +259,7 @@ class Learner:
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
         self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])
         self.track, self.held_at, self._last_horizon = state["track"], state["held_at"], state["horizon"]
+        self.heard = state["heard"] if self.regression.settings.key_ttl else []
         if self.outlet and "sent" in state:
             self.outlet.sent.flat[:] = np.frombuffer(state["sent"])
 

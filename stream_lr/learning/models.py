@@ -2,27 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.derived import prepared
-from stream_lr.features.encoder import Encoder
 from stream_lr.formats.updates import Updates
 from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.holding import take_through
-from stream_lr.learning.learner import Learned, Learner, OnSolve
+from stream_lr.learning.keys.admission import admit
+from stream_lr.learning.keys.retirement import Moments, Retirement
+from stream_lr.learning.learner import Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
+from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
 from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.window.window import window_bytes
-from stream_lr.rows.batch import Batch, Reason, Refusal, Rejection, Rows, batch_from_columns
+from stream_lr.rows.batch import Batch, Reason, Refusal, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.ranges import restated, screened
@@ -41,35 +42,6 @@ _NO_ROWS = batch_from_columns({}).rows
 Horizon = float | Callable[[Learner], float]  # In rows: of all the models, or of each.
 
 
-@dataclass
-class Outcome:
-    """What became of a batch. Each learned row's prediction was made before it was learned."""
-
-    rejections: list[Rejection]
-    _runs: list[Learned]
-    considered: list[Ints] | None = None  # If not all the rows: some only repeated a database's row.
-    bounds: Floats | None = None  # With `keeps_bounds`: low and high for each row of the batch, or NaN.
-
-    @cached_property
-    def learned(self) -> Ints:
-        index = np.concatenate([np.arange(0), *(run.rows for run in self._runs)])
-        return np.flatnonzero(np.bincount(index) > 0)  # Several times quicker than a sort.
-
-    @cached_property
-    def predictions(self) -> Floats:
-        return self._in_order(run.predictions for run in self._runs)
-
-    @cached_property
-    def targets(self) -> Floats:
-        return self._in_order(run.targets for run in self._runs)
-
-    def _in_order(self, columns: Iterable[Floats]) -> Floats:
-        by_row = np.empty(self.learned.max(initial=0) + 1)
-        for run, column in zip(self._runs, columns, strict=True):
-            by_row[run.rows] = column
-        return by_row[self.learned]
-
-
 class Models:
     def __init__(self, settings: ModelSettings, name: str, *, on_solve: OnSolve | None = None) -> None:
         settings.check_streamed()
@@ -79,6 +51,11 @@ class Models:
         self.waiting = WaitingRoom(settings) if settings.join_on else None
         self.rejected: Counter[Reason] = Counter()
         self.learners: dict[str | None, Learner] = {}
+        self.retired = 0
+        self.unused_version = 1  # Above those of all removed models, so that one that returns is newer.
+        self.withdrawn: dict[str | None, None] = {}  # Published, and since removed. The publisher clears it.
+        self._retirement = Retirement(settings) if settings.key_ttl else None
+        self._removed_solves = 0, 0.0  # Their count and their seconds.
         self._updates = Updates(settings)
         self.seen = Seen()
         self.on_learn: Callable[[Rows, Outcome], None] | None = None  # For whoever logs the rows.
@@ -92,30 +69,57 @@ class Models:
 
     @property
     def solves(self) -> int:
-        return sum(learner.regression.solves for learner in self.learners.values())
+        return sum((it.regression.solves for it in self.learners.values()), self._removed_solves[0])
 
     @property
     def solve_seconds(self) -> float:
-        return sum(learner.regression.solve_seconds for learner in self.learners.values())
+        return sum((it.regression.solve_seconds for it in self.learners.values()), self._removed_solves[1])
 
-    def learn(self, batch: Batch, tasks: Tasks | None = None) -> Outcome:
-        """With `tasks`, rows are scored too, or only."""
+    def learn(self, batch: Batch, tasks: Tasks | None = None, moments: Moments | None = None) -> Outcome:
+        """With `tasks`, rows are scored too, or only. Without `moments`, no time passes for --key-ttl."""
         if batch.rows.notes is None:
-            return self._learn(batch, tasks)
-        whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))), None)
+            return self._learn_and_retire(batch, tasks, moments)
+        whole = self._begin_parts(batch)
         whole.considered = []
-        whole.bounds = np.full((len(batch.rows), 2), np.nan) if self.keeps_bounds else None
         for index in self._updates.sift(batch.rows, self._fields_of, self._skip):
-            part = self._learn(
-                Batch(take_rows(batch.rows, index), batch.origins[index]), tasks and tasks.select(index)
-            )
             whole.considered.append(index)
-            whole.rejections += part.rejections
-            whole._runs += [run._replace(rows=index[run.rows]) for run in part._runs]
-            if whole.bounds is not None:
-                whole.bounds[index] = part.bounds
+            own = _part(batch, index), tasks and tasks.select(index), moments and moments.select(index)
+            whole.add(index, self._learn_and_retire(*own))
         whole.rejections.sort(key=attrgetter("origin"))
         return whole
+
+    def _begin_parts(self, batch: Batch) -> Outcome:
+        whole = self._learn(replace(batch, rows=take_rows(batch.rows, np.arange(0))), None)
+        whole.bounds = np.full((len(batch.rows), 2), np.nan) if self.keeps_bounds else None
+        return whole
+
+    def _learn_and_retire(self, batch: Batch, tasks: Tasks | None, moments: Moments | None) -> Outcome:
+        if not (self._retirement and moments):
+            return self._learn(batch, tasks)
+        count, start = len(batch.rows), 0
+        departures = self._retirement.foresee(batch.rows, moments, self.learners, exact=False)
+        gone = self._retire(departures.until(0))
+        if departures.next_stop(0, count) == count:
+            whole, start = self._learn(batch, tasks), count
+        else:
+            whole = self._begin_parts(batch)
+        while start < count:
+            index = np.arange(start, start := departures.next_stop(start, count))
+            whole.add(index, self._learn(_part(batch, index), tasks and tasks.select(index)))
+            gone |= self._retire(departures.until(start))
+        whole.retired = gone | self._retire(departures.until(count))
+        whole.rejections.sort(key=attrgetter("origin"))
+        self._retirement.settle(departures, self.learners)
+        return whole
+
+    def _retire(self, overdue: Iterable[tuple[int, str]]) -> dict[str, int]:
+        """A model that was held by an order stays until it is released."""
+        known = ((row, key, self.learners[key].hold) for row, key in overdue if key in self.learners)
+        gone = {key: row for row, key, hold in known if not hold or hold.why == "shock"}
+        for key in gone:
+            self.remove(key)
+        self.retired += len(gone)
+        return gone
 
     def _fields_of(self, key: str | None) -> Sequence[Field]:
         return self.learners[key].encoder.fields if key in self.learners else ()
@@ -194,42 +198,20 @@ class Models:
         groups, keyless = split_by_key(rows, field)
         detail = f"no value in {field!r}, the --model-per field"
         refused = [Refusal(keyless, Reason.NO_KEY, lambda _: detail)] * bool(len(keyless))
-        refused += self._admit_keys(rows, groups)
-        return {key: index for key, index in groups.items() if key in self.learners}, refused
+        added, turned_away = admit(rows, groups, self.learners, self.settings)
+        for key in added:
+            self._add(key)
+        return {key: index for key, index in groups.items() if key in self.learners}, refused + turned_away
 
-    def _admit_keys(self, rows: Rows, groups: dict[str, Ints]) -> list[Refusal]:
-        """A key gets a model with its first usable row, so that bad rows cannot use up the cap."""
-        cap, waiting = self.settings.max_keys, [key for key in groups if key not in self.learners]
-        if not waiting:
-            return []
-        left = np.zeros(len(rows), np.bool_)  # The rows that no model takes.
-        theirs = np.concatenate([groups[key] for key in waiting])
-        left[theirs] = True
-        faults = Encoder(self.settings).sift(rows, np.flatnonzero(left)) if len(self.learners) < cap else []
-        owners = np.empty(len(rows), np.int64)
-        owners[theirs] = np.repeat(np.arange(len(waiting)), [len(groups[key]) for key in waiting])
-        usable = left.copy()
-        for fault in faults:
-            usable[fault.rows] = False
-        firsts = np.flatnonzero(usable)[np.unique(owners[usable], return_index=True)[1]]
-        full_at = len(rows) * (len(self.learners) < cap)
-        room = max(0, cap - len(self.learners))
-        for first in np.sort(firsts)[:room].tolist():  # By row, however they were batched.
-            key = waiting[owners[first]]
-            learner = Learner(self.settings, self.name, key, self._on_solve)
-            learner.number = next((last.number + 1 for last in reversed(self.learners.values())), 0)
-            self.learners[key] = learner
-            groups[key] = groups[key][groups[key] >= first]
-            left[groups[key]] = False
-            full_at = first if len(self.learners) == cap else full_at
-        detail = f"{self.settings.model_per!r} already has {cap:,} models; raise --max-keys"
-        return [
-            *(fault._replace(rows=fault.rows[left[fault.rows] & (fault.rows < full_at)]) for fault in faults),
-            Refusal(full_at + np.flatnonzero(left[full_at:]), Reason.TOO_MANY_KEYS, lambda _: detail),
-        ]
+    def _add(self, key: str) -> None:
+        learner = Learner(self.settings, self.name, key, self._on_solve)
+        after = next((last.number + 1 for last in reversed(self.learners.values())), 0)
+        learner.number = max(after, len(self.learners) + self.retired)
+        self.learners[key] = learner
 
     def publish(self, *, fresh: bool, first_version: int = 1, horizon: Horizon = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
+        first_version = max(first_version, self.unused_version)
         due = [learner for key in self._maybe_due if (learner := self.learners[key]).is_due(fresh=fresh)]
         messages = [
             learner.publish(fresh=fresh, first_version=first_version, horizon=_rows(horizon, learner))
@@ -263,6 +245,8 @@ class Models:
         """Serve what has been learned meanwhile. Returns the keys that were held."""
         if key is None:
             self.held_for = ""
+        if self._retirement:
+            self._retirement.look_again()
         return self._turn(key, Learner.release)
 
     def _turn(self, key: str | None, act: Callable[[Learner], bool]) -> list[str | None]:
@@ -272,11 +256,17 @@ class Models:
         self.unsaved |= dict.fromkeys(keys)
         return keys
 
-    def remove(self, key: str) -> None:
-        """Forget a key's model. Its next row, if any, begins a new one."""
+    def remove(self, key: str | None) -> None:
+        """Forget a key's model, and have it withdrawn. Its next row, if any, begins a new one."""
         learner = self.learners.pop(key)
         self._maybe_due.pop(key, None)
         self.unsaved[key] = None
+        if not self.on_learn:  # Nobody saves what changes, so this would only grow.
+            del self.unsaved[key]
+        if learner.version:
+            self.withdrawn[key], self.unused_version = None, max(self.unused_version, learner.version + 1)
+        count, seconds = self._removed_solves
+        self._removed_solves = count + learner.regression.solves, seconds + learner.regression.solve_seconds
         self._fleet.release(learner)
 
     def parts(self) -> State:
@@ -287,7 +277,10 @@ class Models:
                 "skipped": self.skipped,
                 "rejected": dict(sorted(self.rejected.items())),
             }
-            | ({"taken": self.taken} if self.taken else {}),
+            | ({"taken": self.taken} if self.taken else {})
+            | ({"retired": self.retired} if self.retired else {})
+            | ({"unused_version": self.unused_version} if self.unused_version > 1 else {}),
+            **({"clock": self._retirement.state()} if self._retirement else {}),
             "seen": list(self.seen.names),
             **self._updates.parts(),
             **({"held": self.held_for} if self.held_for else {}),
@@ -296,7 +289,9 @@ class Models:
     def restore_parts(self, parts: State) -> None:
         totals = parts["totals"]
         self.samples, self.skipped = totals["samples"], totals["skipped"]
-        self.taken = totals.get("taken", 0)
+        self.taken, self.retired = totals.get("taken", 0), totals.get("retired", 0)
+        self.unused_version = max(self.unused_version, totals.get("unused_version", 1))
+        self._retirement = self._retirement and Retirement(self.settings, parts.get("clock"))
         self.rejected = Counter({Reason(reason): count for reason, count in totals["rejected"].items()})
         self.held_for = parts.get("held", "")
         self.seen = Seen(parts.get("seen", ()))
@@ -306,6 +301,12 @@ class Models:
         learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]
         self.learners = {learner.key: learner for learner in sorted(learners, key=attrgetter("number"))}
         self._maybe_due = dict.fromkeys(self.learners)
+        if self._retirement:
+            self._retirement.look_again()
+
+
+def _part(batch: Batch, index: Ints) -> Batch:
+    return Batch(take_rows(batch.rows, index), batch.origins[index])
 
 
 def _rows(horizon: Horizon, learner: Learner) -> float:

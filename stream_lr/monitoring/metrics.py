@@ -1,8 +1,10 @@
 """The catalogue of metrics, and the series that shards and models contribute to it."""
 
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from operator import itemgetter
 from typing import get_args
 
 from prometheus_client import Metric
@@ -15,6 +17,7 @@ from stream_lr.scoring.message import Message, Verdict
 PREFIX = "stream_lr_"
 MAX_TERMS = 50
 MAX_KEYED_TERMS = 10
+MAX_RANKED_KEYS = 10
 FITS = ("blend", "sgd", "minibatch", "exact")
 
 CATALOGUE = {
@@ -41,6 +44,17 @@ CATALOGUE = {
     "outliers": ("counter", "Learned rows that were flagged as outliers."),
     "filled_cells": ("counter", "Cells that were missing or unusable, and took their field's fill."),
     "overflowed_cells": ("counter", "Cells left out by the caps on fields, levels and terms."),
+    # With --model-per.
+    "keys": ("gauge", "Keys that have a published model."),
+    "max_keys": ("gauge", "The setting --max-keys."),
+    "retired_keys": ("counter", "Keys that were retired, under --key-ttl."),
+    "pool_cost": ("gauge", "The cost of scoring an unknown key, under --pool."),
+    "worst_key_cost": ("gauge", "The served cost of the keys for which it is highest."),
+    "worst_key_cost_ratio": (
+        "gauge",
+        "Served cost over the running mean's, of the keys where it is highest.",
+    ),
+    "changed_key_rows": ("gauge", "Rows since the change, of the keys that changed last."),
     # One model.
     "key_cost": ("gauge", "The cost of one keyed model."),
     "intercept": ("gauge", "A fit's intercept."),
@@ -120,6 +134,7 @@ def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
         scrape.add("unmatched_labels", labels.unmatched, shard=shard)
         scrape.add("label_delay_seconds", labels.delay_seconds, shard=shard)
     counts = Counter(dict.fromkeys(_ALWAYS, 0))
+    counts.update({it: count for it, count in summary.departed.items() if CATALOGUE[it[0]][0] == "counter"})
     known: defaultdict[Series, list[float]] = defaultdict(list)
     for model in summary.models.values():
         counts.update(model.counts)
@@ -130,14 +145,36 @@ def add_shard(scrape: Scrape, shard: str, summary: ShardSummary) -> None:
     for (name, *label), value in {**means, **counts}.items():
         scrape.add(name, value, shard=shard, **({label[0]: label[1]} if label else {}))
     if blends := [model.shares for model in summary.models.values() if model.shares]:
-        for name in CANDIDATES:
+        for name in (*CANDIDATES, *["pool"] * any("pool" in shares for shares in blends)):
             share = sum(shares.get(name, 0) for shares in blends) / len(blends)
             scrape.add("blend_share", share, shard=shard, candidate=name)
 
 
+def add_keys(scrape: Scrape, shards: Mapping[int, ShardSummary]) -> None:
+    """Each ranking has a few keys of the whole instance, however many shards it has."""
+    keyed = [
+        ({"shard": str(shard), "key": key}, model)
+        for shard, summary in shards.items()
+        for key, model in summary.models.items()
+        if key is not None
+    ]
+    for shard, summary in shards.items():
+        if summary.totals.retired or (summary.models and None not in summary.models):
+            scrape.add("keys", len(summary.models), shard=str(shard))
+            scrape.add("retired_keys", summary.totals.retired, shard=str(shard))
+        scrape.add("pool_cost", summary.pool_cost, shard=str(shard))
+    for name, figure in (("worst_key_cost", "cost"), ("worst_key_cost_ratio", "cost_ratio")):
+        known = ((value, labels) for labels, model in keyed if (value := getattr(model, figure)) is not None)
+        for value, labels in heapq.nlargest(MAX_RANKED_KEYS, known, key=itemgetter(0)):
+            scrape.add(name, value, **labels)
+    changed = ((model.last_change, labels) for labels, model in keyed if model.last_change)
+    for change, labels in heapq.nlargest(MAX_RANKED_KEYS, changed, key=lambda it: (it[0][0], -it[0][1])):
+        scrape.add("changed_key_rows", change.rows_since, terms=change.terms, **labels)
+
+
 def add_model(scrape: Scrape, shard: str, message: Message) -> None:
     labels = {"shard": shard} if message.key is None else {"shard": shard, "key": message.key}
-    terms = list(islice(message.coefficients, MAX_TERMS if message.key is None else MAX_KEYED_TERMS))
+    terms = list(islice(message.coefficients, MAX_TERMS if message.model_per is None else MAX_KEYED_TERMS))
 
     def add_terms(name: str, values: Mapping[str, float] | None, **more: str) -> None:
         for term in terms:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector, disable_created_metrics
 
-from stream_lr.monitoring.metrics import PREFIX, Scrape, add_model, add_shard
+from stream_lr.monitoring.metrics import PREFIX, Scrape, add_keys, add_model, add_shard
 from stream_lr.monitoring.server import Probe, Server
 from stream_lr.monitoring.summary import ShardSummary, summarize
 from stream_lr.pipeline.stages import Report
@@ -61,6 +61,8 @@ class Monitor:
     def update_shard(self, shard: int, report: Report) -> None:
         with self._lock:
             self._shards[shard] = summarize(report, self._shards.get(shard))
+            for key in report.withdrawn:
+                self._detailed.pop((shard, key), None)
             self._keep_details(shard, report.messages)
 
     def _keep_details(self, shard: int, messages: Sequence[Message]) -> None:
@@ -99,6 +101,7 @@ class Monitor:
         scrape = Scrape(self._name)
         for shard, summary in shards.items():
             add_shard(scrape, str(shard), summary)
+        add_keys(scrape, shards)
         for (shard, _), message in detailed.items():
             add_model(scrape, str(shard), message)
         for shard, lag in lags.items():
@@ -109,6 +112,8 @@ class Monitor:
         if self._model and self._model.join_on:
             scrape.add("max_waiting_rows", self._model.max_waiting)
             scrape.add("label_timeout_seconds", self._model.label_seconds)
+        if self._model and self._model.model_per:
+            scrape.add("max_keys", self._model.max_keys)
         scrape.add("split_keys", self._split_keys)
         scrape.add("healthy", self._probes["/healthz"]() is None)
         scrape.add("ready", self._probes["/readyz"]() is None)

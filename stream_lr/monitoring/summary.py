@@ -1,5 +1,6 @@
 """What the metrics remember of a shard: a few numbers for each model, however many terms it has."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,7 +13,16 @@ from stream_lr.scoring.message import Message
 WORSE_THAN_MEAN = 1.1
 STALE, NEGLIGIBLE = 1.5, 1e-3  # Times the served cost, and the mean's.
 
+RANKED_ROWS = 10  # With fewer, a key's cost is mostly that of its first guesses.
+NAMED_TERMS = 3
+
 Series = tuple[str, ...]  # A metric's name, and then its label and that label's value, if it has one.
+
+
+class LastChange(NamedTuple):
+    noticed_at: float  # By the message's timestamp; 0 if it was before this instance took the shard.
+    rows_since: int
+    terms: str
 
 
 class ModelSummary(NamedTuple):
@@ -21,6 +31,10 @@ class ModelSummary(NamedTuple):
     counts: Mapping[Series, int]
     shares: Mapping[str, float]  # In its blend.
     rise_noticed_at: int  # The model's sample count when its latest rise in cost was first reported.
+    # For the rankings of keys.
+    cost: float | None
+    cost_ratio: float | None  # To the running mean's.
+    last_change: LastChange | None
 
 
 class ShardSummary(NamedTuple):
@@ -30,12 +44,22 @@ class ShardSummary(NamedTuple):
     models: Mapping[str | None, ModelSummary]
     cost_rises: int
     published_at: float | None
+    departed: Counter[Series]  # The counts of models that are gone, so that counters never fall.
+    pool_cost: float | None
 
 
 def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
     models, cost_rises = (dict(before.models), before.cost_rises) if before else ({}, 0)
+    departed, pool_cost = (before.departed.copy(), before.pool_cost) if before else (Counter(), None)
+    for key in report.withdrawn:
+        if gone := models.pop(key, None):
+            departed.update(gone.counts)
     for message in report.messages:
-        noticed_at = models[message.key].rise_noticed_at if message.key in models else 0
+        if message.is_pool:  # Its rows are the keys'.
+            pool_cost = message.cost
+            continue
+        old = models.get(message.key)
+        noticed_at = old.rise_noticed_at if old else 0
         rise = message.drift and message.drift.last_cost_rise
         # Where a rise began is estimated anew for each message. It is another rise only if it
         # began after the previous one was reported.
@@ -43,10 +67,30 @@ def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
             noticed_at = message.samples
             cost_rises += before is not None  # A restored model's rise is old news.
         shares = blend.shares if (blend := message.fits.get("blend")) else None
-        models[message.key] = ModelSummary(_means(message), _counts(message), shares or {}, noticed_at)
+        ranked = *_costs(message), _last_change(message, old)
+        models[message.key] = ModelSummary(
+            _means(message), _counts(message), shares or {}, noticed_at, *ranked
+        )
     times = [before.published_at if before else None, *(message.timestamp for message in report.messages)]
     published_at = max(filter(None, times), default=None)
-    return ShardSummary(report._replace(messages=()), models, cost_rises, published_at)
+    totals = report._replace(messages=(), withdrawn=())
+    return ShardSummary(totals, models, cost_rises, published_at, departed, pool_cost)
+
+
+def _costs(message: Message) -> tuple[float | None, float | None]:
+    if message.cost is None or message.samples < RANKED_ROWS:
+        return None, None
+    mean = message.references and message.references.mean
+    return message.cost, message.cost / mean if mean else None
+
+
+def _last_change(message: Message, old: ModelSummary | None) -> LastChange | None:
+    if not (message.drift and (change := message.drift.last_change)):
+        return None
+    noticed_at = old.last_change.noticed_at if old and old.last_change else 0.0
+    if old and message.drift.changes > old.counts["drift_changes",]:
+        noticed_at = message.timestamp or 0.0
+    return LastChange(noticed_at, message.samples - change.samples, ", ".join(change.terms[:NAMED_TERMS]))
 
 
 def _means(message: Message) -> dict[Series, float | None]:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
-from stream_lr.arrays import Ints
+from stream_lr.arrays import Floats, Ints
 from stream_lr.features.diagnosis import near_spellings
 from stream_lr.formats.export import plain_rows
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting import matching as k
 from stream_lr.learning.forecasting import Tasks
+from stream_lr.learning.keys.retirement import Moments
 from stream_lr.learning.models import Models
 from stream_lr.learning.waiting.parcels import KEY, Opened
 from stream_lr.learning.waiting.room import WaitingRoom
@@ -92,7 +93,8 @@ class Join:
         rejections, dropped = batch.rejections_with(refusals), self._dropped(drops)
         reasons = [each.reason for each in rejections] + [each.reason for each in dropped]
         models.note_refused(reasons, len(batch.skipped) + int((skipped | (verdicts == k.SKIPPED)).sum()))
-        lessons = [self._teach(part, batch, at, rejections, dropped) for part in self._in_parts(tasks)]
+        times = arrivals["time"]
+        lessons = [self._teach(it, batch, at, times, rejections, dropped) for it in self._in_parts(tasks)]
         scoring = tasks.take(np.flatnonzero(tasks["does"] & k.SCORE))
         models.seen.add(batch.rows, [scoring["arrival"]])
         models.taken += int(np.count_nonzero((kinds != k.NOTHING) & (kinds < k.LONE)))
@@ -135,13 +137,23 @@ class Join:
         return (records[start : start + size] for start in range(0, len(records), size))
 
     def _teach(
-        self, tasks: Records, batch: Batch, at: Places, rejections: list[Rejection], dropped: list[Dropped]
+        self,
+        tasks: Records,
+        batch: Batch,
+        at: Places,
+        times: Floats,
+        rejections: list[Rejection],
+        dropped: list[Dropped],
     ) -> Lesson:
         """Score and learn, and add what the models reject."""
         room, tickets = self._room, np.array(tasks["row"])
         rows = self._open(room.rows, tickets, tasks["label"], self._unread)[1]
         work = Tasks(np.array(tasks["does"]), tickets, room.rows.entries)
-        outcome = self._models.learn(Batch(rows, np.arange(len(rows))), work)
+        moments = None
+        if self._settings.key_ttl:
+            records = np.where(bool(self._settings.time), np.nan, at.offsets)
+            moments = Moments(times, records).select(tasks["arrival"])
+        outcome = self._models.learn(Batch(rows, np.arange(len(rows))), work, moments)
         pairs = [each for each in outcome.rejections if tasks["label"][each.origin] >= 0]
         for task, reason, detail in outcome.rejections:
             if tasks["label"][task] < 0:

@@ -9,7 +9,9 @@ from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.kernels.waiting.shelf import ENTRY
 from stream_lr.learning.forecasting import Tasks
-from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.keys.retirement import Moments
+from stream_lr.learning.models import Models
+from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.outlet import as_published
 from stream_lr.pipeline.ids import Id
 from stream_lr.pipeline.predicted import Predictions
@@ -17,6 +19,8 @@ from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.missing import holds_code, named_codes
+from stream_lr.rows.times import milliseconds
+from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
 
 
@@ -64,12 +68,24 @@ def predict_and_learn(models: Models, batch: Batch, places: Places) -> Passed:
     entries = np.zeros(count, ENTRY)
     clear_predictions(entries)
     does = SCORE + LEARN * ~np.isnan(targets_of(batch.rows, models))
-    outcome = models.learn(batch, Tasks(does, np.arange(count), entries))
+    moments = moments_of(batch, models.settings, places.times, places.offsets)
+    outcome = models.learn(batch, Tasks(does, np.arange(count), entries), moments)
     scored = np.arange(count) if outcome.considered is None else np.concatenate(outcome.considered)
     models.taken += len(scored)
     predictions = predictions_of(models, batch, scored, entries[scored], None)
     lesson = Lesson(batch.rows, outcome, places.times[origins], entries[outcome.learned])
     return Passed(outcome.rejections, predictions, [], [lesson])
+
+
+def moments_of(
+    batch: Batch, settings: ModelSettings, times: Ints | None, offsets: Ints | None
+) -> Moments | None:
+    """For --key-ttl, from each origin's timestamp and offset, unless --time names the rows' own times."""
+    if settings.key_ttl and settings.time:
+        return Moments.of(milliseconds(batch.rows, settings))
+    if not settings.key_ttl or times is None:
+        return None
+    return Moments.of(times[batch.origins], None if offsets is None else offsets[batch.origins])
 
 
 def clear_predictions(entries: Records) -> None:

@@ -1,6 +1,6 @@
 """The stages that every row passes, whether it came from a topic, a file, the demo or the estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,14 +9,16 @@ import numpy as np
 from stream_lr.arrays import Ints
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.learner import Learner
-from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.models import Models
+from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.waiting.room import JoinCounts
 from stream_lr.pipeline.joining import Join
 from stream_lr.pipeline.pace import Pace
-from stream_lr.pipeline.predicting import Passed, Places, predict_and_learn
+from stream_lr.pipeline.predicting import Passed, Places, moments_of, predict_and_learn
 from stream_lr.rows.batch import Batch, Reason, batch_from_columns
 from stream_lr.rows.columns import Rows
+from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.times import milliseconds
 from stream_lr.scoring.message import Message
 from stream_lr.settings.model import ModelSettings
@@ -34,6 +36,8 @@ class Report(NamedTuple):
     solves: int
     labels: JoinCounts | None = None
     predictions: int = 0  # Since the shard was restored.
+    retired: int = 0
+    withdrawn: Sequence[str | None] = ()  # The keys whose models have gone since the last report.
 
 
 class Pipeline:
@@ -46,9 +50,9 @@ class Pipeline:
         self._join = Join(models, models.waiting) if models.waiting else None
         self._surveying = True
 
-    def learn(self, batch: Batch, times: Ints | None = None) -> Outcome:
-        """The stages, in order. `times` has each origin's timestamp, if the rows came in records."""
-        outcome = self.models.learn(batch)
+    def learn(self, batch: Batch, times: Ints | None = None, offsets: Ints | None = None) -> Outcome:
+        """The stages, in order. `times` and `offsets` have each origin's, if the rows came in records."""
+        outcome = self.models.learn(batch, None, moments_of(batch, self.models.settings, times, offsets))
         self._count(batch.rows, outcome, None if times is None else times[batch.origins])
         if self._surveying or outcome.rejections:
             self.survey.add(batch, outcome.rejections)
@@ -58,15 +62,21 @@ class Pipeline:
         """In place of `learn`: each row is scored first, and with --join-on may then wait for its label."""
         take = self._join.take if self._join else partial(predict_and_learn, self.models)
         passed = take(batch, places)
-        for rows, outcome, times, _ in passed.lessons:
-            self._count(rows, outcome, times)
+        for number, (rows, outcome, times, _) in enumerate(passed.lessons, 1):
+            later = (key for lesson in passed.lessons[number:] for key in lesson.outcome.retired)
+            self._count(rows, outcome, times, later)
         if self._surveying or passed.rejections:
             self.survey.add(batch, passed.rejections)
         return passed
 
-    def _count(self, rows: Rows, outcome: Outcome, times: Ints | None) -> None:
+    def _count(self, rows: Rows, outcome: Outcome, times: Ints | None, later: Iterable[str] = ()) -> None:
+        """`later` are the keys that have been retired since."""
         times = milliseconds(rows, self.models.settings) if self._is_timed else times
         if isinstance(self._horizon, Pace) and times is not None:
+            if retired := outcome.retired | dict.fromkeys(later, len(rows)):
+                groups, times = split_by_key(rows, self.models.settings.model_per)[0], times.copy()
+                for key in retired.keys() & groups.keys():  # Those rows went to a model that is no more.
+                    times[groups[key][groups[key] < retired[key]]] = -1
             self._horizon.count(self.models, rows, outcome.learned, times)
 
     def horizon_of(self, learner: Learner) -> float:
@@ -106,6 +116,7 @@ class Pipeline:
             models.solve_seconds,
             models.solves,
             models.waiting.counts() if models.waiting else None,
+            retired=models.retired,
         )
 
 

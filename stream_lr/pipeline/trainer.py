@@ -126,7 +126,7 @@ class Trainer:
     def _pass(self, step: Step, first: int, batch: Batch) -> list[Rejection]:
         offsets, times, keys, _ = step.records.select(slice(first, None))
         if not self._predicts:
-            return self._pipeline.learn(batch, times).rejections
+            return self._pipeline.learn(batch, times, offsets).rejections
         keys = plain_keys(batch, self.models.settings.join_on, keys, step.schemas)
         passed = self._pipeline.predict(batch, Places(times, step.partitions[first:], offsets, keys))
         self._predicted.add(step, first, passed.predictions)
@@ -177,14 +177,23 @@ class Trainer:
         head, messages = self._head, []
         if order.publish:
             messages = self._pipeline.publish(now, fresh=order.fresh, first_version=head.first_version)
+        head.first_version = max(head.first_version, self.models.unused_version)
+        withdrawn, self.models.withdrawn = list(self.models.withdrawn), {}
+        returned = {message.key for message in messages} if withdrawn else set()
+        tombstones = [(record_key(self._name, key), None, ()) for key in withdrawn if key not in returned]
         head.offsets, head.label_topic = self.offsets, self._sources.label_topic(self.offsets)
         return Commit(
             [(*record, ()) for record in self._store.commit(head, last=order.last)],
-            coefficient_records(messages, self._name, self._shard, self._sources, self.offsets),
+            [
+                *tombstones,
+                *coefficient_records(messages, self._name, self._shard, self._sources, self.offsets),
+            ],
             self._rejected.drain(),
             self._predicted.drain(),
             self.offsets,
-            self._pipeline.report(messages)._replace(predictions=self._predicted.drained),
+            self._pipeline.report(messages)._replace(
+                predictions=self._predicted.drained, withdrawn=withdrawn
+            ),
         )
 
     def report(self) -> Report:
@@ -200,4 +209,8 @@ def coefficient_records(
     for message in messages:
         message.shard, message.offsets = shard, by_topic[sources.topics[0]]
         message.topic_offsets = by_topic if len(by_topic) > 1 else None
-    return [((name if it.key is None else f"{name}/{it.key}").encode(), it.to_json(), ()) for it in messages]
+    return [(record_key(name, message.key), message.to_json(), ()) for message in messages]
+
+
+def record_key(name: str, key: str | None) -> bytes:
+    return (name if key is None else f"{name}/{key}").encode()

@@ -147,9 +147,15 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     topic_offsets: dict[str, dict[str, int]] | None = None  # The same for each topic, if there are several.
     timestamp: float | None = None  # Seconds since the epoch.
 
+    @property
+    def is_pool(self) -> bool:
+        """With --pool: the model of all keys, which scores those that have none of their own."""
+        return self.key is None and self.model_per is not None
+
     def with_least_format(self) -> Self:
         is_plain = all(factor.is_plain for term in self.terms for factor in term.factors)
         is_plain = is_plain and self.link is None and self.floor is None and self.ceiling is None
+        is_plain = is_plain and not self.is_pool  # An older reader might score every key with it.
         self.format = 1 if is_plain and all(field.source is None for field in self.fields) else 2
         return self
 

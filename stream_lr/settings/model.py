@@ -153,12 +153,18 @@ class ModelSettings:
     max_terms: int = option(2000, help="The most terms in a model.")
     max_levels: int = option(256, help="The most levels of one category.")
     max_keys: int = option(20_000, help="The most models in a shard, with --model-per.")
+    key_ttl: str | None = option(
+        None,
+        help="With --model-per, retire a key that has had no row for this long, by the records' times.",
+        metavar="DURATION",
+    )
 
     def __post_init__(self) -> None:
         self._check_numbers()
         self._take_formula()
         self._check_roles()
         self._check_zone()
+        self._check_keys()
         self._check_ranges()
         for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
             if getattr(self, name) not in choices:
@@ -210,7 +216,15 @@ class ModelSettings:
     def label_seconds(self) -> float:
         return seconds_in(self.label_timeout) or 0.0
 
+    @property
+    def key_seconds(self) -> float | None:
+        return seconds_in(self.key_ttl)
+
     def check_untimed(self, source: str) -> None:
+        if self.key_ttl and not self.time:
+            raise SettingsError(
+                f"--key-ttl needs times, and the rows of {source} have none; name their time with --time."
+            )
         if self.horizon_seconds and not self.time:
             raise SettingsError(
                 f"--horizon {self.horizon} needs times, and the rows of {source} have none; "
@@ -265,6 +279,12 @@ class ModelSettings:
         rate = self.learning_rate
         if rate != "auto" and (isinstance(rate, str) or not 0 < rate < math.inf):
             raise SettingsError(f"--learning-rate must be auto or a number above 0, not {rate}.")
+
+    def _check_keys(self) -> None:
+        if self.key_ttl is not None and not 0 < (self.key_seconds or 0) <= _LONGEST_HORIZON:
+            raise SettingsError(f"--key-ttl must be a time such as 90s, 10m, 24h or 30d, not {self.key_ttl}.")
+        if self.key_ttl and not self.model_per:
+            raise SettingsError("--key-ttl needs --model-per, the field that holds the keys.")
 
     def check_streamed(self) -> None:
         if not self.has_intercept:

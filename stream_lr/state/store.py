@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 
 from stream_lr.learning.learner import Learner
-from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.models import Models
+from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.saving import State
 from stream_lr.rows.columns import Rows
 from stream_lr.settings.model import ModelSettings

@@ -57,7 +57,14 @@ def test_the_committed_dashboard_is_what_the_builder_writes(tmp_path):
 def test_cost_comes_first_and_largest_and_panels_tile_the_grid():
     everything = json.loads(DASHBOARD.read_bytes())["panels"]
     rows = [panel["title"] for panel in everything if panel["type"] == "row"]
-    assert rows == ["Cost", "Drift", "Coefficients", "Pipeline", "Labels, with --join-on"]
+    assert rows == [
+        "Cost",
+        "Drift",
+        "Coefficients",
+        "Pipeline",
+        "Keys, with --model-per",
+        "Labels, with --join-on",
+    ]
     assert len({panel["id"] for panel in everything}) == len(everything)
     cells = [
         (box["x"] + across, box["y"] + down)

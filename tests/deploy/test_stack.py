@@ -113,7 +113,7 @@ def expand(expression, model, key=".*"):
 @pytest.mark.parametrize(("kind", "key"), [("plain", ".*"), ("keyed", ".*"), ("keyed", "harbour")])
 def test_every_query_of_every_panel_returns_data(stack, kind, key):
     panels = itertools.takewhile(
-        lambda panel: kind == "keyed" or "--join-on" not in panel["title"], DASHBOARD["panels"]
+        lambda panel: kind == "keyed" or ", with --" not in panel["title"], DASHBOARD["panels"]
     )
     targets = [target for panel in panels for target in panel.get("targets", [])]
     empty = [expand(target["expr"], stack.names[kind], key) for target in targets]

@@ -171,7 +171,7 @@ def test_real_trouble_moves_what_its_alert_reads(monitor, options, slope, noise,
         "worse": value(monitor, "worse_than_mean_models"),
     }
     alarms = {name for name, count in read.items() if count}
-    assert series(monitor, key="11") == []
+    assert series(monitor, "key_cost", key="11") == []
     assert moved <= alarms <= moved | ({"risen", "stale"} if moved == {"changed"} else set())
 
 
@@ -296,3 +296,29 @@ def test_a_scrape_sees_a_whole_report(monitor):
     finally:
         done.set()
         reporter.join()
+
+
+def test_the_worst_keys_and_those_that_changed_last_are_ranked_over_all_shards(monitor):
+    odd = 'a "b"\\\n{{x}} <i>'
+    for shard in (0, 1):
+        report(monitor, *(message(f"{shard}-{n}", cost=n + shard / 2) for n in range(100)), shard=shard)
+    young, small = message("young", cost=1e9, samples=3), References(0.01, None, None)
+    report(monitor, young, message(odd, cost=2.0, references=small))
+    worst = by("key", series(monitor, "worst_key_cost"))
+    assert worst == {f"{shard}-{n}": n + shard / 2 for shard in (0, 1) for n in range(95, 100)}
+    assert by("key", series(monitor, "worst_key_cost_ratio"))[odd] == 200
+    for n in range(30):
+        drift = Drift("changed", ["x"], 1, Change(90 - n, ["x", "intercept"]), None)
+        report(monitor, message(f"0-{n}", drift=drift, timestamp=2e9 + n))
+    changed = series(monitor, "changed_key_rows", terms="x, intercept")
+    assert by("key", changed) == {f"0-{n}": 10 + n for n in range(20, 30)}
+    assert by("shard", series(monitor, "keys")) == {"0": 102, "1": 100}
+
+
+def test_a_withdrawn_key_loses_its_series_and_no_counter_falls(monitor):
+    report(monitor, message("a", changes=2, outliers=5), message("b", changes=1))
+    report(monitor, withdrawn=["a"], retired=1)
+    assert series(monitor, key="a") == []
+    assert (value(monitor, "drift_changes_total"), value(monitor, "outliers_total")) == (3, 5)
+    assert (value(monitor, "keys"), value(monitor, "retired_keys_total")) == (1, 1)
+    assert value(monitor, "drift_verdict", verdict="steady") == 1

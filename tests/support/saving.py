@@ -25,3 +25,9 @@ class Topic:
 
     def size(self, prefix=b""):
         return sum(len(key) + len(value) for key, value in self.table.items() if key.startswith(prefix))
+
+
+def compacted(driver, topic, earlier=()):
+    """What compaction would leave of one of a driver's topics."""
+    table = dict(earlier) | {key: value for key, value, _ in driver.read(topic)}
+    return {key: value for key, value in table.items() if value is not None}

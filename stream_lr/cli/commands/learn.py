@@ -16,7 +16,8 @@ from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.discovery.warming import warm_up_discovery
 from stream_lr.learning.footprint import check_memory
-from stream_lr.learning.models import Models, Outcome, warm_up
+from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.outlet import as_published
 from stream_lr.learning.serving.reading import FROZEN
 from stream_lr.pipeline.ages import TELLING_ROWS, rows_in_horizon

@@ -11,7 +11,8 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.cli.summary import costs
 from stream_lr.learning.discovery.effects import Effects, effects
-from stream_lr.learning.models import Models, Outcome
+from stream_lr.learning.models import Models
+from stream_lr.learning.outcome import Outcome
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
@@ -135,10 +136,13 @@ class Trace:
     def add_rows(self, rows: Rows, outcome: Outcome, models: Models) -> None:
         """With --horizon, the learner's own predictions are the reader's."""
         predictions = outcome.predictions
+        for key in outcome.retired:
+            self.paths.pop(key, None)
+            self._readers.pop(key, None)
         if not self.settings.horizon_rows:
             predictions, learned = np.full(len(predictions), np.nan), take_rows(rows, outcome.learned)
             for key, index in split_by_key(learned, self.settings.model_per)[0].items():
-                if key in self._readers and len(index):
+                if key in self._readers and key not in outcome.retired and len(index):
                     samples = models.learners[key].regression.samples
                     predictions[index] = self._readers[key].score(learned, index, samples)
         self.pairs.add(predictions, outcome.targets)

@@ -33,6 +33,8 @@ class Published:
             start = max(first, self._positions.get(shard, 0))
             for key, value in (await reader.table(shard, start, end)).items():
                 (self._shards[key].discard if value is None else self._shards[key].add)(shard)
+                if not self._shards[key] or b"/" not in key:  # It was retired, or is each shard's pool.
+                    del self._shards[key]
             self._positions[shard] = end
         self._report([key for key, shards in self._shards.items() if len(shards) > 1])
 
