@@ -19,10 +19,10 @@ from stream_lr.kernels.long.moments import take_in
 from stream_lr.kernels.readout import take_exact
 from stream_lr.kernels.row_loop import Serving, learn_rows
 from stream_lr.kernels.serving import trend
-from stream_lr.kernels.window.blocks import LAST_SOLVE, Blocks, factor_range, remember
-from stream_lr.kernels.window.qr import MEAN, SPREAD, solve_factor
+from stream_lr.kernels.window.blocks import Blocks
+from stream_lr.kernels.window.qr import MEAN, SPREAD
 from stream_lr.kernels.window.ring import END, Samples, oldest_held, write_rows
-from stream_lr.kernels.window.serving import fit_to_serve
+from stream_lr.kernels.window.scheduled import solve_window
 
 
 class Event(IntEnum):
@@ -150,16 +150,12 @@ def _solve(memory: Memory, blocks: Blocks, watch: Watch, tally: Ints) -> None:
     """Serve the fit of the window without its outliers, and screen it for drift."""
     started, end = nanoseconds(), tally[SAMPLES]
     start = max(end - watch.size, oldest_held(blocks.marks))
-    factor, rows = factor_range(blocks, start, end, True)
+    coefficients = np.empty(len(memory.bank) - 1)
+    for term in range(len(coefficients)):
+        coefficients[term] = memory.terms[t.EXACT, term]
+    solved, rows = solve_window(blocks, start, end, memory.rules[0].l2, coefficients)
     if rows:
-        remember(blocks, LAST_SOLVE, start, end, factor, rows)
-        table, kinds, inverse, identified, intercept = solve_factor(factor, rows - 1)
-        coefficients = np.empty(len(kinds))
-        for term in range(len(kinds)):
-            coefficients[term] = memory.terms[t.EXACT, term]
-        intercept = fit_to_serve(
-            factor, rows, memory.rules[0].l2, table, kinds, inverse, intercept, coefficients
-        )
+        table, kinds, inverse, identified, intercept = solved
         take_exact(memory, intercept, coefficients, table[MEAN], table[SPREAD], rows, identified + 1)
         screen(watch, blocks, end, table, kinds, inverse, rows, identified + 1)
     tally[SOLVED_AT], tally[SOLVE_DUE] = end, 0

@@ -13,7 +13,6 @@ def _routine(library: str, name: str, arguments: int) -> types.ExternalFunction:
 
 UPPER, LOWER, PLAIN = b"ULN"  # Options: a triangle; and not transposed, or no unit diagonal.
 
-dsyrk = _routine("blas", "dsyrk", 10)
 dposv = _routine("lapack", "dposv", 8)
 dtpqrt = _routine("lapack", "dtpqrt", 12)
 dtrtri = _routine("lapack", "dtrtri", 6)

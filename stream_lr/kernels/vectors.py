@@ -30,7 +30,7 @@ register_model(_VectorType)(
 )
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
+def address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, column: Any) -> Any:
     if array_type.layout != "C":
         raise TypeError(f"Vectors lie in C-ordered matrices, not in {array_type}.")
     view = context.make_array(array_type)(context, builder, array)
@@ -40,7 +40,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, row: Any, 
 
 def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=8)
+        return builder.load(address(context, builder, array, *arguments), align=8)
 
     return _TYPE(array, types.int64, types.int64), emit
 
@@ -48,7 +48,7 @@ def _load(_: Any, array: Any, row: Any, column: Any) -> Any:
 def _load_part(_: Any, array: Any, first: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         view = context.make_array(array)(context, builder, arguments[0])
-        left = _splat(builder, builder.sub(view.nitems, arguments[1]))
+        left = repeated(builder, builder.sub(view.nitems, arguments[1]))
         within = builder.icmp_signed("<", left.type(list(range(WIDTH))), left)
         operands = [builder.gep(view.data, [arguments[1]]), _INDEX(8), within, _LLVM_TYPE(None)]
         signature = ir.FunctionType(_LLVM_TYPE, [operand.type for operand in operands])
@@ -60,19 +60,28 @@ def _load_part(_: Any, array: Any, first: Any) -> Any:
 
 def _store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        builder.store(arguments[3], _address(context, builder, array, *arguments[:3]), align=8)
+        builder.store(arguments[3], address(context, builder, array, *arguments[:3]), align=8)
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.int64, _TYPE), emit
 
 
+def _store_at(_: Any, array: Any, first: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        start = builder.gep(context.make_array(array)(context, builder, arguments[0]).data, [arguments[1]])
+        builder.store(arguments[2], builder.bitcast(start, _LLVM_TYPE.as_pointer()), align=8)
+        return context.get_dummy_value()
+
+    return (types.void(array, types.int64, _TYPE), emit) if array.layout == "C" else None
+
+
 def _prefetch(_: Any, array: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        address = _address(context, builder, array, *arguments)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        place = address(context, builder, array, *arguments)
+        signature = ir.FunctionType(ir.VoidType(), [place.type, _INDEX, _INDEX, _INDEX])
         for_reading, keep_near, data = _INDEX(0), _INDEX(3), _INDEX(1)
         prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        builder.call(prefetch, [address, for_reading, keep_near, data])
+        builder.call(prefetch, [place, for_reading, keep_near, data])
         return context.get_dummy_value()
 
     return types.void(array, types.int64, types.int64), emit
@@ -95,7 +104,7 @@ def _total(_: Any, vector: Any) -> Any:
     return types.float64(_TYPE), emit
 
 
-def _splat(builder: Any, value: Any) -> Any:
+def repeated(builder: Any, value: Any) -> Any:
     if value.type == _LLVM_TYPE:
         return value
     first = builder.insert_element(ir.VectorType(value.type, WIDTH)(None), value, _INDEX(0))
@@ -103,12 +112,12 @@ def _splat(builder: Any, value: Any) -> Any:
 
 
 def _repeat(_: Any, value: Any) -> Any:
-    return _TYPE(types.float64), lambda _, builder, __, arguments: _splat(builder, arguments[0])
+    return _TYPE(types.float64), lambda _, builder, __, arguments: repeated(builder, arguments[0])
 
 
 def _where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return builder.select(arguments[0], *(_splat(builder, argument) for argument in arguments[1:]))
+        return builder.select(arguments[0], *(repeated(builder, argument) for argument in arguments[1:]))
 
     return _TYPE(_MASK, *_signature(chosen, other).args), emit
 
@@ -135,7 +144,7 @@ def _signature(left: Any, right: Any) -> Any:
 
 def _limiter(comparison: str) -> Callable[[Vector, Vector], Vector]:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        value, limit = (_splat(builder, argument) for argument in arguments)
+        value, limit = (repeated(builder, argument) for argument in arguments)
         return builder.select(builder.fcmp_ordered(comparison, value, limit), value, limit)
 
     limiter: Callable[[Vector, Vector], Vector] = intrinsic(
@@ -146,7 +155,7 @@ def _limiter(comparison: str) -> Callable[[Vector, Vector], Vector]:
 
 def _define(symbol: Any, result: Any, step: Callable[..., Any]) -> None:
     def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
-        return step(builder, *(_splat(builder, argument) for argument in arguments))
+        return step(builder, *(repeated(builder, argument) for argument in arguments))
 
     type_callable(symbol)(
         lambda _: (
@@ -177,6 +186,7 @@ def _define_logic(symbol: Any, instruction: str) -> None:
 load: Callable[[Any, int, int], Vector] = intrinsic(_load)
 load_part: Callable[[Any, int], Vector] = intrinsic(_load_part)  # Of a plain array; 0 beyond its end.
 store: Callable[[Any, int, int, Vector], None] = intrinsic(_store)
+store_at: Callable[[Any, int, Vector], None] = intrinsic(_store_at)  # In a plain array, which has room.
 prefetch: Callable[[Any, int, int], None] = intrinsic(_prefetch)  # Starts a load, and does not wait.
 lane: Callable[[Vector, int], float] = intrinsic(_lane)
 total: Callable[[Vector], float] = intrinsic(_total)  # The sum over the lanes.

@@ -4,15 +4,19 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels import terms as t
 from stream_lr.kernels.candidates.candidate import Candidate
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.deferring import deferred
 from stream_lr.kernels.lapack import UPPER, dposv
 from stream_lr.kernels.layout import LONG, Memory, Record
+from stream_lr.kernels.linear import add_times, copy_column, dot
 from stream_lr.kernels.long.moments import HALF_LIVES, Memories
-from stream_lr.kernels.window.qr import ROUNDING, SMALLEST_SPREAD
+from stream_lr.kernels.wide.cholesky import solve_positive
+from stream_lr.kernels.window.qr import NARROW, ROUNDING, SMALLEST_SPREAD
 from stream_lr.kernels.window.serving import untested_penalty
 
 CANDIDATE = Candidate(("long", *(f"ridge {rows:.0f}" for rows in HALF_LIVES[1:]), "bold"))
@@ -31,6 +35,8 @@ LEAST_PENALTY = 1e-13  # As a share of a term's own sum of squares: above its ro
 STREAKY, VERY_STREAKY = 0.08, 0.23
 FAR_VARIANCES, FAR_WEIGHT, MOST_FAR_PENALTY, FAR_ROWS = 12.0, 30.0, 2.0, 1000.0
 
+_solve_wide = deferred(solve_positive, types.boolean)
+
 
 class _Work(NamedTuple):
     scales: Floats  # 0 for a constant.
@@ -38,19 +44,24 @@ class _Work(NamedTuple):
     prior: Floats
     pull: Floats
     move: Floats
-    system: Floats
+    varies: Floats  # 1 or 0.
+    diagonal: Floats
+    system: Floats  # Empty for a wide model.
 
 
 @kernel(allocates=True)
 def solve_due(memories: Memories, memory: Memory) -> None:
     """Write new fits into the bank. A memory that is absent, or too young to differ, gets the one before."""
     totals, bank, terms = memories.totals, memory.bank, len(memory.bank) - 1
-    room = np.zeros((5 + terms, terms))
-    work, l2 = _Work(room[0], room[1], room[2], room[3], room[4], room[5:]), memory.rules[0].l2
+    room = np.zeros((7 + terms * (terms < NARROW), terms))
+    work, l2 = (
+        _Work(room[0], room[1], room[2], room[3], room[4], room[5], room[6], room[7:]),
+        memory.rules[0].l2,
+    )
     spread, has_far = _scale(memories, memory, work)
     for k in range(len(HALF_LIVES)):
         if k >= len(totals) or (k and totals[0].rows < HALF_LIVES[k] / 2):
-            _copy(bank, LONG + k - 1, LONG + k)
+            copy_column(bank, LONG + k - 1, LONG + k)
         elif totals[k].unsolved >= min(SOLVE_SHARE * totals[k].rows, SOLVE_WAIT * memories.block):
             own, moments = totals[k], memories.moments[k]
             own.unsolved, own.penalty = 0.0, SHORT_PENALTY if k else own.penalty or spread or 1.0
@@ -69,13 +80,7 @@ def solve_due(memories: Memories, memory: Memory) -> None:
                 if own.penalty > SETTLED * penalty:
                     break
             if not (has_far or k):
-                _copy(bank, LONG, BOLD)
-
-
-@kernel(inline=True)
-def _copy(bank: Floats, source: int, destination: int) -> None:
-    for j in range(len(bank)):
-        bank[j, destination] = bank[j, source]
+                copy_column(bank, LONG, BOLD)
 
 
 @kernel(inline=True)
@@ -92,7 +97,7 @@ def _scale(memories: Memories, memory: Memory, work: _Work) -> tuple[float, bool
     for j in range(len(work.scales)):
         binary, variance, mean = memory.terms[t.BINARY, j], moments[j, j] / totals.weight, moments[-1, j]
         if variance > max((ROUNDING * mean) ** 2, SMALLEST_SPREAD**2):
-            work.scales[j] = LEVEL_VARIANCE if binary else variance
+            work.scales[j], work.varies[j] = LEVEL_VARIANCE if binary else variance, 1.0
             spread += variance / work.scales[j]
             beyond = max(ranges[1, j] - mean, mean - ranges[0, j]) ** 2 - FAR_VARIANCES * variance
             if streaks > 0 and beyond > 0 and not binary:
@@ -105,30 +110,25 @@ def _solve(
     moments: Floats, totals: Record, far_penalty: float, l2: float, work: _Work, bank: Floats, column: int
 ) -> float:
     """Fit what the prior slopes leave, and write the sum. Returns the variance that this explains."""
-    scales, far, prior, pull, move, system = work
+    scales, far, prior, pull, move, varies, diagonal, _ = work
     terms = len(scales)
     unexplained = moments[terms, terms]
     for i in range(terms):
-        pull[i] = moments[terms, i] - moments[i, i] * prior[i]
-        for j in range(i):
-            system[i, j] = moments[i, j] if scales[i] and scales[j] else 0.0
-            pull[i] -= moments[i, j] * prior[j]
-            pull[j] -= moments[i, j] * prior[i]
+        row = moments[i, :i]
+        pull[i] = moments[terms, i] - moments[i, i] * prior[i] - dot(row, prior)
+        add_times(pull, -prior[i], row)
     for i in range(terms):
         unexplained -= prior[i] * (moments[terms, i] + pull[i])
         penalty = (totals.penalty * scales[i] + far_penalty * far[i]) / totals.rows * totals.weight
         penalty = max(penalty, LEAST_PENALTY * terms * moments[i, i])
-        system[i, i] = moments[i, i] * (1 + l2) + penalty if scales[i] else 1.0
+        diagonal[i] = moments[i, i] * (1 + l2) + penalty if scales[i] else 1.0
         move[i] = pull[i] - l2 * moments[i, i] * prior[i] if scales[i] else 0.0
-    # The width, the count of right sides, LAPACK's verdict, and the triangle.
-    numbers = np.zeros(4, np.int32)
-    numbers[0], numbers[1], numbers[3] = terms, 1, UPPER * 0x01010101
-    if terms:
-        n = numbers.ctypes
-        dposv(numbers[3:].ctypes, n, numbers[1:].ctypes, system.ctypes, n, move.ctypes, n, numbers[2:].ctypes)
+    is_solved = (
+        _solve_narrow(moments, work) if terms < NARROW else _solve_wide(moments, varies, diagonal, move)
+    )
     explained, bank[0, column] = 0.0, moments[-1, terms]
     for i in range(terms):
-        change = 0.0 if numbers[2] else move[i]
+        change = move[i] if is_solved else 0.0
         explained += change * pull[i]
         bank[i + 1, column] = prior[i] + change
         bank[0, column] -= bank[i + 1, column] * moments[-1, i]
@@ -138,3 +138,19 @@ def _solve(
         bank[0, column], unexplained, explained = moments[-1, terms], moments[terms, terms], 0.0
     totals.noise = max(unexplained - explained, LEAST_PENALTY * moments[terms, terms]) / totals.weight
     return float(explained / totals.weight)
+
+
+@kernel(inline=True, allocates=True)
+def _solve_narrow(moments: Floats, work: _Work) -> bool:
+    system, move, terms = work.system, work.move, len(work.move)
+    for i in range(terms):
+        system[i, i] = work.diagonal[i]
+        for j in range(i):
+            system[i, j] = moments[i, j] if work.varies[i] and work.varies[j] else 0.0
+    # The width, the count of right sides, LAPACK's verdict, and the triangle.
+    numbers = np.zeros(4, np.int32)
+    numbers[0], numbers[1], numbers[3] = terms, 1, UPPER * 0x01010101
+    if terms:
+        n = numbers.ctypes
+        dposv(numbers[3:].ctypes, n, numbers[1:].ctypes, system.ctypes, n, move.ctypes, n, numbers[2:].ctypes)
+    return not numbers[2]

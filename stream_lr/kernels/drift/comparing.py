@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.linear import add_times, dot
 from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, ROUNDING, SPREAD, VALUE
 
 ALIAS = 4
@@ -95,8 +96,7 @@ def _level_shift(
         if now[ERROR, i] > 0.0 or kinds[i] == REDUNDANT:
             shift += now[VALUE, i] * step
             step /= now[SPREAD, i]
-            for j in range(i, terms):
-                direction[j] += step * inverse[i, j]
+            add_times(direction[i:], step, inverse[i, i:])
             if kinds[i] != REDUNDANT:
                 distance += direction[i] ** 2
             elif abs(direction[i]) > NEGLIGIBLE:
@@ -160,15 +160,11 @@ def lone_shifts(
         if comparable[i]:
             shifts[i] = (now[VALUE, i] - before[VALUE, i]) * now[SPREAD, i]
     for i in range(terms - 1, -1, -1):
-        rest = shifts[i]
-        for j in range(i + 1, terms):
-            rest -= inverse[i, j] * shifts[j]
-        shifts[i] = rest / inverse[i, i]
+        shifts[i] = (shifts[i] - dot(inverse[i, i + 1 :], shifts[i + 1 :])) / inverse[i, i]
     largest, best = 0.0, 0
     for i in range(terms):
         shift = shifts[i] / inverse[i, i]
-        for j in range(i + 1, terms):
-            shifts[j] -= inverse[i, j] * shift
+        add_times(shifts[i + 1 :], -shift, inverse[i, i + 1 :])
         shifts[i] = abs(shift) if comparable[i] else 0.0
         if shifts[i] > largest:
             largest, best = shifts[i], i

@@ -18,9 +18,10 @@ from stream_lr.kernels.drift.comparing import (
     lone_shifts,
     plain_estimate,
 )
-from stream_lr.kernels.window.blocks import Blocks, factor_range
-from stream_lr.kernels.window.qr import VALUE, solve_factor
+from stream_lr.kernels.window.blocks import Blocks
+from stream_lr.kernels.window.qr import VALUE
 from stream_lr.kernels.window.ring import oldest_held
+from stream_lr.kernels.window.scheduled import solve_window
 
 # Examining the rows costs several solves, and a restless stream looks suspect at every test. So each
 # examination spends what EXAMINATION tests earn, from a reserve that holds enough for PATIENCE of them.
@@ -108,11 +109,11 @@ def _estimate(watch: Watch, blocks: Blocks, end: int) -> Floats:
         watch.ends[place] = 0
     elif watch.ends[place] != end:
         watch.ends[place] = 0
-        factor, rows = factor_range(blocks, end - watch.size, end, True)
-        if rows:
-            table, kinds, inverse, identified, _ = solve_factor(factor, rows - 1)
-            if rows - identified - 1 >= LEAST_FREEDOM:
-                _keep(watch, end, plain_estimate(table, kinds, inverse, rows, identified + 1))
+        (table, kinds, inverse, identified, _), rows = solve_window(
+            blocks, end - watch.size, end, 0.0, np.empty(0)
+        )
+        if rows - identified - 1 >= LEAST_FREEDOM:
+            _keep(watch, end, plain_estimate(table, kinds, inverse, rows, identified + 1))
     return watch.estimates[place] if watch.ends[place] else np.empty((0, 0))
 
 

@@ -9,6 +9,7 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels import terms as t
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import NONE, Memory
+from stream_lr.kernels.linear import copy_column
 from stream_lr.kernels.scaler import precision
 
 CURRENT, GATHERED, SAVED = 0, 2, 4  # Add the fit's number for its column.
@@ -47,7 +48,7 @@ def learn(memory: Memory, fit: int, row: Floats, y: float, weight: float, full_b
     scale_row(terms, row, rules.scaling)
     error = predict(weights, fit, terms) - y
     if int(memory.progress[0].accepted) % SAVE_EVERY == 0 and error * error <= memory.target[0].variance:
-        _copy(weights, CURRENT + fit, SAVED + fit)
+        copy_column(weights, CURRENT + fit, SAVED + fit)
     weights[0, GATHERED + fit] += weight * error
     for j in range(row.size):
         penalty = rules.l2 * terms[t.VARIANCE, j] * precision(terms, j, rules.scaling)
@@ -69,10 +70,4 @@ def _step(memory: Memory, fit: int, rows: float, y: float) -> None:
     if not error <= DIVERGED * max(abs(target.low), abs(target.high)):
         record.rate /= RATE_CUT
         record.rollbacks += 1
-        _copy(weights, SAVED + fit, CURRENT + fit)
-
-
-@kernel(inline=True)
-def _copy(weights: Floats, source: int, destination: int) -> None:
-    for j in range(len(weights)):
-        weights[j, destination] = weights[j, source]
+        copy_column(weights, SAVED + fit, CURRENT + fit)

@@ -1,23 +1,24 @@
-"""Weighted moments of all rows so far, and of rows that fade with age.
-
-A memory's moments have a column for each term and, last, the target. Their rows are the lower triangle of
-the weighted sums of centred products, and then the means.
-"""
+"""Weighted moments of all rows so far, and of rows that fade with age. sums.py has their form."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.lapack import PLAIN, UPPER, dsyrk
+from stream_lr.kernels.deferring import deferred
 from stream_lr.kernels.layout import Records, record
-from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, store
+from stream_lr.kernels.sums import EXTRA_ROWS, HIGHS, LOWS, MASS, MEANS, ORIGINS, add_sums
+from stream_lr.kernels.vectors import WIDTH, at_least, at_most, load, splat, store
+from stream_lr.kernels.wide.products import sum_products
+from stream_lr.kernels.wide.tiles import PANEL
 from stream_lr.kernels.window.qr import NARROW
 from stream_lr.kernels.window.ring import copy_row
 
 HALF_LIVES = np.array([math.inf, 16_000, 4000, 1000, 250, 60])
+_sum_wide = deferred(sum_products, types.none)
 
 TOTALS = record(
     "rows",  # Like the next, faded.
@@ -47,15 +48,31 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
     count, n = len(places), x.shape[1] + 1
     if not count:
         return
-    padded = -(-n // WIDTH) * WIDTH
-    mean, low, high = padded, padded + 1, padded + 2  # The rows of `new` after the sums of products.
-    rows, new, roots, mass = np.empty((count, padded)), np.zeros((padded + 3, padded)), np.empty(count), 0.0
+    padded = n + -n % (PANEL if n > NARROW else WIDTH)
+    new = np.empty((padded + EXTRA_ROWS, padded))
+    if n > NARROW:
+        _sum_wide(x, y, weight, places, new)
+    else:
+        _sum_narrow(x, y, weight, places, new, np.empty((count, padded)), np.empty(count))
+    for j in range(n - 1):
+        memories.ranges[0, j] = min(memories.ranges[0, j], new[padded + LOWS, j])
+        memories.ranges[1, j] = max(memories.ranges[1, j], new[padded + HIGHS, j])
+    for k in range(len(memories.totals)):
+        totals, fade = memories.totals[k], math.exp2(-count / HALF_LIVES[k])
+        totals.rows, totals.unsolved = fade * totals.rows + count, totals.unsolved + count
+        totals.weight = add_sums(memories.moments[k], fade, fade * totals.weight, new)
+
+
+@kernel(inline=True)
+def _sum_narrow(
+    x: Floats, y: Floats, weight: Floats, places: Ints, new: Floats, rows: Floats, roots: Floats
+) -> None:
+    (count, padded), n, mass = rows.shape, x.shape[1] + 1, 0.0
     for i in range(count):
-        store(rows, i, padded - WIDTH, load(new, 0, 0))
+        store(rows, i, padded - WIDTH, splat(0))
         copy_row(x, places[i], rows, i)
         rows[i, n - 1], roots[i], mass = y[places[i]], math.sqrt(weight[places[i]]), mass + weight[places[i]]
     for first in range(0, padded, WIDTH):
-        # Distances from one row make a constant's mean exact.
         origins = lows = highs = load(rows, 0, first)
         means = origins - origins
         for i in range(count):
@@ -65,47 +82,20 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         means = means / mass
         for i in range(count):
             store(rows, i, first, roots[i] * (load(rows, i, first) - origins - means))
-        store(new, mean, first, means)
-        store(new, low, first, lows)
-        store(new, high, first, highs)
-    for j in range(n - 1):
-        memories.ranges[0, j] = min(memories.ranges[0, j], new[low, j])
-        memories.ranges[1, j] = max(memories.ranges[1, j], new[high, j])
-    if n <= NARROW:
-        _sum_products(rows, n, new)
-    else:
-        options, sizes, one = np.empty(2, np.uint8), np.empty(3, np.int32), np.empty(1)
-        options[0], options[1], one[0] = UPPER, PLAIN, 1.0
-        sizes[0], sizes[1], sizes[2] = n, count, padded
-        dsyrk(
-            options.ctypes, options[1:].ctypes, sizes.ctypes, sizes[1:].ctypes, one.ctypes,
-            rows.ctypes, sizes[2:].ctypes, one.ctypes, new.ctypes, sizes[2:].ctypes,
-        )  # fmt: skip
-
-    step, base = rows[0], places[0]
-    for k in range(len(memories.totals)):
-        moments, totals, fade = memories.moments[k], memories.totals[k], math.exp2(-count / HALF_LIVES[k])
-        old = fade * totals.weight
-        totals.rows, totals.weight, totals.unsolved = (
-            fade * totals.rows + count,
-            old + mass,
-            totals.unsolved + count,
-        )
-        for i in range(n):
-            origin = x[base, i] if i < n - 1 else y[base]
-            step[i] = origin - moments[n, i] + new[mean, i]
-            moments[n, i] = moments[n, i] + mass / (old + mass) * step[i] if old else origin + new[mean, i]
-            between = old / (old + mass) * mass * step[i]
-            for j in range(i + 1):
-                moments[i, j] = fade * moments[i, j] + new[i, j] + between * step[j]
+        store(new, padded + ORIGINS, first, origins)
+        store(new, padded + MEANS, first, means)
+        store(new, padded + LOWS, first, lows)
+        store(new, padded + HIGHS, first, highs)
+    new[padded + MASS, 0] = mass
+    _sum_products(rows, n, new)
 
 
 @kernel(inline=True)
 def _sum_products(rows: Floats, n: int, sums: Floats) -> None:
-    """Of each column with those up to it, four columns at a time. BLAS is slower at such sizes."""
+    """Of each column with those up to it, four columns at a time."""
     for j in range(0, n, 4):
         for first in range(0, j + 1, WIDTH):
-            a = b = c = d = load(sums, j, first)
+            a = b = c = d = splat(0)
             for i in range(len(rows)):
                 values = load(rows, i, first)
                 a, b = a + rows[i, j] * values, b + rows[i, j + 1] * values

@@ -10,16 +10,23 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.window.qr import factor_rows, merge_factors
+from stream_lr.kernels.sums import EXTRA_ROWS
+from stream_lr.kernels.wide.tiles import PANEL
+from stream_lr.kernels.window.qr import NARROW, factor_rows, merge_factors
 from stream_lr.kernels.window.ring import Samples, oldest_held
 
 # The columns of `tags`: the range that a place in the cache holds, and how many of its rows were used.
 START, STOP, ROWS = range(3)
 LAST_SOLVE = 0  # The place of the last scheduled solve's factor.
+FEW_ROWS = 512  # These are summed afresh about as quickly as cached sums are added.
+_NO_SUMS = np.empty((0, 0, 0))
 
 
 class Blocks(NamedTuple):
-    """The tree's factors without outliers come after LAST_SOLVE in the cache, and then those with them."""
+    """The tree's factors without outliers come after LAST_SOLVE in the cache, and then those with them.
+
+    The last tags, from the end back, are those of `sums`.
+    """
 
     held: Samples
     marks: Ints
@@ -27,6 +34,7 @@ class Blocks(NamedTuple):
     span: int  # The most rows in a range.
     factors: Floats
     tags: Ints
+    sums: Floats  # Of a wide model's leaves; see wide/window.py.
 
 
 @kernel()
@@ -39,18 +47,23 @@ def count_nodes(span: int, smallest: int) -> int:
     return count
 
 
+def count_sums(span: int, block: int, terms: int) -> int:
+    return span // block if terms + 2 > NARROW and span > FEW_ROWS else 0
+
+
 def blank_blocks(held: Samples, marks: Ints, block: int, window: int) -> Blocks:
     span, width = min(window, len(held.y)), held.x.shape[1] + 2
     places = 1 + 2 * count_nodes(span, block)
-    return Blocks(
-        held, marks, block, span, np.empty((places, width + 1, width)), np.zeros((places, 3), np.int64)
-    )
+    leaves, padded = count_sums(span, block, width - 2), width - 1 + (1 - width) % PANEL
+    sums = np.empty((leaves, padded + EXTRA_ROWS, padded)) if leaves else _NO_SUMS
+    factors, tags = np.empty((places, width + 1, width)), np.zeros((places + leaves, 3), np.int64)
+    return Blocks(held, marks, block, span, factors, tags, sums)
 
 
 @kernel(inline=True)
 def _place(blocks: Blocks, start: int, size: int, clean: bool) -> int:
     within = count_nodes(blocks.span, 2 * size) + start // size % (blocks.span // size)
-    return 1 + within + (0 if clean else len(blocks.tags) // 2)
+    return 1 + within + (0 if clean else len(blocks.factors) // 2)
 
 
 @kernel(inline=True)

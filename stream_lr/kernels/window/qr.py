@@ -13,11 +13,13 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.lapack import LOWER, PLAIN, dtpqrt, dtrtri
 from stream_lr.kernels.vectors import WIDTH, load, store, total
+from stream_lr.kernels.window.ring import places_of
 
 # The rows of a solved table. Its columns are the terms, and last the target, for which VALUE is the
 # root mean square of the residuals, and ERROR is what the slopes add to the intercept's.
 VALUE, ERROR, MEAN, SPREAD = range(4)
 IDENTIFIED, REDUNDANT, CONSTANT = range(3)
+Solved = tuple[Floats, Ints, Floats, int, float]  # See `solve_factor`.
 
 ROUNDING = 16 * float(np.finfo(np.float64).eps)  # A spread below this share of the mean is no variation.
 SMALLEST_SPREAD = 1e-150  # Keeps every slope finite.
@@ -83,14 +85,8 @@ def factor_rows(
 ) -> tuple[Floats, int]:
     """The factor of `count` rows from `first` on, wrapping round the arrays' end, and how many it holds."""
     capacity, terms = x.shape
-    n = terms + 2
-    places = np.empty(count, np.int64)
-    rows, place = 0, first % capacity
-    for _ in range(count):
-        if not (skipping and skip[place]):
-            places[rows] = place
-            rows += 1
-        place = place + 1 if place + 1 < capacity else 0
+    n, places = terms + 2, places_of(skip, skipping, first, count, capacity)
+    rows = len(places)
     factor = np.zeros((n + 1, n))
     if rows == 0:
         return factor, rows
@@ -166,7 +162,7 @@ def _fold_row(triangle: Floats, row: int) -> None:
 
 
 @kernel(allocates=True)
-def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, float]:
+def solve_factor(factor: Floats, most: int) -> Solved:
     """Least squares on at most `most` terms, the earliest that are independent.
 
     Returns the table, with errors for a residual deviation of √rows; each term's kind; the inverse of
@@ -237,9 +233,7 @@ def solve_factor(factor: Floats, most: int) -> tuple[Floats, Ints, Floats, int, 
 
 
 @kernel(allocates=True)
-def solve_ridge(
-    factor: Floats, table: Floats, kinds: Ints, l2: float
-) -> tuple[Floats, Ints, Floats, int, float]:
+def solve_ridge(factor: Floats, table: Floats, kinds: Ints, l2: float) -> Solved:
     """As `solve_factor`, with a penalty on standardized terms. `table` and `kinds` are those without one."""
     penalties = np.zeros(len(kinds))
     for j in range(len(kinds)):

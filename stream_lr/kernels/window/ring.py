@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.vectors import WIDTH, load, store
@@ -21,6 +23,19 @@ class Samples(NamedTuple):
 def oldest_held(marks: Ints) -> int:
     """Rows leave a slot at a time, as they do from the saved state."""
     return int(max(marks[FIRST], -(-marks[END] // marks[SLOT_ROWS]) * marks[SLOT_ROWS] - marks[FULL_SIZE]))
+
+
+@kernel(inline=True, allocates=True)
+def places_of(skip: Flags, skipping: bool, first: int, count: int, capacity: int) -> Ints:
+    """Of `count` samples from `first` on."""
+    places = np.empty(count, np.int64)
+    rows, place = 0, first % capacity
+    for _ in range(count):
+        if not (skipping and skip[place]):
+            places[rows] = place
+            rows += 1
+        place = place + 1 if place + 1 < capacity else 0
+    return places[:rows]
 
 
 @kernel(inline=True)

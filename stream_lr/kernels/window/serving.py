@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE, solve_ridge
+from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE
 
 ROWS_TO_TELL_NOISE = 4  # Beyond those that the fit uses up.
 LOOSE, SURE = 0.5, 4.0
@@ -19,7 +19,7 @@ def untested_penalty(rows: float) -> float:
 
 
 @kernel(inline=True)
-def _needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
+def needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
     """0 if the rows pin every slope down. Otherwise that of slopes which, unseen, would explain the target.
 
     A slope is loose if its standard error, for a deviation of its term, is over LOOSE of the target's
@@ -42,26 +42,15 @@ def _needed_penalty(rows: int, table: Floats, kinds: Ints) -> float:
 
 
 @kernel(allocates=True)
-def fit_to_serve(
-    factor: Floats,
-    rows: int,
-    l2: float,
-    table: Floats,
-    kinds: Ints,
-    inverse: Floats,
-    intercept: float,
-    served: Floats,
+def carry_over(
+    table: Floats, kinds: Ints, inverse: Floats, values: Floats, fitted: Ints, served: Floats
 ) -> float:
-    """Update the `served` coefficients from a solve without penalty, and return their intercept.
+    """Update the `served` coefficients to `values`, and return what that takes from their intercept.
 
-    A term that the rows do not identify keeps its coefficient, and the others make up for it, so that
-    the fit is as good.
+    A term that is not `fitted` keeps its coefficient, and the others make up for it, so that the fit is as
+    good. The first three are of the solve without a penalty.
     """
-    fitted, values, terms = kinds, table[VALUE], len(kinds)
-    l2 = max(l2, _needed_penalty(rows, table, kinds))
-    if l2:
-        ridge, fitted, _, _, intercept = solve_ridge(factor, table, kinds, l2)
-        values = ridge[VALUE]
+    terms = len(kinds)
     knock_on = np.zeros(terms)
     for kept in range(terms):
         if kinds[kept] == REDUNDANT and fitted[kept] != IDENTIFIED:
@@ -72,4 +61,4 @@ def fit_to_serve(
         move = knock_on[term] / table[SPREAD, term] if fitted[term] == IDENTIFIED else served[term]
         served[term] = values[term] + move
         made_up += move * table[MEAN, term]
-    return intercept - made_up
+    return made_up

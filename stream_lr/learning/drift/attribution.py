@@ -6,9 +6,8 @@ from stream_lr.arrays import Floats
 from stream_lr.kernels.drift.comparing import INTERCEPT, Threshold
 from stream_lr.kernels.window.qr import ERROR, VALUE
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.drift.evidence import robust_evidence
-from stream_lr.learning.window.factors import Factor
-from stream_lr.learning.window.solution import Solution
+from stream_lr.learning.drift.evidence import robust_evidence, whiten
+from stream_lr.learning.window.solution import QuickSolution
 
 STEP_ERRORS = 5.0
 
@@ -45,12 +44,12 @@ def moved_alone(earlier: Samples, later: Samples, term: int, threshold: Threshol
 def _levelled(samples: Samples) -> Samples:
     """Without the clearest step in the target, if there is one: a term that trends would take the blame."""
     x, y, weight = (array[~samples.outlier] for array in samples[:3])
-    solution = Solution(Factor.of(x, y, weight), 0)
+    solution = QuickSolution(x, y, weight)
     share = weight / weight.sum()
-    centred = x - solution.means
+    residuals, whitened = whiten(solution, x, y)
     # For a step after each row: its covariance with the residuals, and the variance that the terms leave it.
-    pull = np.cumsum(share * (y - solution.target_mean - centred @ solution.coefficients))
-    explained = np.cumsum(share[:, None] * (centred @ solution.slope_root()), axis=0)
+    pull = np.cumsum(share * residuals)
+    explained = np.cumsum(share[:, None] * whitened[:, :-1], axis=0)
     before = np.cumsum(share)
     left = np.maximum(before * (1 - before) - np.einsum("ij,ij->i", explained, explained), 0.5 / len(y))
     last = int(np.argmax(pull**2 / left))

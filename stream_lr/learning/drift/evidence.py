@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.drift.comparing import (
@@ -16,8 +17,7 @@ from stream_lr.kernels.drift.comparing import (
 from stream_lr.kernels.drift.variances import CLUSTERS, sum_variances
 from stream_lr.kernels.window.qr import ERROR, VALUE
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.window.factors import Factor
-from stream_lr.learning.window.solution import Solution
+from stream_lr.learning.window.solution import QuickSolution, Solution
 
 HIGH_LEVERAGE = 10  # Times the mean leverage.
 CLOSE_RIVAL = 4.0  # Twice the log of a likelihood ratio that does not tell two explanations apart.
@@ -66,15 +66,13 @@ def robust_evidence(samples: Samples) -> Evidence | None:
     for passes_left in reversed(range(TRIMMING_PASSES)):
         if dropped.any():
             x, y, weight = x[~dropped], y[~dropped], weight[~dropped]
-        plain = plain_evidence(Solution(Factor.of(x, y, weight), 0)) if len(y) else None
+        plain = plain_evidence(QuickSolution(x, y, weight)) if len(y) else None
         if plain is None:
             return None
         solution = plain.solution
         share = weight / weight.sum()
-        centred = x - solution.means
-        residuals = y - solution.target_mean - centred @ solution.coefficients
-        whitened = centred @ solution.slope_root()
-        leverage = share * (1 + np.einsum("ij,ij->i", whitened, whitened))
+        residuals, whitened = whiten(solution, x, y)
+        leverage = share * np.einsum("ij,ij->i", whitened, whitened)
         usual = solution.rank / solution.rows
         dropped = leverage > min(HIGH_LEVERAGE * usual, (1 + usual) / 2)
         if not (passes_left and dropped.any()):
@@ -84,13 +82,32 @@ def robust_evidence(samples: Samples) -> Evidence | None:
     return None
 
 
+def whiten(solution: Solution, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The residuals; and the rows in terms that have variance 1 and no correlation, and then a 1."""
+    kept = np.flatnonzero(solution.identified)
+    whitened = np.empty((len(y), len(kept) + 1), order="F")
+    terms, whitened[:, -1] = whitened[:, :-1], 1.0
+    np.subtract(x if len(kept) == x.shape[1] else x[:, kept], solution.means[kept], out=terms)
+    residuals = y - solution.target_mean - terms @ solution.coefficients[kept]
+    terms /= solution.spreads[kept]
+    _multiply(terms, solution, transposed=False)
+    return residuals, whitened
+
+
+def _multiply(columns: Floats, solution: Solution, *, transposed: bool) -> None:
+    """In place, by the inverse of the identified terms' R. As a triangle it takes half the work."""
+    kept = solution.identified
+    if kept.any():
+        inverse = solution.inverse if kept.all() else solution.inverse[kept].compress(kept, 1)
+        dtrmm(1.0, inverse.T, columns, side=1, lower=True, trans_a=not transposed, overwrite_b=True)
+
+
 def _widened(plain: Evidence, whitened: Floats, pulls: Floats) -> Evidence:
-    """Raise each standard error to what the rows' influences on its coefficient show."""
+    """Raise each standard error to what the rows' influences on it show. Uses up `whitened`."""
     solution, estimate, _ = plain
     kept = np.flatnonzero(solution.identified)
-    influences = np.empty((len(kept) + 1, len(pulls)))
-    np.matmul(solution.inverse.take(kept, 0).take(kept, 1), whitened.T, out=influences[:-1])
-    influences[-1] = 1.0
+    _multiply(whitened[:, :-1], solution, transposed=True)
+    influences = whitened.T
     influences *= pulls
     variances = np.empty(len(influences))
     sum_variances(influences, variances, CLUSTERS)

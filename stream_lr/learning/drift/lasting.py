@@ -4,8 +4,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.window.factors import Factor
-from stream_lr.learning.window.solution import Solution
+from stream_lr.learning.window.solution import QuickSolution
 
 STANDS_OUT = 16.0  # Times the squared distance that a fit moves within a stretch. A steady creep gives 9.
 OUTDOES = 4.0  # Times the largest earlier swing.
@@ -20,9 +19,7 @@ def staleness(earlier: Samples, later: Samples, long_fit: Floats) -> tuple[float
         return 0.0, False
     errors = y - long_fit[0] - x @ long_fit[1:]
     level = np.average(errors, weights=weight)
-    slopes = (
-        np.average((errors - level) ** 2, weights=weight) - Solution(Factor.of(x, y, weight), 0).noise ** 2
-    )
+    slopes = np.average((errors - level) ** 2, weights=weight) - QuickSolution(x, y, weight).noise ** 2
     usual = (_restlessness(earlier) + _restlessness(later)) / 2
     return float(slopes + level**2), bool(np.any([slopes, level**2] > STANDS_OUT * usual.clip(0)))
 
@@ -37,10 +34,8 @@ def _restlessness(rows: Samples) -> Floats:
     if len(y) < 4:
         return np.zeros(2)
     half = len(y) // 2
-    whole = Solution(Factor.of(np.column_stack([x, np.arange(len(y)) >= half]), y, weight), 0)
-    halves = [
-        Solution(Factor.of(x[part], y[part], weight[part]), 0) for part in (slice(half), slice(half, None))
-    ]
+    whole = QuickSolution(np.column_stack([x, np.arange(len(y)) >= half]), y, weight)
+    halves = [QuickSolution(x[part], y[part], weight[part]) for part in (slice(half), slice(half, None))]
     left, freedom = sum(fit.residual**2 * fit.rows for fit in halves), sum(fit.freedom for fit in halves)
     gained = np.array([whole.residual**2 * whole.rows - left, whole.coefficients[-1] ** 2 * len(y) / 4])
     chance = np.array([max(whole.freedom - freedom, 0), 1])

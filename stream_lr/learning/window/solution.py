@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats
+from stream_lr.kernels.wide.solving import UNSURE, solve_rows
 from stream_lr.kernels.window.qr import (
     CONSTANT,
     ERROR,
     IDENTIFIED,
     MEAN,
+    NARROW,
     ROUNDING,
     SPREAD,
     VALUE,
+    Solved,
     solve_factor,
     solve_ridge,
 )
@@ -33,13 +36,13 @@ class Solution:
     """
 
     def __init__(self, factor: Factor, samples: int, *, intercept: bool = True) -> None:
-        self.samples = samples
-        self.rows = factor.rows
-        self.root_weight = abs(factor.matrix.item(0))  # Of all the rows together.
-        self.has_intercept = intercept
-        self.table, self.kinds, self.inverse, identified, self.intercept = solve_factor(
-            factor.matrix, factor.rows - intercept
-        )
+        solved = solve_factor(factor.matrix, factor.rows - intercept)
+        self._take(solved, samples, factor.rows, abs(factor.matrix.item(0)), intercept)
+
+    def _take(self, solved: Solved, samples: int, rows: int, root_weight: float, intercept: bool) -> None:
+        self.samples, self.rows, self.has_intercept = samples, rows, intercept
+        self.root_weight = root_weight  # Of all the rows together.
+        self.table, self.kinds, self.inverse, identified, self.intercept = solved
         self.rank = identified + intercept
         self.freedom: float = self.rows - self.rank
         self.coefficients: Floats = self.table[VALUE, :-1]
@@ -111,6 +114,18 @@ class Solution:
             return self.inverse / self.spreads[:, None]
         kept = self.identified
         return self.inverse[:, kept] / np.where(kept, self.spreads, 1.0)[:, None]
+
+
+class QuickSolution(Solution):
+    """Of one or more rows, for a test: with many terms it may have fewer digits than QR gives."""
+
+    def __init__(self, x: Floats, y: Floats, weight: Floats) -> None:
+        if x.shape[1] + 2 > NARROW:
+            solved = solve_rows(np.ascontiguousarray(x), y, weight, np.arange(len(y)))
+            if solved[3] != UNSURE:
+                self._take(solved, 0, len(y), math.sqrt(weight.sum()), True)
+                return
+        super().__init__(Factor.of(x, y, weight), 0)
 
 
 class RidgeSolution(Solution):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.kernels.window.blocks import Blocks, blank_blocks, factor_range
+from stream_lr.kernels.window.blocks import Blocks, blank_blocks, count_sums, factor_range
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.factors import Factor
@@ -53,9 +53,10 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     """An upper estimate of the memory of full windows, and of what one of them needs in passing."""
     size, row, factor = settings.window_rows, 8 * (terms + 3), 8 * (terms + 3) ** 2 + 300
     rows = rows_kept(settings) * 101 // 100 + 64
-    blocks = size // _block_rows(size, settings.solve_rows, terms)
+    block = _block_rows(size, settings.solve_rows, terms)
     passing = (3 * rows + 16 * min(size, _excerpt_rows(settings.least_change, terms))) * row + 8 * factor
-    return models * (rows * row + (4 * blocks + 1) * factor) + passing
+    sums = count_sums(size, block, terms) * 8 * (terms + 24) ** 2
+    return models * (rows * row + (4 * (size // block) + 1) * factor + sums) + passing
 
 
 def _excerpt_rows(least_change: float, terms: int) -> int:

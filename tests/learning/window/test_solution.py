@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from sklearn.linear_model import Ridge
 
 from stream_lr.kernels.window.qr import REDUNDANT
-from stream_lr.kernels.window.serving import fit_to_serve
+from stream_lr.kernels.window.serving import carry_over
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import solve
 
@@ -120,5 +120,5 @@ def test_completing_keeps_the_prior_of_unidentified_terms_and_the_predictions():
     x = np.column_stack([levels, np.full(100, 7.0), random.normal(size=100)])
     solution = fitted(x, x @ [1, 2, 3, 4, 5] + 6)
     coefficients, solved = np.array([-9.0, 2, 3, 4, -9]), (solution.table, solution.kinds, solution.inverse)
-    intercept = fit_to_serve(np.empty((0, 0)), 100, 0.0, *solved, solution.intercept, coefficients)
+    intercept = solution.intercept - carry_over(*solved, solution.coefficients, solution.kinds, coefficients)
     assert (intercept, *coefficients) == pytest.approx((6, 1, 2, 3, 4, 5))
