@@ -18,7 +18,7 @@ from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
-from stream_lr.settings.model import UNNAMED_TARGET, ModelSettings, Ordinal, Scaling, Serve
+from stream_lr.settings.model import UNNAMED_TARGET, ModelSettings, OnShock, Ordinal, Scaling, Serve
 from stream_lr.settings.ranges import Range, read_ranges
 
 # river passes these beside the row, and a row may well have a field called y.
@@ -67,6 +67,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         serve: Serve = ModelSettings.serve,
         horizon: int | str = "auto",
         interval: float | None = None,
+        on_shock: OnShock = ModelSettings.on_shock,
         learning_rate: float | Literal["auto"] = ModelSettings.learning_rate,
         batch_size: int = ModelSettings.batch_size,
         l2: float = ModelSettings.l2,
@@ -85,7 +86,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.missing, self.degree, self.l2, self.scaling = missing, degree, l2, scaling
         self.serve, self.learning_rate, self.batch_size = serve, learning_rate, batch_size
         self.window, self.solve_every, self.horizon = window, solve_every, horizon
-        self.min_change, self.time, self.timezone = min_change, time, timezone
+        self.min_change, self.on_shock, self.time, self.timezone = min_change, on_shock, time, timezone
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
         self.interval, self.discover, self.valid = interval, discover, valid
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
@@ -145,6 +146,14 @@ class StreamRegressor(base.MiniBatchRegressor):
         """What the service would publish now, for each model: coefficients, costs and the drift verdict."""
         self._report_absent_fields()
         return self._pipeline.messages(fresh=True)
+
+    def hold(self) -> None:
+        """Freeze what it predicts with, until `release`. Learning goes on."""
+        self._models.hold("order")
+
+    def release(self) -> None:
+        """End a hold, be it from `hold` or from `on_shock`."""
+        self._models.release()
 
     def _checked(self, rows: Rows) -> Rows:
         models, seen = self._models, self._models.seen.names

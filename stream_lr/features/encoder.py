@@ -103,6 +103,10 @@ class Encoder:
         return readings, len(known.left_out)
 
     @property
+    def target_unit(self) -> str | None:
+        return self._schema.known.target.unit
+
+    @property
     def filled(self) -> int:
         return int(self._tally[k.FILLED])
 

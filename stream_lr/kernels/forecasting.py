@@ -32,11 +32,12 @@ class Work(NamedTuple):
     order: Ints
     reached: Ints
     ends: Ints
-    places: Ints  # For each group, like the next four: of its seat.
+    places: Ints  # For each group, like the next five: of its seat.
     events: Ints
     stops: Ints  # Gets 1 if the row reached has been scored, but Python must learn it.
     tracks: Floats
     trends: Ints  # The trend's column in the rows, or -1.
+    undone: Ints  # Samples that the model counts, and its core does not.
     does: Ints  # For each row, like the next: SCORE, LEARN or both.
     tickets: Ints  # Its place in `entries`, which hold the predictions.
     entries: Records
@@ -67,6 +68,7 @@ def _forecast(
 ) -> None:
     order, does, (x, weight, fit), number = work.order, work.does, scratch, -1
     at, end, track = work.reached[group], work.ends[group], work.tracks[group]
+    undone = work.undone[group]
     _load(work.table, track)
     while at < end and not (work.events[group] or work.stops[group]):
         if does[order[at]] & SCORE and core.tally[SAMPLES]:
@@ -79,7 +81,9 @@ def _forecast(
             _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
             if column >= 0:
                 numbers[order[at], column] = day
-            _predict(core, work.table, fit, number, x, work.entries[work.tickets[order[at]]])
+            entry = work.entries[work.tickets[order[at]]]
+            entry.samples = core.tally[SAMPLES] + undone
+            _predict(core, work.table, fit, number, x, entry)
         if not does[order[at]] & LEARN:
             at += 1
             continue
@@ -94,7 +98,7 @@ def _forecast(
             )
         for row in range(count):
             entry = work.entries[work.tickets[order[at + row]]]
-            _judge(track, work.table, entry, y[row], weight[row], samples + row)
+            _judge(track, work.table, entry, y[row], weight[row], samples + undone + row)
         at, work.stops[group] = at + count, count < wanted
     work.reached[group] = at
     _store(work.table, track)
@@ -169,7 +173,6 @@ def _predict(core: Core, table: Floats, fit: Floats, number: int, x: Floats, ent
     while math.isnan(low) and number >= 0:  # Until some predictions have their labels, the model's guess.
         low, high = intervals.bounds(core.serving.readers.gauge.table, intervals.LINE, number, prediction)
         number -= 1
-    entry.samples = core.tally[SAMPLES]
     if math.isfinite(prediction):
         entry.prediction = prediction
     if math.isfinite(high - low):

@@ -46,19 +46,20 @@ class Tasks(NamedTuple):
             places = np.array([fleet.seat(learners[group], rows, count) for group, count in counts])
             found = (learners[group].encoder.trend for group in left)
             trends = np.array([rows.position[it.field] if it else -1 for it in found])
+            undone = np.array([learners[group].undone.rows for group in left])
             events, stops = np.zeros((2, len(left)), np.int64)
-            groups = (reached[left], ends[left], places, events, stops, tracks[left], trends)
+            groups = (reached[left], ends[left], places, events, stops, tracks[left], trends, undone)
             work = Work(order, *groups, *self, run.predictions, run.targets, table, horizon)
             forecast_groups(fleet.seats, rows.numbers, rows.hashes(frozenset()), work)
             reached[left], tracks[left] = work.reached, work.tracks
             for place in np.flatnonzero(events | stops).tolist():
                 learner, at = learners[group := left[place]], reached[group]
                 learner.attend(events.item(place))
-                samples = learner.regression.samples
+                samples = learner.samples
                 fleet.learn_apart(rows, {learner: order[at : at + stops[place]]}, learned, refused)
                 if stops[place]:
                     reached[group], together[at] = at + 1, False
-                if learner.regression.samples > samples:
+                if learner.samples > samples:
                     newest, entry = (
                         learner.regression.window.recent(1),
                         self.entries[self.tickets[order[at]] :],

@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
 from stream_lr.learning.discovery.discovery import Discovery
+from stream_lr.learning.long.sentry import Sentry
+from stream_lr.learning.long.undone import Undone
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.arrivals import Arrivals
@@ -53,13 +57,15 @@ class Learner:
         self.arrivals = Arrivals()  # The pipeline counts them, since it has the times.
         self.heard: list[float] = []  # With --key-ttl, its stamp; see kernels/retiring.py.
         self.track = b""  # How its published predictions have done; see serving/track.py.
-        self.hold: Hold | None = None
+        self.hold: Hold | None = None  # By an order.
+        self.sentry = Sentry(settings) if settings.on_shock == "hold" else None
+        self.undone = Undone()
         self.held_at = 0.0  # When its hold was first published, in seconds since the epoch.
         self._turns = 0  # Holds that began or ended. A replay of its rows would miss them.
         self._last: Message | None = None  # What readers have, unless it was published before a restart.
         self._last_horizon = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
-        self._label = name if key is None else f"{name}/{key}"
+        self._name, self.label = name, name if key is None else f"{name}/{key}"
         self._on_solve = on_solve
         self._told_at = 0
         self._logged_rollbacks = [0, 0]
@@ -79,7 +85,7 @@ class Learner:
 
     def end_turn(self) -> None:
         if self.discovery and self.regression.samples >= self.discovery.due:
-            self.discovery.attend(self.encoder, self.regression, self._label)
+            self.discovery.attend(self.encoder, self.regression, self.label)
         # A solve after rows are learned again is off the schedule, where a turn ends only by chance.
         if self._on_solve and self._told_at < self.regression.samples == self.regression.solved_at:
             self._told_at = self.regression.samples
@@ -119,7 +125,7 @@ class Learner:
         self.regression.attend(event)
         if self.regression.drift.changes > changes:
             terms = ", ".join(self.publisher.term_names(self.encoder, self.regression.drift.terms))
-            log.info("%s changed near sample %d: %s.", self._label, self.regression.samples, terms)
+            log.info("%s changed near sample %d: %s.", self.label, self.regression.samples, terms)
 
     def _log_rollbacks(self) -> None:
         reading = self.regression.read(1)
@@ -128,31 +134,61 @@ class Learner:
                 log.warning(
                     "%s: the %s fit diverged, was rolled back (%d so far) and goes on at rate %.3g; "
                     "--learning-rate auto needs no tuning.",
-                    *(self._label, FITS[fit], reading.rollbacks[fit], reading.rates[fit]),
+                    *(self.label, FITS[fit], reading.rollbacks[fit], reading.rates[fit]),
                 )
         self._logged_rollbacks = self.regression.online.rollbacks
 
+    @property
+    def samples(self) -> int:
+        """The rows that it has taken, those of undone incidents too."""
+        return self.regression.samples + self.undone.rows
+
+    @property
+    def standing_hold(self) -> Hold | None:
+        """An order's comes before a shock's."""
+        return self.hold or self.shock_hold
+
+    @property
+    def shock_hold(self) -> Hold | None:
+        return self.sentry.hold if self.sentry else None
+
+    @property
+    def shocked(self) -> bool:
+        return self.shock_hold is not None
+
+    @property
+    def serves(self) -> bool:
+        return self.regression.samples > 0 and not (self.hold and not self.hold.frozen)
+
+    @property
+    def _before(self) -> "Learner | None":
+        return self.sentry.before if self.sentry else None
+
     def begin_hold(self, why: str) -> bool:
-        """Go on serving what readers have. A model that is held already stays as it is, and gives False."""
+        """Go on serving what readers have. Gives False if an earlier order holds it already."""
         if self.hold:
             return False
         last = self._last
         if not last and self.regression.samples:
             last = served_part(self.message(fresh=False, horizon=self._last_horizon or 1))
-        self.hold = Hold(why, self.regression.samples, Frozen(last) if last else None)
-        self._note_turn()
+        self.hold, self.held_at = Hold(why, self.samples, Frozen(last) if last else None), 0.0
+        self.note_turn()
         return True
 
     def release(self) -> bool:
         """Whether it was held."""
-        if not self.hold:
+        if not self.standing_hold:
             return False
-        self.hold, self.held_at = None, 0.0
-        self._note_turn()
+        if self.sentry and self.sentry.hold:  # What was usual before the shock is no guide now.
+            self.sentry.start_afresh(self.regression.samples)
+        self.hold = None
+        self.note_turn()
         return True
 
-    def _note_turn(self) -> None:
+    def note_turn(self) -> None:
+        """A hold has begun or ended."""
         self._turns += 1
+        self.held_at *= bool(self.standing_hold)
         self.outdate()
 
     @property
@@ -160,26 +196,53 @@ class Learner:
         """Changes with whatever a log of its rows is not to be trusted with."""
         return self.encoder.decisions, self._turns
 
-    @property
-    def serves(self) -> bool:
-        return self.regression.samples > 0 and not (self.hold and not self.hold.frozen)
+    def yardstick(self, horizon: float) -> Frozen:
+        """Whatever the --horizon, on which nothing that is learned may depend."""
+        return Frozen(self.publisher.bare(self.encoder, self.regression, self.regression.read(horizon)))
+
+    def copy(self, fits: State | None = None) -> "Learner":
+        """With these fits, or its own, and no holds."""
+        copy = Learner(self.regression.settings, self._name, self.key, None)
+        copy.sentry, copy.undone = None, self.undone
+        copy._restore_fits(fits or deepcopy(self.fits_state()))
+        copy.restore_counts(self._sent())
+        return copy
+
+    def go_back_to(self, before: "Learner") -> None:
+        """Take on the fits of a copy. The rows since then stay counted."""
+        self.undone.add(before.message(fresh=False), self.message(fresh=False))
+        self.encoder, self.regression, self.publisher = before.encoder, before.regression, before.publisher
+        self.outlet, self.discovery, self.track = before.outlet, before.discovery, before.track
+        self._told_at, self._logged_rollbacks = before._told_at, before._logged_rollbacks
+        self.note_turn()
+
+    def before_shock(self) -> State | None:
+        """While a shock holds it: its state, but with the fits from before the first far row and no hold."""
+        if not (self.shocked and (before := self._before)):
+            return None
+        counts = {"number": self.number, "version": self.version, "arrivals": self.arrivals.saved()}
+        return before.state() | counts | {"rejected": self.rejected, "skipped": self.skipped}
 
     def predict(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
         scores, output = self._scores(rows, index, horizon)
         return np.asarray(output.prediction(scores))
 
     def predict_interval(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
-        if self.hold:
-            interval = self.hold.frozen.message.interval if self.hold.frozen else None
+        if hold := self.standing_hold:
+            interval = hold.frozen.message.interval if hold.frozen else None
+        elif self._before:
+            return self._before.predict_interval(rows, index, horizon)
         else:
             interval = self.regression.blending.intervals.interval(self._horizon or max(1, round(horizon)))
         return bounds(interval, *self._scores(rows, index, horizon))
 
     def _scores(self, rows: Rows, index: Ints, horizon: float) -> tuple[Floats, Output]:
-        if self.hold and (frozen := self.hold.frozen):
-            return frozen.scores(take_rows(rows, index)), frozen.output
-        if self.hold:
+        if (hold := self.standing_hold) and hold.frozen:
+            return hold.frozen.scores(take_rows(rows, index)), hold.frozen.output
+        if hold:
             return np.zeros(len(index)), output_of(self.regression.settings)._replace(link=None)
+        if self._before:
+            return self._before._scores(rows, index, horizon)
         reading = self.regression.read(self._horizon or horizon)
         served = reading.fits[reading.served]
         x = self.encoder.peek(rows, index, reach(self.encoder, partial(learned_times, self.regression)))
@@ -192,15 +255,15 @@ class Learner:
 
     def message(self, *, fresh: bool, horizon: float = 1) -> Message:
         """With `fresh`, the exact fit reaches the newest row; otherwise the last scheduled solve."""
-        return self._message(self.regression.read(self._horizon or horizon), fresh)
+        return self._message(self.regression.read(self._horizon or horizon), fresh, horizon)
 
     def publish(self, *, fresh: bool, first_version: int, horizon: float = 1) -> Message:
         self.version = max(self.version + 1, first_version)
         self._published = (self._records, fresh or self.regression.solved_at == self.regression.samples)
         reading = self.regression.read(self._horizon or horizon)
-        if not self.hold:
+        if not (self.hold or self._before):
             self._note_published(reading)
-        message = self._message(reading, fresh)
+        message = self._message(reading, fresh, horizon)
         self._last, self._last_horizon = served_part(message), message.horizon or 1
         return message
 
@@ -211,7 +274,7 @@ class Learner:
         if self.outlet:
             self.outlet.note_published(self.output(reading))
 
-    def _message(self, reading: Reading, fresh: bool) -> Message:
+    def _message(self, reading: Reading, fresh: bool, horizon: float) -> Message:
         told = self.outlet.measured(reading, self.regression.blending.ages) if self.outlet else reading
         message = self.publisher.message(self.encoder, self.regression, told, fresh=fresh)
         message.version, message.rejected, message.skipped = self.version, self.rejected, self.skipped
@@ -221,8 +284,11 @@ class Learner:
             Track(self.track, settings.interval_level).mark(message)
             message.cost = self.outlet.sent_cost if self.outlet else message.cost
         message.discovered = self.discovery.of(self.encoder) if self.discovery else None
-        if self.hold:
-            self.hold.mark(message, told.cost, has_own_cost=bool(settings.join_on))
+        self.undone.mark(message)
+        if self._before and not self.shocked:
+            Frozen(self._before.message(fresh=fresh, horizon=horizon)).mark(message)
+        for hold in filter(None, (self.shock_hold, self.hold)):
+            hold.mark(message, told.cost, has_own_cost=bool(settings.join_on))
         if message.held:
             message.held.timestamp = self.held_at or None
         return message
@@ -238,7 +304,7 @@ class Learner:
 
     @property
     def _records(self) -> int:
-        return self.regression.samples + self.rejected + self.skipped
+        return self.samples + self.rejected + self.skipped
 
     def counts(self) -> State:
         """The part of its state that does not follow from the rows that it has learned."""
@@ -249,10 +315,15 @@ class Learner:
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
             "heard": self.heard,
-            "track": self.track,
             "held_at": self.held_at,
             "horizon": self._last_horizon,
-        } | ({"sent": self.outlet.sent.tobytes()} if self.outlet and self.track else {})
+            **self._sent(),
+            **({"before": self._before._sent()} if self._before and self._before.track else {}),
+        }
+
+    def _sent(self) -> State:
+        sent = {"sent": self.outlet.sent.tobytes()} if self.outlet and self.track else {}
+        return {"track": self.track} | sent
 
     def restore_counts(self, state: State) -> None:
         state = self.counts() | state
@@ -262,28 +333,45 @@ class Learner:
         self.heard = state["heard"] if self.regression.settings.key_ttl else []
         if self.outlet and "sent" in state:
             self.outlet.sent.flat[:] = np.frombuffer(state["sent"])
+        if self._before and "before" in state:
+            self._before.restore_counts(state["before"])
+
+    def fits_state(self) -> State:
+        pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
+        pieces |= {"outlet": self.outlet.state()} if self.outlet else {}
+        return pieces | ({"discovery": self.discovery.state()} if self.discovery else {})
+
+    def _restore_fits(self, state: State) -> None:
+        settings = self.regression.settings
+        self.encoder = Encoder.restore(settings, state["encoder"])
+        self.regression.restore(state["regression"])
+        if self.outlet:
+            self.outlet.restore(state["outlet"])
+        if settings.discover or "discovery" in state:
+            self.discovery = Discovery(settings, self.key)
+            self.discovery.restore(state.get("discovery", {}), self.regression.samples)
+        self._told_at = self.regression.samples
+        self._logged_rollbacks = self.regression.online.rollbacks
 
     def state(self) -> State:
         """Its arrays are shared with the learner, so pack it before the next row."""
-        pieces = {"encoder": self.encoder.state(), "regression": self.regression.state()}
-        pieces |= {"outlet": self.outlet.state()} if self.outlet else {}
-        pieces |= {"discovery": self.discovery.state()} if self.discovery else {}
-        pieces |= {"hold": self.hold.state()} if self.hold else {}
-        return {"key": self.key, "number": self.number} | self.counts() | pieces
+        holds = {name: it.state() for name in ("hold", "sentry") if (it := getattr(self, name))}
+        holds |= {"undone": msgspec.to_builtins(self.undone)} if self.undone.gaps else {}
+        return {"key": self.key, "number": self.number} | self.counts() | self.fits_state() | holds
 
     @classmethod
     def restore(cls, settings: ModelSettings, name: str, state: State, on_solve: OnSolve | None) -> "Learner":
         learner = cls(settings, name, state["key"], on_solve)
         learner.number = state["number"]
-        learner.restore_counts(state)
-        learner.encoder = Encoder.restore(settings, state["encoder"])
-        learner.regression.restore(state["regression"])
-        if learner.outlet:
-            learner.outlet.restore(state["outlet"])
-        if settings.discover or "discovery" in state:
-            learner.discovery = Discovery(settings, learner.key)
-            learner.discovery.restore(state.get("discovery", {}), learner.regression.samples)
+        learner._restore_fits(state)
         learner.hold = Hold.restore(state["hold"]) if "hold" in state else None
-        learner._told_at = learner.regression.samples
-        learner._logged_rollbacks = learner.regression.online.rollbacks
+        if "undone" in state:
+            learner.undone = msgspec.convert(state["undone"], Undone)
+        if learner.sentry and "sentry" in state:
+            learner.sentry.restore(state["sentry"], learner)
+        elif learner.sentry:
+            learner.sentry.start_afresh(learner.regression.samples)
+        learner.restore_counts(state)
+        if "hold" in state.get("sentry", ()) and not learner.sentry:  # --on-shock follow lets go.
+            learner.note_turn()
         return learner

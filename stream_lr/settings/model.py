@@ -16,6 +16,7 @@ from stream_lr.settings.option import option
 from stream_lr.settings.ranges import Range
 
 Serve = Literal["auto", "sgd", "minibatch", "exact"]
+OnShock = Literal["follow", "hold"]
 Scaling = Literal["standard", "range", "none"]
 
 UNNAMED_TARGET = "(target)"  # The estimator's, which comes beside the row.
@@ -130,6 +131,11 @@ class ModelSettings:
         "If it is given, learn --predictions adds the columns low and high.",
         metavar="LEVEL",
     )
+    on_shock: OnShock = option(
+        "follow",
+        help="At a sudden, huge error: learn and serve the new rows, or hold the model from before them "
+        "until they pass or you release it.",
+    )
     learning_rate: float | Literal["auto"] = option(
         "auto", help="A number takes the textbook step at that rate.", metavar="auto|NUMBER"
     )
@@ -166,9 +172,9 @@ class ModelSettings:
         self._check_zone()
         self._check_keys()
         self._check_ranges()
-        for name, choices in (("serve", get_args(Serve)), ("scaling", get_args(Scaling))):
-            if getattr(self, name) not in choices:
-                raise SettingsError(f"--{name} must be one of {', '.join(choices)}.")
+        for name, kind in (("serve", Serve), ("scaling", Scaling), ("on_shock", OnShock)):
+            if getattr(self, name) not in (choices := get_args(kind)):
+                raise SettingsError(f"--{name.replace('_', '-')} must be one of {', '.join(choices)}.")
 
     @cached_property
     def parsed(self) -> Formula | None:

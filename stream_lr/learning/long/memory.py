@@ -117,7 +117,7 @@ class LongMemory:
                 self.memories.totals["unsolved"] = math.inf
                 solve_due(self.memories, memory)
 
-    def is_shock(self, rows: Samples, memory: Memory) -> bool:
+    def is_shock(self, rows: Samples, memory: Memory, misfit: float = LEAST_MISFIT) -> bool:
         """Whether no fit suits both these rows and the earlier ones. One does if a new level is to blame."""
         totals = self.memories.totals
         trial = self.memories._replace(
@@ -130,7 +130,7 @@ class LongMemory:
         solve_due(trial, memory._replace(bank=memory.bank.copy()))
         before, after = totals[0], trial.totals[0]
         added = after["noise"] * after["weight"] - before["noise"] * before["weight"]
-        return bool(added > LEAST_MISFIT * before["noise"] * rows.weight.sum())
+        return bool(added > misfit * before["noise"] * rows.weight.sum())
 
     def suits_old_fit(self, rows: Samples) -> bool:
         """Whether these rows are as they were before the last shock."""

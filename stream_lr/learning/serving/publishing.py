@@ -13,7 +13,7 @@ from stream_lr.kernels.layout import AUTO, EXACT, FITS, LAST, MEAN, MINIBATCH, S
 from stream_lr.learning.drift.cost_rise import last_cost_rise
 from stream_lr.learning.gradient.fits import OnlineFits
 from stream_lr.learning.regression import Regression
-from stream_lr.learning.serving.describing import about_origin, describe
+from stream_lr.learning.serving.describing import about_origin, describe, raw_linear
 from stream_lr.learning.serving.reading import Reading
 from stream_lr.learning.serving.trend import learned_times, with_reach
 from stream_lr.scoring.message import FORMAT, Change, CostRise, Drift, Fit, Message, References, Verdict
@@ -79,6 +79,27 @@ class Publisher:
             filled=encoder.filled,
             overflowed=encoder.overflowed,
         ).with_least_format()
+
+    def bare(self, encoder: Encoder, regression: Regression, reading: Reading) -> Message:
+        """No more than a linear score needs."""
+        fit = reading.fits[reading.served]
+        intercept, coefficients = raw_linear(fit.item(0), fit[1:], encoder)
+        counts = dict.fromkeys(("version", "samples", "rejected", "skipped"), 0)
+        return Message(
+            format=FORMAT,
+            name=self._name,
+            key=self._key,
+            target=self._settings.target,
+            served="",
+            intercept=intercept,
+            coefficients=coefficients,
+            fits={},
+            drift=None,
+            fields=with_reach(encoder, partial(learned_times, regression)),
+            terms=list(encoder.terms),
+            about_origin=about_origin(encoder, fit),
+            **counts,  # type: ignore[arg-type]
+        )
 
     @staticmethod
     def term_names(encoder: Encoder, terms: Sequence[int]) -> list[str]:
