@@ -1,10 +1,13 @@
 """A search's rows: which are sampled, and their layout, with a row of a matrix for each column of theirs."""
 
+import math
+
 import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.vectors import WIDTH, load_part, size_of, splat, total, where
+from stream_lr.kernels.window.ring import Samples
 
 
 @kernel()
@@ -47,3 +50,20 @@ def clipped_share(term: Floats, values: Floats, low: float, high: float) -> floa
         counts, value = where(size_of(load_part(term, first)) > 0.0, 1.0, 0.0), load_part(values, first)
         rows, clipped = rows + counts, clipped + where((value < low) | (value > high), counts, 0.0)
     return total(clipped) / max(total(rows), 1.0)
+
+
+@kernel()
+def line_up(rows: Samples, added: Floats, places: Ints, origins: Floats, scale: float, lines: Floats) -> None:
+    """For each of these rows: 1, its terms, its target and the last `added` terms, less `origins`.
+
+    All are times the root of its weight, by `scale`.
+    """
+    old, shift = rows.x.shape[1], added.shape[1] - lines.shape[1]
+    for line in range(len(places)):
+        row = places[line]
+        root = lines[line, 0] = math.sqrt(scale * rows.weight[row])
+        for term in range(old):
+            lines[line, 1 + term] = root * (rows.x[row, term] - origins[term])
+        lines[line, 1 + old] = root * (rows.y[row] - origins[old])
+        for at in range(2 + old, lines.shape[1]):
+            lines[line, at] = root * (added[row, at + shift] - origins[at - 1])

@@ -19,6 +19,7 @@ LEAST_GAIN = 0.002  # Of the squared error. A term stays while it gains half of 
 LEAST_NEWS = 1e-3  # The share of a term's variance that the other terms must leave.
 DOUBT, BENEFIT = 0.5, 0.5  # Standard errors over the stretches: against a new term, and for an old one.
 STAYING = 6.0  # The square of t.
+TENURE = 2.0  # At the cap, a new term must be worth so many times an old one. Chance alone gives less.
 MOST_SHIFT = 2.0  # A term's news in one of the last three stretches, over that in all the others.
 STREAKY = 0.1  # The correlation of a residual with the next.
 LAGS = 64  # Each is about a quarter longer than the last.
@@ -204,11 +205,10 @@ def take(fits: Fits, column: int, done: int, width: int) -> None:
 
 
 @kernel(allocates=True)
-def prune(fits: Fits, own: int, old: int, most: int, margin: float, kept: Ints) -> tuple[int, float]:
+def prune(fits: Fits, own: int, old: int, most: int, kept: Ints) -> tuple[int, float, float]:
     """Drop terms on trial, worst first, until all help and they are few.
 
-    Where they are too many, the first `old` count as if their t were larger by `margin`. Returns how many
-    of `kept` stay, and the squared error.
+    The first `old` have tenure. Returns how many of `kept` stay, the squared error, and the least worth.
     """
     learned, held, rows, count = fits.learned, fits.held, fits.columns.rows, len(kept)
     inverse, work, bars = _inverse(learned, own, count), np.empty((count, 2 * WIDTH)), np.empty(count)
@@ -242,12 +242,11 @@ def prune(fits: Fits, own: int, old: int, most: int, margin: float, kept: Ints) 
                 losses = losses + 2.0 * step * move * (load(work, j, WIDTH) + step * along)
             least = max(bars[i] * noise, LEAST_GAIN / 2 * error)
             worth = min(lane(losses, WHOLE) - least, _unseen(losses, BENEFIT))
-            if worth > 0 and i < old:
-                worth += margin * (2 * math.sqrt(worth * noise) + margin * noise)
+            worth *= TENURE if worth > 0 and i < old else 1.0
             if worth < lowest:
                 worst, lowest = at, worth
         if not count or (lowest > 0 and count <= most):
-            return count, error
+            return count, error, lowest
         gone, count = kept[worst], count - 1
         for at in range(worst, count):
             kept[at] = kept[at + 1]

@@ -80,7 +80,7 @@ class Discovery(Finds):
 
     def _search(self, encoder: Encoder, regression: Regression, past: History, label: str) -> None:
         present = [found.name for found in self.of(encoder)]
-        if not (result := search(encoder, *past.rows()[1][:3], present)):
+        if not (result := search(encoder, *past.rows()[:3], present)):
             return
         if result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
             self._growth = IDLE_GROWTH
@@ -101,7 +101,7 @@ class Discovery(Finds):
 
     def sample(self, regression: Regression) -> Samples:
         """Of the long memory's rows, up to the newest. It changes nothing."""
-        return deepcopy(self)._history(regression).rows()[1]
+        return deepcopy(self)._history(regression).rows()
 
     def _history(self, regression: Regression) -> History:
         """The sample of the long memory's rows, brought up to date. It starts again when that does."""
@@ -118,13 +118,13 @@ class Discovery(Finds):
         self._pasts = [past]
         if long.before and (aside := by_first.get(long.before["first"])) and aside is not past:
             aside.take(window, long.before["start"])
-            self._pasts += [aside] * bool(len(aside.rows()[0]))
+            self._pasts += [aside] * bool(len(aside.order()[0]))
         return past
 
     def follow(self, regression: Regression, extend: Callable[[Floats], Floats], kept: int) -> None:
         """Call once the regression has taken in new fields, levels or codes."""
         for past in self._pasts:
-            past.rewrite(extend)
+            past.rewrite(extend(past.slots.x))
             past.follow(regression.window, kept)
 
     def _tell(self, label: str, samples: int, before: list[str], after: list[str]) -> None:

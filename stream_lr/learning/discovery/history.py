@@ -1,6 +1,5 @@
 """A bounded, even sample of the rows that a long memory holds. Which it keeps depends on their count."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -62,8 +61,9 @@ class History:
         rows = window.read(self._index[slots])
         self._x[slots], self._y[slots], self._weight[slots] = rows.x, rows.y, rows.weight * ~rows.outlier
 
-    def rewrite(self, extend: Callable[[Floats], Floats]) -> None:
-        self._x = extend(self._x)
+    def rewrite(self, x: Floats) -> None:
+        """Give the slots other terms."""
+        self._x = x
         self._resize(min(len(self._y), history_rows(self._x.shape[1], keyed=self._keyed)))
 
     def follow(self, window: Window, kept: int) -> None:
@@ -71,12 +71,21 @@ class History:
         self._x[:, kept:] = window.read(np.array([window.oldest])).x[:, kept:]
         self._read(window, np.flatnonzero((self._index >= window.oldest) & (self._weight > 0)))
 
-    def rows(self, before: float = np.inf) -> tuple[Ints, Samples]:
-        """Oldest first, with their sample indices."""
-        slots = np.flatnonzero((self._weight > 0) & (self._index < before))
-        slots = slots[np.argsort(self._index[slots])]
-        sample = self._x.take(slots, axis=0), self._y[slots], self._weight[slots]
-        return self._index[slots], Samples(*sample, np.zeros(len(slots), np.bool_))
+    @property
+    def slots(self) -> Samples:
+        """Not a copy."""
+        return Samples(self._x, self._y, self._weight, self._weight == 0)
+
+    def order(self, before: float = np.inf) -> tuple[Ints, Ints]:
+        """The slots of its rows, oldest first, and their sample indices."""
+        slots = ((self._weight > 0) & (self._index < before)).nonzero()[0]
+        slots = slots[self._index[slots].argsort()]
+        return slots, self._index[slots]
+
+    def rows(self) -> Samples:
+        """Oldest first."""
+        slots = self.order()[0]
+        return Samples._make(array.take(slots, axis=0) for array in self.slots)
 
     def state(self) -> State:
         counts = {"first": self.first, "start": self.start, "end": self.end}

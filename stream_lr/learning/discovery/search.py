@@ -46,8 +46,9 @@ def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequ
     trial = Trial(table, [*own.values()], [*steady.values()], weight, most + SPARE + BENDS + PRODUCTS)
     before, has_tried, pulls = trial.noise, False, trial.pulls()
     proposer = Proposer(fields, pulls, trial.target)
+    price = trial.price_of_a_place() if len(terms) >= most else 0.0
     for _ in range(ROUNDS):
-        if not (proposals := proposer.propose(pulls, list(terms))):
+        if not (proposals := proposer.propose(pulls, list(terms), price)):
             break
         room, has_tried = min(MOST_STEPS, most + SPARE - len(terms)), True
         taken = trial.admit(fields, proposals, room, set(map(unclipped, terms)))

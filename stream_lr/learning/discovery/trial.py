@@ -16,7 +16,6 @@ from stream_lr.learning.discovery.proposals import Proposals
 
 SURE, SURE_SHARE = 10.0, 0.6  # With robust errors a later term needs this square of t, and this of its bar.
 MOST_FAILURES = 4
-MARGIN = 2.5  # At the cap, a new term's t must pass an old one's by so much. By less, it may be chance.
 
 
 def unclipped(term: Factors) -> Factors:
@@ -91,10 +90,19 @@ class Trial:
 
     def prune(self, most: int) -> list[int]:
         """Drop terms on trial, worst first, until all help and they are few. Returns the places kept."""
+        kept, squares, _ = self._pruned(most)
+        self._width = self._own + len(kept)
+        self.noise = self._variance(squares)
+        return kept
+
+    def price_of_a_place(self) -> float:
+        """In noise variances, what a new term must be worth to displace one. It is 0 if one would go anyway."""
+        kept, _, worth = self._pruned(self._old)
+        return worth / self.noise if 0 < len(kept) == self._old else 0.0
+
+    def _pruned(self, most: int) -> tuple[list[int], float, float]:
         kept = np.arange(self._width - self._own)
         k.fit(self._fits, self._own, self._width)
         k.find_streaks(self._fits)
-        count, squares = k.prune(self._fits, self._own, self._old, most, MARGIN, kept)
-        self._width = self._own + count
-        self.noise = self._variance(squares)
-        return list(kept[:count].tolist())
+        count, squares, worth = k.prune(self._fits, self._own, self._old, most, kept)
+        return kept[:count].tolist(), squares, worth
