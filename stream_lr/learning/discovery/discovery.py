@@ -16,7 +16,7 @@ from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.window import rows_kept
 from stream_lr.scoring.message import Discovered
-from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,9 @@ class Discovery(Finds):
         present = [found.name for found in self.of(encoder)]
         if not (result := search(encoder, *past.rows()[:3], present)):
             return
-        if result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
+        if len(result.terms) == MOST_DISCOVERED:
+            self._growth = IDLE_GROWTH * (2 if result.gain < LITTLE else 1)
+        elif result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
             self._growth = IDLE_GROWTH
         if past.end - past.start >= ROWS_TO_TELL and not self._keyed:
             for name in sorted(result.roaming - self._roaming):

@@ -34,7 +34,7 @@ class Proposer:
         self._ones, self._others = (fields.usable[places] for places in _pairs(fields, pulls, target))
 
     def propose(self, pulls: Floats, present: list[Factors], price: float) -> Proposals | None:
-        """None of them promises much less than `price`."""
+        """None of them promises less than `price`."""
         fields = self._fields
         bends = k.propose_bends(fields.axes, fields.numbers, pulls, fields.knots(present))
         products = k.propose_products(fields.axes, self._ones, self._others, pulls)
@@ -47,7 +47,7 @@ class Proposer:
         # Near knots give much the same term, so cost less.
         knots = np.abs(table[:, k.ONE + k.SIDE]) + np.abs(table[:, k.OTHER + k.SIDE])
         bars = LATER_BAR + costs - knots * (k.KNOT_COST / 2)
-        chosen = (promises > np.maximum(bars, price)).nonzero()[0]
+        chosen = (promises > np.maximum(bars, price / PROMISING)).nonzero()[0]
         return Proposals(table[chosen], FIRST_BAR + costs[chosen], bars[chosen]) if len(chosen) else None
 
 

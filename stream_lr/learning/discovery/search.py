@@ -56,8 +56,8 @@ def search(encoder: Encoder, x: Floats, y: Floats, weight: Floats, present: Sequ
         if len(taken) < 2 or len(terms) >= most:
             break
         pulls = trial.pulls()
-    if not (found := list(terms.items())):
-        return Result({}, 0.0, has_tried, fields.roaming)
+    if not (found := list(terms.items())) or (price and len(found) == len(steady)):
+        return Result(terms, 0.0, has_tried, fields.roaming)
     kept = (found[place] for place in trial.prune(most))
     terms = {term if gain is None else fields.bounded(term): gain for term, gain in kept}
     return Result(terms, 1 - trial.noise / before, has_tried, fields.roaming)

@@ -96,7 +96,7 @@ class Trial:
         return kept
 
     def price_of_a_place(self) -> float:
-        """In noise variances, what a new term must be worth to displace one. It is 0 if one would go anyway."""
+        """In noise variances, what a new term must be worth to displace one; 0 if one would go anyway."""
         kept, _, worth = self._pruned(self._old)
         return worth / self.noise if 0 < len(kept) == self._old else 0.0
 
