@@ -130,6 +130,10 @@ class Alarm:
         return self._evidence >= ENOUGH_EVIDENCE
 
     @property
+    def far_share(self) -> float:
+        return self._count / self.rows
+
+    @property
     def is_of_shrinking(self) -> bool:
         return 2 * self._shrunk > self._count
 

@@ -13,9 +13,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.guard import LEAST_NOISE
-from stream_lr.kernels.long.shocks import LARGE_ERROR
 from stream_lr.learning.long.alarm import Alarm, History, Limits
-from stream_lr.learning.long.memory import LEAST_MISFIT
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.frozen import Frozen
 from stream_lr.learning.serving.hold import Hold
@@ -32,6 +30,7 @@ log = logging.getLogger(__name__)
 
 SHOCK = "shock"
 FIRST_PERIOD, LONGEST_PERIOD = 32, 512  # Rows between two renewals of the fit: a quarter of those so far.
+STILL_FAR = 4.0  # Deviations by which the far rows of a shock miss even a fit that has learned them.
 LOOK, LONGEST_LOOK = 32, 256  # Rows between two looks for the end of a shock.
 
 
@@ -135,8 +134,7 @@ class Sentry:
         memory = regression.online.memory._replace(bank=regression.online.memory.bank.copy())
         long.solve(memory)
         long.memories.totals["penalty"] *= 1e-6  # A few rows must be enough to show a level's whole effect.
-        # A new level's rows need not be just like the others, as long as they are no longer far.
-        misfit = LEAST_MISFIT if learner.encoder.names == known else LARGE_ERROR**2
+        misfit = STILL_FAR**2 * self._alarm.far_share
         return long.is_shock(type(rows)._make(column[1:] for column in rows), memory, misfit)
 
     def _begin_hold(self, learner: "Learner", before: "Learner") -> None:
