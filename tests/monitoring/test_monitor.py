@@ -242,8 +242,10 @@ def test_a_join_is_exported_as_it_went(monitor):
 
 
 def test_the_manual_lists_exactly_the_metrics_that_are_exported():
-    monitor = Monitor("prices", ModelSettings(join_on="id"))
+    monitor = Monitor("prices", ModelSettings(join_on="id", model_per="store"))
     interval = Interval(0.9, (-1, 1), (1, 1), coverage=0.88)
+    changed = Drift("changed", [], 1, Change(90, []), None)
+    report(monitor, message(model_per="store"), message("b", drift=changed))
     report(monitor, message("a", interval=interval), labels=JoinCounts(1, 2, 3, 4, 5, 6, 7.0))
     monitor.set_lag(0, {("sales", 0): 1})
     exported = re.findall(r"^# TYPE stream_lr_(\w+)", generate_latest(monitor.registry).decode(), re.M)
