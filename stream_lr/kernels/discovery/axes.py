@@ -15,7 +15,7 @@ MOST_LEVELS = 32  # The commonest; the rest of a category is one bin, which no t
 BINS = KNOTS + 1  # The most of any kind.
 SHAPES = 32  # Room for a number itself, and a rising and a falling bend at each of PRODUCT_KNOTS.
 LEAST_ROWS, LEAST_SHARE = 16, 0.01  # On each side of a knot, and where a term is not 0.
-PARTS, MOST_NOVELTY = 16, 0.1
+PARTS, FIRST_PARTS, MOST_NOVELTY = 8, 3, 0.1  # Of the later parts' values; and half of it in the last part.
 TRIMMED, MARGIN = 0.002, 0.2  # A product's number is clipped to its usual range, and this part of it more.
 WIDEST = LARGEST**0.5 / 2  # Of a number's range, so that a product is no larger than a cell may be.
 
@@ -80,16 +80,19 @@ def round_knot(axes: Axes, axis: int, place: int) -> float:
 
 @kernel()
 def _roams(values: Floats, rows: int) -> bool:
-    """Whether a number keeps leaving its earlier range, as a time does: no bend in it could be trusted."""
-    low, high, novel = math.inf, -math.inf, 0
-    for part in range(0, PARTS, 2):
-        earlier_low, earlier_high = (low, high) if part >= 6 else (-math.inf, math.inf)
-        for row in range(part * rows // PARTS, (part + 2) * rows // PARTS):
+    """Whether a number keeps leaving its earlier range, as a time does: no bend in it could be trusted.
+
+    One that has come back, as a temperature does in its first autumn, has shown where it will go.
+    """
+    low, high, novel, lately = math.inf, -math.inf, 0, 0
+    for part in range(PARTS):
+        earlier_low, earlier_high, lately = low, high, 0
+        for row in range(part * rows // PARTS, (part + 1) * rows // PARTS):
             value = values[row]
-            if value < earlier_low or value > earlier_high:
-                novel += 1
+            lately += (value < earlier_low) | (value > earlier_high)
             low, high = value if value < low else low, value if value > high else high
-    return novel > MOST_NOVELTY * (rows - 6 * rows // PARTS)
+        novel += lately if part >= FIRST_PARTS else 0
+    return min(novel / (PARTS - FIRST_PARTS), 2.0 * lately) > MOST_NOVELTY * rows / PARTS
 
 
 @kernel(allocates=True)
