@@ -16,6 +16,7 @@ from stream_lr.kernels.discovery.sample import line_up
 from stream_lr.kernels.layout import LONG
 from stream_lr.kernels.long.moments import HALF_LIVES
 from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.discovery.anchor import carried, window_evidence
 from stream_lr.learning.discovery.history import History
 from stream_lr.learning.long.memory import memory_count
 from stream_lr.learning.regression import Regression
@@ -31,7 +32,7 @@ def revise(regression: Regression, change: Change, columns: Sequence[Column], pa
     taken, old_fit = int(long.status["taken"][0]), regression.online.memory.bank[:, LONG].copy()
     memories, ends = [long.arrays(), long.before or {}], [taken, long.before["start"] if long.before else 0]
     revised, newest = [], np.arange(max(window.oldest, pasts[0].first), taken)
-    held = window.read(newest)
+    held, earlier = window.read(newest), window_evidence(regression)
     window.widen(change.extend)
     for memory, past, end in zip(memories, pasts, ends, strict=False):
         parts = [_older(past, change.extend(past.slots.x), newest[0] if len(newest) else past.end)]
@@ -50,7 +51,10 @@ def revise(regression: Regression, change: Change, columns: Sequence[Column], pa
     fits = regression.online.revise(columns, kept, mapping, long.memories)
     long.solve(regression.online.memory)
     regression.online.go_on_from(fits + (regression.online.memory.bank[:, LONG] - mapping @ old_fit))
-    regression.drift.revise(kept, len(columns))
+    anchor = earlier and window_evidence(regression)
+    if earlier and anchor:
+        anchor = carried(regression.drift.watch.anchor, earlier, anchor, mapping[1:, 1:])
+    regression.drift.revise(kept, len(columns), anchor)
 
 
 class _Part(NamedTuple):

@@ -82,13 +82,15 @@ class DriftMonitor:
         if self.last_change and max(self.last_change[1], default=-1) >= terms:
             self.last_change = (self.last_change[0], [INTERCEPT])
 
-    def revise(self, kept: list[int], terms: int) -> None:
-        """With other terms each coefficient means something else, so earlier estimates are no yardstick."""
+    def revise(self, kept: list[int], terms: int, anchor: Evidence | None) -> None:
+        """With other terms each coefficient means something else, so only an `anchor` in those will do."""
         if self.last_change:
             row, moved = self.last_change
             still = [term if term < 0 else kept.index(term) for term in moved if term < 0 or term in kept]
             self.last_change = (row, still or [INTERCEPT])
         self.start_afresh(terms)
+        if anchor:
+            self._set_anchor(anchor.estimate, anchor.solution.rank)
 
     def examine(self, window: Window) -> tuple[Samples, Samples] | None:
         """If there is a change, returns rows from before it and rows from after it."""
