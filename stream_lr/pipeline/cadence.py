@@ -7,7 +7,7 @@ from stream_lr.pipeline.trainer import Commit, Order, Trainer
 COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
 PREDICTION_SECONDS = 0.08  # At the shortest, for predictions. Each commit costs the state over 1 kB.
 BACKLOG_PREDICTION_SECONDS = 1.0
-BACKLOG_SNAPSHOT_SHARE = 0.05  # Of the time, while the shard is behind.
+BACKLOG_SNAPSHOT_SHARE = 0.5  # Of the time, at most, while the shard is behind.
 QUIET_SECONDS = 0.2  # Without a record, after which the stream counts as idle.
 STEP_SECONDS = 0.25  # A commit or a shutdown waits for the step in hand.
 MAX_STEP_RECORDS = 100_000
@@ -59,7 +59,7 @@ class Cadence:
         return order
 
     def _at_least(self, seconds: float, behind: bool) -> float:
-        """Behind a backlog, all output is old anyway, and readers gain most from its end coming soon."""
+        """With many thousands of models, commits on time would leave no time to catch up."""
         affordable = min(self._snapshot_seconds / BACKLOG_SNAPSHOT_SHARE, COMMIT_SECONDS)
         return max(seconds, affordable if behind else 0.0)
 

@@ -146,7 +146,7 @@ class ServiceSettings:
     name: str = option(help="The model's name, which its topics start with.", metavar="NAME")
     publish_interval: float = option(
         1.0,
-        help="Time between publications. A backlog with many keys can stretch it to 5.",
+        help="Time between publications. A backlog with thousands of keys can stretch it to 5.",
         metavar="SECONDS",
     )
     publish_predictions: bool = option(

@@ -17,8 +17,8 @@ def _pack_array(value: object) -> msgspec.msgpack.Ext:
 
 
 @cache
-def _describe(dtype: np.dtype[Any]) -> object:
-    return dtype.descr if dtype.names else dtype.str
+def _describe(dtype: np.dtype[Any]) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(dtype.descr if dtype.names else dtype.str))
 
 
 def _unpack_array(_code: int, data: memoryview) -> object:

@@ -10,10 +10,10 @@ from tests.support.streams import make_rows
 @pytest.mark.parametrize(
     ("interval", "snapshot_seconds", "behind", "expected"),
     [
-        (1, 0.15, False, 1),
-        (1, 0.15, True, 3),
-        (1, 0.002, True, 1),
-        (1, 2.0, True, 5),
+        (1, 1.5, False, 1),
+        (1, 1.5, True, 3),
+        (1, 0.4, True, 1),
+        (1, 4.0, True, 5),
         (60, 2.0, True, 60),
     ],
 )

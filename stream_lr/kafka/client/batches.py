@@ -16,6 +16,7 @@ HEADER = struct.Struct(">qiibIhiqqqhii")
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the flags.
 _LENGTH_AT, _LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 8, 12, 17, 21, 43
 _GZIP = 1
+_BULK_BYTES = 256 << 10  # As from many keys. A quick level is five times as fast, and leaves 30% more.
 
 
 class Batch(NamedTuple):
@@ -92,8 +93,8 @@ def new_header(length: int, count: int, time: int) -> bytes:
 def gzipped(batch: bytearray, level: int) -> bytearray:
     """Compress a batch before it is signed, if it gains. aiokafka's builder has only the slowest level."""
     packed, records = batch[: HEADER.size], memoryview(batch)[HEADER.size :]
-    if level == 1:
-        packed += cramjam.gzip.compress(records, level)
+    if level == 1 or len(records) > _BULK_BYTES:
+        packed += cramjam.gzip.compress(records, min(level, 2))
     else:  # Z_FILTERED passes over short matches, which among digits cost more than they save.
         packer = zlib.compressobj(level, wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_FILTERED)
         packed += packer.compress(records) + packer.flush()
