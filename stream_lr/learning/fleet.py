@@ -5,6 +5,7 @@ more than the rows, so one compiled call takes all the models as far as they can
 decides how fast a row is learned, and never what comes of it.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,12 +24,22 @@ FEWEST_TOGETHER = 2  # For fewer models the shared call saves nothing, so it nee
 Groups = dict[Learner, Ints]  # Each model's rows, in order.
 
 
+@dataclass(slots=True)
+class _Seated:
+    """What a turn must know of a model. With many keys, each look at the model itself misses the cache."""
+
+    place: int
+    plan: Plan
+    seat: Seat
+    room: float  # In its window, at least.
+
+
 class Fleet:
     def __init__(self) -> None:
         self.seats: Any = None  # A compiled list. It borrows its arrays from `_seated`.
         self._places: dict[Learner, int] = {}
         self._free: list[int] = []  # Places whose learners have gone.
-        self._seated: dict[Learner, tuple[int, Plan, Seat]] = {}  # Those whose seats are up to date.
+        self._seated: dict[Learner, _Seated] = {}  # Those that have begun, and whose seats are up to date.
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Fleet, ()  # Copied seats would share nothing with the copied learners.
@@ -68,7 +79,7 @@ class Fleet:
         """Add to `learned` what needs no Python, and return the rest. A model's first row always does."""
         if len(turns) < FEWEST_TOGETHER:
             return turns
-        left = {learner: index for learner, index in turns.items() if not learner.regression.samples}
+        left = {it: index for it, index in turns.items() if not (it in self._seated or it.regression.samples)}
         learners = [learner for learner in turns if learner not in left]
         if not learners:
             return left
@@ -103,21 +114,29 @@ class Fleet:
             self._free.append(self._places.pop(learner))
 
     def seat(self, learner: Learner, rows: Rows, count: int) -> int:
-        plan = learner.encoder.plan_for(rows)
+        """Its place in `seats`, where it is ready for so many of these rows."""
+        plan, seated = learner.encoder.plan_for(rows), self._seated.get(learner)
         if plan.labelled:
             rows.hashes(plan.labelled)
-        count *= learner.regression.samples > 0  # Its first row decides the window's width.
-        grown = learner.regression.window.make_room(count, len(learner.encoder.columns))
-        if not grown and (seated := self._seated.get(learner)) and seated[1] is plan:
-            return seated[0]
-        seat = Seat(learner.regression.core, learner.encoder.tables(plan))
+        if not seated or seated.plan is not plan or seated.room < count:
+            seated = self._seat_anew(learner, plan, count)
+        seated.room -= count
+        return seated.place
+
+    def _seat_anew(self, learner: Learner, plan: Plan, count: int) -> _Seated:
+        regression = learner.regression
+        if has_begun := regression.samples > 0:  # Its first row decides the window's width.
+            regression.window.make_room(count, len(learner.encoder.columns))
+        seat = Seat(regression.core, learner.encoder.tables(plan))
         if self.seats is None:
             self.seats = first_seat(seat)
         if learner not in self._places:
             self._places[learner] = self._free.pop() if self._free else len(self._places)
-        put_seat(self.seats, place := self._places[learner], seat)
-        self._seated[learner] = place, plan, seat
-        return place
+        seated = _Seated(self._places[learner], plan, seat, regression.window.room)
+        put_seat(self.seats, seated.place, seat)
+        if has_begun:
+            self._seated[learner] = seated
+        return seated
 
 
 def _settle(rows: Rows, turns: Groups, runs: list[Learned], tasks: Tasks | None) -> None:

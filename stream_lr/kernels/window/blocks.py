@@ -25,6 +25,7 @@ _NO_SUMS = np.empty((0, 0, 0))
 class Blocks(NamedTuple):
     """The tree's factors without outliers come after LAST_SOLVE in the cache, and then those with them.
 
+    A cache that is `only_clean` has no room for the latter, and must not be asked for them.
     The last tags, from the end back, are those of `sums`.
     """
 
@@ -51,9 +52,9 @@ def count_sums(span: int, block: int, terms: int) -> int:
     return span // block if terms + 2 > NARROW and span > FEW_ROWS else 0
 
 
-def blank_blocks(held: Samples, marks: Ints, block: int, window: int) -> Blocks:
+def blank_blocks(held: Samples, marks: Ints, block: int, window: int, *, only_clean: bool) -> Blocks:
     span, width = min(window, len(held.y)), held.x.shape[1] + 2
-    places = 1 + 2 * count_nodes(span, block)
+    places = 1 + (1 if only_clean else 2) * count_nodes(span, block)
     leaves, padded = count_sums(span, block, width - 2), width - 1 + (1 - width) % PANEL
     sums = np.empty((leaves, padded + EXTRA_ROWS, padded)) if leaves else _NO_SUMS
     factors, tags = np.empty((places, width + 1, width)), np.zeros((places + leaves, 3), np.int64)

@@ -1,5 +1,6 @@
 """The newest rows of a stream, addressed by sample index."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,15 +31,19 @@ class Ring:
 
     @property
     def end(self) -> int:
-        return int(self.marks[END])
+        return self.marks.item(END)
+
+    @property
+    def room(self) -> float:
+        size = len(self.arrays.y)
+        return math.inf if size == self._full_size else size - self.end + self.marks.item(FIRST)
 
     def make_room(self, count: int, terms: int) -> bool:
         """Whether the arrays had to be replaced, to take `count` more rows."""
-        size = len(self.arrays.y)
-        if size == self._full_size or (needed := self.end + count - self.marks.item(FIRST)) <= size:
+        if count <= self.room:
             return False
-        start = self.start
-        held = self.read(np.arange(start, self.end)) if size else None
+        size, start, needed = len(self.arrays.y), self.start, self.end + count - self.marks.item(FIRST)
+        held = self.held() if size else None
         self.arrays = _room(min(max(needed, GROWTH * size, LEAST_SIZE), self._full_size), terms)
         if held:
             write_rows(self.arrays, start, *held)
@@ -49,6 +54,13 @@ class Ring:
         places = index % max(1, len(self.arrays.y))
         x, y, weight, outlier = self.arrays
         return Samples(x.take(places, axis=0), y[places], weight[places], outlier[places])
+
+    def held(self) -> Samples:
+        """A copy of all the rows that are held, oldest first."""
+        size = max(1, len(self.arrays.y))
+        first, count = (start := self.start) % size, self.end - start
+        ends = slice(first, first + count), slice(max(0, first + count - size))
+        return Samples._make([np.concatenate((array[ends[0]], array[ends[1]])) for array in self.arrays])
 
     def widen(self, extend: Callable[[Floats], Floats]) -> None:
         if not self.end:
@@ -70,7 +82,7 @@ class Ring:
         self.arrays.y[places], self.arrays.weight[places], self.arrays.outlier[places] = y, weight, outlier
 
     def state(self) -> State:
-        return {"start": self.start} | self.read(np.arange(self.start, self.end))._asdict()
+        return {"start": self.start} | self.held()._asdict()
 
     def restore(self, state: State) -> None:
         rows = _room(*state["x"].shape)

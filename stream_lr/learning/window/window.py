@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Flags, Floats, Ints
-from stream_lr.kernels.window.blocks import Blocks, blank_blocks, count_sums, factor_range
+from stream_lr.kernels.window.blocks import FEW_ROWS, Blocks, blank_blocks, count_sums, factor_range
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.saving import State
 from stream_lr.learning.window.factors import Factor
@@ -49,6 +49,11 @@ def rows_kept(settings: ModelSettings) -> int:
     return max(settings.window_rows + max(drift_lag(settings), settings.solve_rows), LEAST_ROWS)
 
 
+def _caches_only_clean(settings: ModelSettings) -> bool:
+    """Only a message needs the factors with outliers, and each of many keys would hold its own."""
+    return settings.window_rows <= FEW_ROWS
+
+
 def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     """An upper estimate of the memory of full windows, and of what one of them needs in passing."""
     size, row, factor = settings.window_rows, 8 * (terms + 3), 8 * (terms + 3) ** 2 + 300
@@ -56,7 +61,9 @@ def window_bytes(settings: ModelSettings, terms: int, models: int) -> int:
     block = _block_rows(size, settings.solve_rows, terms)
     passing = (3 * rows + 16 * min(size, _excerpt_rows(settings.least_change, terms))) * row + 8 * factor
     sums = count_sums(size, block, terms) * 8 * (terms + 24) ** 2
-    return models * (rows * row + (4 * (size // block) + 1) * factor + sums) + passing
+    half = 2 * (size // block) * factor  # Of the cache: the factors with outliers, or those without.
+    halves = models + 2 if _caches_only_clean(settings) else 2 * models
+    return models * (rows * row + factor + sums) + halves * half + passing
 
 
 def _excerpt_rows(least_change: float, terms: int) -> int:
@@ -88,6 +95,7 @@ class Window:
         self._solve_rows = settings.solve_rows
         self._l2 = settings.l2
         self._least_change = settings.least_change
+        self._only_clean = _caches_only_clean(settings)
         self._ring = Ring(rows_kept(settings))
         self.blocks = self._blank_blocks()  # Replaced whenever rows that are already held move or change.
 
@@ -99,6 +107,11 @@ class Window:
     def oldest(self) -> int:
         """The index of the oldest sample that is still held."""
         return self._ring.start
+
+    @property
+    def room(self) -> float:
+        """The rows that it can take before `make_room` has to replace `blocks`."""
+        return self._ring.room
 
     def make_room(self, count: int, terms: int) -> bool:
         """Whether `blocks` had to be replaced, to take `count` more rows."""
@@ -152,7 +165,10 @@ class Window:
 
     def solve_all(self, end: int) -> Solution | None:
         """The fit of every row, outliers too, of the window that ends there."""
-        factor = Factor(*factor_range(self.blocks, end - self._size, end, False))
+        blocks, clean = self.blocks, self._only_clean and not np.count_nonzero(self.blocks.held.outlier)
+        if self._only_clean and not clean:
+            blocks = blank_blocks(blocks.held, blocks.marks, blocks.block, self._size, only_clean=False)
+        factor = Factor(*factor_range(blocks, end - self._size, end, clean))
         return solve(factor, end, self._l2) if factor.rows else None
 
     def state(self) -> State:
@@ -165,4 +181,4 @@ class Window:
     def _blank_blocks(self) -> Blocks:
         held = self._ring.arrays
         block = _block_rows(self._size, self._solve_rows, held.x.shape[1])
-        return blank_blocks(held, self._ring.marks, block, self._size)
+        return blank_blocks(held, self._ring.marks, block, self._size, only_clean=self._only_clean)
