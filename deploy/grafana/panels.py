@@ -138,8 +138,16 @@ def drift_panels() -> list[timeseries.Panel]:
         ).max(1),
     ]
     stepped = styles.LineInterpolation.STEP_AFTER
+    holds = graph(
+        "Holds",
+        "Models whose served coefficients are frozen, by a shock or by an order. Meanwhile the Cost panel's "
+        "learning is what a release would serve.",
+        {"{{why}}": f"sum by (why) (stream_lr_held_models{{{MODEL}}})"},
+        "short",
+    )
+    colours(holds.span(24).height(4), shock="red", order="orange")
     return [
-        *(panel.line_interpolation(stepped).decimals(0).min(0) for panel in counts),
+        *(panel.line_interpolation(stepped).decimals(0).min(0) for panel in (holds, *counts)),
         graph(
             "Excess cost",
             "How far each gradient fit's cost is above the exact fit's.",

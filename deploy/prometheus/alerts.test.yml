@@ -71,6 +71,25 @@ tests:
       - {alertname: StreamLRCostRisen, eval_time: 5m, exp_alerts: *risen}
       - {alertname: StreamLRCostRisen, eval_time: 21m}
 
+  - name: a hold fires until it ends, through a failover, and a brief one does not
+    interval: 1m
+    input_series:
+      - {series: 'stream_lr_held_models{model="prices",shard="0",instance="a",why="order"}', values: 0x19 stale}
+      - {series: 'stream_lr_held_models{model="prices",shard="0",instance="a",why="shock"}', values: 0x4 1 0x3 2x9 stale}
+      - {series: 'stream_lr_held_models{model="prices",shard="0",instance="b",why="shock"}', values: _x19 2x10 0x9}
+    alert_rule_test:
+      - {alertname: StreamLRHeld, eval_time: 5m}
+      - {alertname: StreamLRHeld, eval_time: 6m}
+      - alertname: StreamLRHeld
+        eval_time: 11m
+        exp_alerts: &held
+          - exp_labels: {severity: warning, model: prices, shard: "0", why: shock}
+            exp_annotations:
+              summary: 2 model(s) of prices are held, and serve frozen coefficients (shock, shard 0).
+              runbook: docs/monitoring.md#streamlrheld
+      - {alertname: StreamLRHeld, eval_time: 20m, exp_alerts: *held}
+      - {alertname: StreamLRHeld, eval_time: 30m}
+
   - name: lagging fires when it lasts
     interval: 1m
     input_series:

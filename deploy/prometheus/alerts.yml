@@ -3,6 +3,15 @@
 groups:
   - name: stream-lr-learning
     rules:
+      # A shock that passes within the minute needs nobody.
+      - alert: StreamLRHeld
+        expr: max by (model, shard, why) (stream_lr_held_models) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} model(s) of {{ $labels.model }} are held, and serve frozen coefficients ({{ $labels.why }}, shard {{ $labels.shard }})."
+          runbook: docs/monitoring.md#streamlrheld
+
       # The count of changes is saved state, and on a fast stream the verdict passes between two scrapes.
       # The first clause compares with the count 15 minutes ago, or before an outage, or 0 for a new model.
       # The second catches growth after --reset, when the old count is the higher one.

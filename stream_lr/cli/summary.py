@@ -42,6 +42,8 @@ def counts(messages: Sequence[Message], totals: Mapping[str, int] | None = None)
     shards = {each.shard: each.labels for each in sorted(messages, key=lambda each: each.timestamp or 0)}
     if waiting := sum(labels.waiting for labels in shards.values() if labels):
         parts.append(f"{waiting:,} waiting for labels")
+    if len(messages) > 1 and (held := sum(bool(message.held) for message in messages)):
+        parts.append(f"{held:,} held")
     return ", ".join(parts)
 
 
@@ -60,6 +62,17 @@ def drift_detail(message: Message) -> str:
     if drift.verdict == "changed":
         return f"{now}, caught at row {last.samples:,}"
     return f"{now}; {count(drift.changes, 'change')}, last at row {last.samples:,} ({listing(last.terms)})"
+
+
+def held_detail(message: Message) -> str:
+    """What follows the word "held"."""
+    if not (held := message.held):
+        return ""
+    why = {"shock": "a shock", "order": "an order"}.get(held.why) or printable(held.why)
+    when = f" ({datetime.fromtimestamp(held.timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC)" if held.timestamp else ""
+    return (
+        f"by {why} since row {held.samples:,}{when}; a release would serve RMSE {_rmse(held.learning_cost)}"
+    )
 
 
 def facts(message: Message) -> list[tuple[str, str]]:
@@ -104,6 +117,8 @@ def cost_age(message: Message) -> int:
 
 
 def served_error(message: Message) -> str:
+    if message.held and not message.labels:
+        return f"{message.served}, recent RMSE {_rmse(message.cost)} with the held coefficients"
     if message.labels:
         return (
             f"{message.served}, recent RMSE {_rmse(message.cost)} of the predictions made before the labels"
@@ -114,16 +129,16 @@ def served_error(message: Message) -> str:
 
 def _stream_facts(message: Message) -> list[tuple[str, str]]:
     error = served_error(message)
-    if cost_age(message) < (message.horizon or 1) and not message.labels:
+    if cost_age(message) < (message.horizon or 1) and not (message.labels or message.held):
         error += f" (too few rows to judge its horizon of {message.horizon:,})"
     if message.references and message.references.mean is not None:
         error += f"; the mean gives {_rmse(message.references.mean)}"
-    found = [("Served", error)]
+    found = [("Held", held_detail(message))] * bool(message.held) + [("Served", error)]
     if len(by_age := message.cost_by_age or {}) > 1:
         round_ages = [age for age in by_age if age.startswith("1")]
         errors = (f"{_rmse(by_age[age], 3)} at {count(int(age), 'row')}" for age in round_ages)
         found.append(("By age", f"RMSE {', '.join(errors)}"))
-    if (interval := message.interval) and interval.coverage is not None:
+    if (interval := message.interval) and interval.coverage is not None and not message.held:
         found.append(
             (
                 "Interval",
@@ -197,7 +212,7 @@ def batch_grid(message: Message) -> Grid:
 
 
 def models_grid(messages: Sequence[Message], most: int) -> Grid:
-    """A row for each of the `most` models with most rows."""
+    """A row for each of the `most` models that are held or have most rows."""
     rows = []
     for message in _largest(messages, most):
         exact, drift = message.fits.get("exact"), message.drift
@@ -209,10 +224,16 @@ def models_grid(messages: Sequence[Message], most: int) -> Grid:
                 f"{cost_age(message):,}",
                 number(exact.r2 if exact else None, 3),
                 f"{drift.changes:,}" if drift else "–",
-                f"{drift.verdict} {listing(drift.terms, 2)}".strip() if drift else "",
+                _verdict(message),
             ]
         )
     return Grid(["key", "rows", "RMSE", "at age", "R²", "changes", "verdict"], rows)
+
+
+def _verdict(message: Message) -> str:
+    drift = message.drift
+    words = f"{drift.verdict} {listing(drift.terms, 2)}".strip() if drift else ""
+    return f"held ({printable(message.held.why)}), {words}" if message.held else words
 
 
 def slopes_grid(messages: Sequence[Message], most: int) -> Grid | None:
@@ -227,7 +248,8 @@ def slopes_grid(messages: Sequence[Message], most: int) -> Grid | None:
 
 
 def _largest(messages: Sequence[Message], most: int) -> list[Message]:
-    return sorted(messages, key=lambda message: (-message.samples, message.key or ""))[:most]
+    """After those that are held."""
+    return sorted(messages, key=lambda it: (not it.held, -it.samples, it.key or ""))[:most]
 
 
 def _key(message: Message) -> str:

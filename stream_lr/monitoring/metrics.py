@@ -10,7 +10,7 @@ from typing import get_args
 from prometheus_client import Metric
 
 from stream_lr.kernels.candidates.table import NAMES as CANDIDATES
-from stream_lr.monitoring.summary import Series, ShardSummary
+from stream_lr.monitoring.summary import HOLDS, Series, ShardSummary
 from stream_lr.rows.batch import Reason
 from stream_lr.scoring.message import Message, Verdict
 
@@ -37,6 +37,7 @@ CATALOGUE = {
     "serving_models": ("gauge", "Models that serve this fit."),
     "worse_than_mean_models": ("gauge", "Models whose served cost is over 10% above the running mean's."),
     "stale_models": ("gauge", "Models whose published coefficients cost over 50% more than the served cost."),
+    "held_models": ("gauge", "Models whose served coefficients are frozen, by a shock or by an order."),
     "drift_verdict": ("gauge", "Models with this verdict."),
     "drift_changes": ("counter", "Times that a model's relationship changed."),
     "cost_rises": ("counter", "Times that a model's cost rose, since this instance took the shard."),
@@ -55,6 +56,7 @@ CATALOGUE = {
         "Served cost over the running mean's, of the keys where it is highest.",
     ),
     "changed_key_rows": ("gauge", "Rows since the change, of the keys that changed last."),
+    "held_key_rows": ("gauge", "Rows since the hold began, of the held keys that have had most."),
     # One model.
     "key_cost": ("gauge", "The cost of one keyed model."),
     "intercept": ("gauge", "A fit's intercept."),
@@ -91,6 +93,7 @@ CATALOGUE = {
 _ALWAYS: list[Series] = [
     *(("drift_verdict", "verdict", verdict) for verdict in get_args(Verdict)),
     *(("serving_models", "fit", fit) for fit in FITS),
+    *(("held_models", "why", why) for why in HOLDS),
     *zip(("worse_than_mean_models", "stale_models", "drift_changes", "rollbacks")),
     *zip(("outliers", "filled_cells", "overflowed_cells")),
 ]
@@ -170,6 +173,9 @@ def add_keys(scrape: Scrape, shards: Mapping[int, ShardSummary]) -> None:
     changed = ((model.last_change, labels) for labels, model in keyed if model.last_change)
     for change, labels in heapq.nlargest(MAX_RANKED_KEYS, changed, key=lambda it: (it[0][0], -it[0][1])):
         scrape.add("changed_key_rows", change.rows_since, terms=change.terms, **labels)
+    held = ((model.held, labels) for labels, model in keyed if model.held)
+    for (rows, why), labels in heapq.nlargest(MAX_RANKED_KEYS, held, key=itemgetter(0)):
+        scrape.add("held_key_rows", rows, why=why, **labels)
 
 
 def add_model(scrape: Scrape, shard: str, message: Message) -> None:

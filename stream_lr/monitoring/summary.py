@@ -15,6 +15,7 @@ STALE, NEGLIGIBLE = 1.5, 1e-3  # Times the served cost, and the mean's.
 
 RANKED_ROWS = 10  # With fewer, a key's cost is mostly that of its first guesses.
 NAMED_TERMS = 3
+HOLDS = ("shock", "order")
 
 Series = tuple[str, ...]  # A metric's name, and then its label and that label's value, if it has one.
 
@@ -35,6 +36,7 @@ class ModelSummary(NamedTuple):
     cost: float | None
     cost_ratio: float | None  # To the running mean's.
     last_change: LastChange | None
+    held: tuple[int, str] | None  # The rows since its hold began, and why.
 
 
 class ShardSummary(NamedTuple):
@@ -67,7 +69,7 @@ def summarize(report: Report, before: ShardSummary | None) -> ShardSummary:
             noticed_at = message.samples
             cost_rises += before is not None  # A restored model's rise is old news.
         shares = blend.shares if (blend := message.fits.get("blend")) else None
-        ranked = *_costs(message), _last_change(message, old)
+        ranked = *_costs(message), _last_change(message, old), _held(message)
         models[message.key] = ModelSummary(
             _means(message), _counts(message), shares or {}, noticed_at, *ranked
         )
@@ -93,6 +95,12 @@ def _last_change(message: Message, old: ModelSummary | None) -> LastChange | Non
     return LastChange(noticed_at, message.samples - change.samples, ", ".join(change.terms[:NAMED_TERMS]))
 
 
+def _held(message: Message) -> tuple[int, str] | None:
+    if not (held := message.held):
+        return None
+    return message.samples - held.samples, held.why if held.why in HOLDS else HOLDS[-1]
+
+
 def _means(message: Message) -> dict[Series, float | None]:
     means: dict[Series, float | None] = {("cost", "fit", "served"): message.cost}
     for name, fit in message.fits.items():
@@ -102,7 +110,9 @@ def _means(message: Message) -> dict[Series, float | None]:
         means["reference_cost", "reference", name] = cost
     means |= {("cost_by_age", "age", age): cost for age, cost in (message.cost_by_age or {}).items()}
     means["horizon_rows",] = message.horizon
-    if interval := message.interval:
+    if message.held:  # Its coverage is from before.
+        means["reference_cost", "reference", "learning"] = message.held.learning_cost
+    elif interval := message.interval:
         means["interval_coverage",], means["interval_level",] = interval.coverage, interval.level
     return means | {("r_squared",): exact.r2 if (exact := message.fits.get("exact")) else None}
 
@@ -114,6 +124,7 @@ def _counts(message: Message) -> dict[Series, int]:
     return {
         ("drift_verdict", "verdict", verdict): 1,
         ("serving_models", "fit", message.served): 1,
+        **({("held_models", "why", held[1]): 1} if (held := _held(message)) else {}),
         ("worse_than_mean_models",): mean is not None and cost > WORSE_THAN_MEAN * mean,
         ("stale_models",): mean is not None and published > STALE * cost + NEGLIGIBLE * mean,
         ("drift_changes",): message.drift.changes if message.drift else 0,

@@ -17,7 +17,7 @@ from stream_lr.monitoring.monitor import Monitor
 from stream_lr.pipeline.stages import Report
 from stream_lr.rows.batch import Reason, batch_from_columns
 from stream_lr.scoring.interval import Interval
-from stream_lr.scoring.message import Change, CostRise, Drift, Fit, References
+from stream_lr.scoring.message import Change, CostRise, Drift, Fit, Held, References
 from stream_lr.settings.model import ModelSettings
 from tests.support.driver import Driver
 from tests.support.programs import require
@@ -245,7 +245,7 @@ def test_the_manual_lists_exactly_the_metrics_that_are_exported():
     monitor = Monitor("prices", ModelSettings(join_on="id", model_per="store"))
     interval = Interval(0.9, (-1, 1), (1, 1), coverage=0.88)
     changed = Drift("changed", [], 1, Change(90, []), None)
-    report(monitor, message(model_per="store"), message("b", drift=changed))
+    report(monitor, message(model_per="store"), message("b", drift=changed, held=Held("shock", 80)))
     report(monitor, message("a", interval=interval), labels=JoinCounts(1, 2, 3, 4, 5, 6, 7.0))
     monitor.set_lag(0, {("sales", 0): 1})
     exported = re.findall(r"^# TYPE stream_lr_(\w+)", generate_latest(monitor.registry).decode(), re.M)

@@ -87,6 +87,8 @@ def _why_nothing(follower: Follower, settings: WatchSettings) -> str:
 def _line(message: Message) -> str:
     verdict = f"{message.drift.verdict}: {summary.drift_detail(message)}" if message.drift else ""
     cost = f"{message.served} cost {number(message.cost)} at age {summary.cost_age(message):,}"
+    if message.held:
+        cost = f"held {summary.held_detail(message)}  {message.served} cost {number(message.cost)}"
     return (
         f"{summary.title(message)} version {message.version}  {summary.counts([message])}  {cost}  {verdict}"
     )

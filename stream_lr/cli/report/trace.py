@@ -143,7 +143,7 @@ class Trace:
             predictions, learned = np.full(len(predictions), np.nan), take_rows(rows, outcome.learned)
             for key, index in split_by_key(learned, self.settings.model_per)[0].items():
                 if key in self._readers and key not in outcome.retired and len(index):
-                    samples = models.learners[key].regression.samples
+                    samples = models.learners[key].samples
                     predictions[index] = self._readers[key].score(learned, index, samples)
         self.pairs.add(predictions, outcome.targets)
 

@@ -44,7 +44,8 @@ class Dashboard:
     ) -> Group:
         """At most `size.height` lines, if that leaves room for a small chart."""
         grid = summary.stream_grid(message, truth)
-        fixed = 4  # The legend, the table's header, the error and the verdict.
+        held = [_badged("held", "red", summary.held_detail(message))] * bool(message.held)
+        fixed = 4 + len(held)  # The legend, the table's header, the error and the verdict.
         room = max(2, size.height - fixed - _CHART_LINES[0])
         shown, rest = len(grid.rows), ""
         if shown > room:
@@ -57,6 +58,7 @@ class Dashboard:
             table(grid._replace(rows=grid.rows[:shown]), size.width, live=True),
             Text(f"{rest}Served {summary.served_error(message)}", "dim", no_wrap=True, overflow="ellipsis"),
             verdict_line(message),
+            *held,
         )
 
     def _chart(self, width: int, height: int) -> Text:
@@ -120,5 +122,10 @@ def _legend(message: Message) -> Text:
 
 def verdict_line(message: Message) -> Text:
     verdict = message.drift.verdict if message.drift else "warming_up"
-    badge = (f" {verdict} ", f"bold reverse {_VERDICT_STYLES[verdict]}")
-    return Text.assemble(badge, " ", summary.drift_detail(message), no_wrap=True, overflow="ellipsis")
+    return _badged(verdict, _VERDICT_STYLES[verdict], summary.drift_detail(message))
+
+
+def _badged(word: str, colour: str, detail: str) -> Text:
+    return Text.assemble(
+        (f" {word} ", f"bold reverse {colour}"), " ", detail, no_wrap=True, overflow="ellipsis"
+    )

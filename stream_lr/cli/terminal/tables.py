@@ -35,7 +35,7 @@ def table(grid: summary.Grid, width: int, *, live: bool = False) -> Table:
     if has_words:
         result.add_column(grid.header[-1], no_wrap=True, min_width=5)
     for name, *numbers, words in grid.rows:
-        alarming = words.startswith(("moved", "changed"))
+        alarming = words.startswith(("moved", "changed", "held"))
         cells = [*numbers, words] if has_words else numbers
         result.add_row(Text(name, no_wrap=live), *cells, style="bold yellow" if alarming else None)
     return result
