@@ -130,6 +130,8 @@ def wild_first_rows(x: Floats, y: Floats, wild: Flags) -> bool:
     for term in range(-1, x.shape[1]):
         for row in range(FIRST_ROWS):
             values[row] = y[row] if term < 0 else x[row, term]
+        if _is_even(values):
+            continue
         _sort(values, ranked)
         median = (ranked[FIRST_ROWS // 2 - 1] + ranked[FIRST_ROWS // 2]) / 2
         for row in range(FIRST_ROWS):
@@ -142,6 +144,18 @@ def wild_first_rows(x: Floats, y: Floats, wild: Flags) -> bool:
                 wild[row] = True
                 flagged += 1
     return 0 < flagged < FIRST_ROWS
+
+
+@kernel(inline=True)
+def _is_even(values: Floats) -> bool:
+    """If so none is wild, since each third has a value at least half its range from the median."""
+    lowest, highest, narrowest = math.inf, -math.inf, math.inf
+    for third in range(3):
+        low, high = math.inf, -math.inf
+        for row in range(third, len(values), 3):
+            low, high = min(low, values[row]), max(high, values[row])
+        lowest, highest, narrowest = min(lowest, low), max(highest, high), min(narrowest, high - low)
+    return bool(highest - lowest <= 0.4 * DEVIATIONS * narrowest)
 
 
 @kernel(inline=True)

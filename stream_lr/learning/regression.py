@@ -76,12 +76,12 @@ class Regression:
         old, long, window = self.online.terms, self.long, self.window
         window.widen(extend)
         added = window.values_from(old) if self.samples else first_row[None, old:]
-        refills = self.online.widen(columns, window.recent(ROWS_TO_SEED_A_TERM).x, first_row)
+        refills = self.online.widen(columns, added[-ROWS_TO_SEED_A_TERM:][: self.samples], first_row)
         long.widen(added[0], refills)
         self.blending.widen(added.shape[1], refills)
         self.blending.find_trend(columns)
         self.drift.forget_estimates(len(columns))
-        if long.first >= window.oldest and np.any(added != added[0]):
+        if long.first >= window.oldest and np.count_nonzero(added != added[0]):
             long.start_from(self._since(long.first), self.samples, long.memories.prior)
 
     def relearn(self, change: Change, columns: Sequence[Column]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stream_lr.arrays import Flags, Floats, aligned
+from stream_lr.arrays import Flags, Floats, aligned, aligned_zeros
 from stream_lr.features.encoder import Column
 from stream_lr.kernels import costs
 from stream_lr.kernels import terms as t
@@ -49,10 +49,10 @@ SAVED_COSTS = {name: fit for fit, name in enumerate(NAMES[:LONG])} | {
 def _spread_out(columns: Records) -> tuple[Records, Floats]:
     """The target and the terms, as the kernels have them."""
     count = len(columns) - 1
-    terms = np.zeros((t.ROWS, count + -count % WIDTH))
+    terms = aligned_zeros((t.ROWS, count + -count % WIDTH))
     terms[t.INDICATOR] = -1
     terms[: len(t.FIELDS), :count] = columns[1:].view((np.float64, len(t.FIELDS))).T
-    return columns[:1].copy(), aligned(terms)
+    return columns[:1].copy(), terms
 
 
 def _blank_memory(rules: Records, columns: Records) -> Memory:
@@ -61,20 +61,20 @@ def _blank_memory(rules: Records, columns: Records) -> Memory:
     progress["surge"], progress["streaks"] = 1, 0.5
     fits = np.zeros(len(FITS), FIT)
     fits["rate"] = rate
-    lane_table = np.zeros(lanes.LANES_SHAPE)
+    lane_table = aligned_zeros(lanes.LANES_SHAPE)
     lane_table[lanes.SHARE] = 1 / WIDTH
     return Memory(
         rules,
         progress,
         *_spread_out(columns),
         fits,
-        aligned(lane_table),
-        weights=aligned(np.zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS))),
-        recent=aligned(np.zeros(costs.RECENT_SHAPE)),
+        lane_table,
+        weights=aligned_zeros((len(columns), textbook.COLUMNS if rate else lanes.COLUMNS)),
+        recent=aligned_zeros(costs.RECENT_SHAPE),
         history=np.zeros((costs.HISTORY, 2)),
-        bank=aligned(np.zeros((len(columns), COLUMNS))),
+        bank=aligned_zeros((len(columns), COLUMNS)),
         published=np.full(len(columns), np.nan),
-        predictions=aligned(np.zeros((2, COLUMNS))),
+        predictions=aligned_zeros((2, COLUMNS)),
     )
 
 
@@ -116,9 +116,10 @@ class OnlineFits:
         self.memory = self.memory._replace(target=target, terms=terms)
 
     def widen(self, columns: Sequence[Column], earlier: Floats, first_row: Floats) -> list[Refill]:
-        """Admit terms with weight 0, and return the fills that moved. `earlier` has recent rows in them."""
+        """Admit terms with weight 0, and return the fills that moved. `earlier` has them in recent rows."""
         memory, old, present = self.memory, self.terms, self.columns
-        added = np.zeros(len(columns) - old, COLUMN)
+        widened = np.zeros(1 + len(columns), COLUMN)
+        widened[: 1 + old], added = present, widened[1 + old :]
         added["binary"] = binary = np.array([column.binary for column in columns[old:]], bool)
         added["origin"] = np.where(binary, 0, first_row[old:])
         added["reach"] = [UNJUDGED if column.sparse else 0 for column in columns[old:]]
@@ -128,24 +129,25 @@ class OnlineFits:
             added["mean"] = added["origin"] = added["low"] = added["high"] = fills
             added["weight"] = present["weight"][0] / memory.progress["accepted"][0]
         if len(earlier):
-            share = earlier[:, old:][:, binary].mean(axis=0)
+            share = earlier[:, binary].sum(axis=0) / len(earlier)
             added["weight"][binary], added["mean"][binary] = present["weight"][0], share
             added["variance"][binary] = share * (1 - share)
-        widened = np.concatenate([present, added], dtype=COLUMN)
         refills = [
-            (term, column.indicator, column.fill - float(was["fill"]))
-            for term, (was, column) in enumerate(zip(present[1:], columns, strict=False))
-            if was["indicator"] >= 0 and column.fill != was["fill"]
+            (term, columns[term].indicator, move)
+            for term in (memory.terms[t.INDICATOR] >= 0).nonzero()[0].tolist()
+            if (move := columns[term].fill - memory.terms.item(t.FILL, term))
         ]
         widened["exact"] = widen_fits(present["exact"], len(added), refills)
         widened["indicator"][1:] = [column.indicator for column in columns]
         widened["fill"][1:] = [column.fill for column in columns]
+        target, terms = _spread_out(widened)
         self.memory = memory._replace(
-            weights=aligned(np.vstack([memory.weights, np.zeros((len(added), memory.weights.shape[1]))])),
+            target=target,
+            terms=terms,
+            weights=aligned(widen_fits(memory.weights, len(added), ())),
             bank=aligned(widen_fits(memory.bank, len(added), refills)),
             published=widen_fits(memory.published, len(added), refills),
         )
-        self.columns = widened
         return refills
 
     def revise(self, columns: Sequence[Column], kept: list[int], mapping: Floats, long: Memories) -> Floats:
@@ -162,7 +164,7 @@ class OnlineFits:
         added["reach"] = UNJUDGED
         records = np.concatenate([present[:1], present[1:][kept], added], dtype=COLUMN)
         records["indicator"][1:] = [column.indicator for column in columns]
-        weights = aligned(np.zeros((len(records), old.weights.shape[1])))
+        weights = aligned_zeros((len(records), old.weights.shape[1]))
         self.memory = old._replace(
             weights=weights, bank=mapping @ old.bank, published=mapping @ old.published
         )
