@@ -23,6 +23,7 @@ TENURE = 2.0  # At the cap, a new term must be worth so many times an old one. C
 MOST_SHIFT = 2.0  # A term's news in one of the last three stretches, over that in all the others.
 STREAKY = 0.1  # The correlation of a residual with the next.
 LAGS = 64  # Each is about a quarter longer than the last.
+LONGEST_STREAK = 64
 RESIDUALS, NEWS = range(2)
 _LANES = np.arange(float(WIDTH))
 
@@ -154,6 +155,20 @@ def _inflation(term: Floats, streaks: Floats, rows: int) -> float:
         inflation += (gap + step) * own * streaks[at]
         at, lag, gap = at + 1, lag + step, step
     return inflation
+
+
+@kernel()
+def slowness(columns: Columns, numbers: Ints) -> float:
+    """The share of the rows that these columns use up, if each takes as many as its streaks make into one."""
+    spent = 0.0
+    for column in numbers:
+        values, lag = columns.values[columns.places[column]], 1
+        while lag < min(columns.rows // 4, LONGEST_STREAK):
+            own, step = _lagged(values, lag, columns.rows), max(1, lag // 4)
+            if not own > STREAKY:
+                break
+            spent, lag = spent + 2 * step * own * own, lag + step
+    return spent / columns.rows
 
 
 @kernel()

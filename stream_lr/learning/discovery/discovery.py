@@ -10,7 +10,7 @@ from stream_lr.features.encoder import Change, Encoder
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.discovery.history import History
 from stream_lr.learning.discovery.revision import revise
-from stream_lr.learning.discovery.search import Wanted, search
+from stream_lr.learning.discovery.search import Tenure, Wanted, search
 from stream_lr.learning.discovery.trial import unclipped
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
@@ -27,6 +27,7 @@ GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
 KEYED_PATIENCE = 3  # Times as long a wait, since each key pays for its own searches.
 # After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
 RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
+WATCHFUL_STRIDE = 512  # Unless it is idle, it looks so often whether the memory has started again.
 ROWS_TO_TELL = 500  # In fewer, many a field seems to roam.
 
 
@@ -70,21 +71,30 @@ class Discovery(Finds):
         self.due = self._first_search if self._is_on else 2**62  # The count of samples at which to `attend`.
 
     def attend(self, encoder: Encoder, regression: Regression, label: str) -> None:
-        samples, past = regression.samples, self._history(regression)
+        earlier, samples, past = self._pasts[:1], regression.samples, self._history(regression)
+        if earlier and earlier[0] not in self._pasts and earlier[0].first < past.first:
+            # What passed for a change may be a bend that a field has only now reached.
+            earlier[0].take(regression.window, samples)
+            self._search(encoder, regression, earlier[0], label, Tenure.ALL)
         if samples >= self._next_search(past):
             is_fit = past.is_fit_for(self._searched)
             self._searched, self._growth = samples, GROWTH
             if is_fit:
-                self._search(encoder, regression, past, label)
-        self.due = min(samples + self._stride, self._next_search(past))
+                self._search(encoder, regression, past, label, Tenure.UNSEEN if past.first else Tenure.NONE)
+        stride = self._stride if self._keyed or self._growth > GROWTH else min(self._stride, WATCHFUL_STRIDE)
+        self.due = min(samples + stride, self._next_search(past))
 
-    def _search(self, encoder: Encoder, regression: Regression, past: History, label: str) -> None:
+    def _search(
+        self, encoder: Encoder, regression: Regression, past: History, label: str, tenure: Tenure
+    ) -> None:
         present = [found.name for found in self.of(encoder)]
-        if not (result := search(encoder, *past.rows()[:3], present)):
+        if not (result := search(encoder, past.rows(), present, tenure)):
             return
         if len(result.terms) == MOST_DISCOVERED:
             self._growth = IDLE_GROWTH * (2 if result.gain < LITTLE else 1)
-        elif result.gain < LITTLE and not (result.has_tried and past.end - past.start < YOUNG):
+        elif result.gain < LITTLE and not (
+            result.is_streaky or result.roaming or (result.has_tried and past.end - past.start < YOUNG)
+        ):
             self._growth = IDLE_GROWTH
         if past.end - past.start >= ROWS_TO_TELL and not self._keyed:
             for name in sorted(result.roaming - self._roaming):

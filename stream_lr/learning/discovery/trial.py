@@ -5,7 +5,7 @@ from collections.abc import Container
 import numpy as np
 from msgspec.structs import replace
 
-from stream_lr.arrays import Floats
+from stream_lr.arrays import Floats, Ints
 from stream_lr.features.products import Factors
 from stream_lr.kernels.discovery import trial as k
 from stream_lr.kernels.discovery.columns import CONSTANT, TARGET, Columns, compute, copy_in, sum_up
@@ -16,6 +16,8 @@ from stream_lr.learning.discovery.proposals import Proposals
 
 SURE, SURE_SHARE = 10.0, 0.6  # With robust errors a later term needs this square of t, and this of its bar.
 MOST_FAILURES = 4
+# Slow numbers leave few rows that count, and a fit soaks up the streaks that would show it in the residuals.
+SLOW_TOLL = 4.0
 
 
 def unclipped(term: Factors) -> Factors:
@@ -46,6 +48,11 @@ class Trial:
         return max(squares / (self._rows - self._width), k.ROUNDING)
 
     @property
+    def is_streaky(self) -> bool:
+        k.find_streaks(self._fits)
+        return bool(self._fits.streaks[0])
+
+    @property
     def target(self) -> Floats:
         """Times the weights."""
         return np.asarray(self._fits.columns.values[TARGET, : self._rows] * self._roots)
@@ -56,7 +63,7 @@ class Trial:
         return np.asarray(scaled * self._roots * self._variance(float(scaled @ scaled)) ** -0.5)
 
     def admit(
-        self, fields: Fields, proposals: Proposals, most: int, known: Container[Factors]
+        self, fields: Fields, proposals: Proposals, most: int, known: Container[Factors], numbers: Ints
     ) -> dict[Factors, float]:
         """Keep those that help, best first. Returns each one's gain on held-out rows.
 
@@ -64,6 +71,8 @@ class Trial:
         """
         fits, first, (table, first_bars, bars) = self._fits, self._width, proposals
         width, sure, is_first = first + len(table), np.maximum(SURE, SURE_SHARE * bars), first == self._own
+        if is_first:
+            first_bars = first_bars * (1 + SLOW_TOLL * k.slowness(fits.columns, numbers) ** 2)
         closed = np.zeros(len(table))
         compute(fits.columns, fields.axes, table, first, closed)
         sum_up(fits.columns, first, width)

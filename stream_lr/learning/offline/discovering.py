@@ -26,9 +26,10 @@ def discover(
     offer(index, 0, 0, len(design.y), size)
     finds, (x, y, weight) = Finds(), design
     index.sort()
+    no_outliers = np.zeros(len(index), np.bool_)
     for _ in range(SEARCHES):
         present = [found.name for found in finds.of(encoder)]
-        result = search(encoder, x[index], y[index], weight[index], present)
+        result = search(encoder, Samples(x[index], y[index], weight[index], no_outliers), present)
         if not (result and (change := finds.adopt(encoder, result.terms, len(y)))):
             break
         x = change.extend(x)
@@ -38,5 +39,5 @@ def discover(
             f"Field {name!r} keeps leaving its earlier values, so --discover makes no term of it. "
             "If the order of the rows means nothing, shuffle them."
         )
-    sample = Samples(x[index], y[index], weight[index], np.zeros(len(index), np.bool_))
+    sample = Samples(x[index], y[index], weight[index], no_outliers)
     return Design(x, y, weight), finds.of(encoder), sample

@@ -248,7 +248,7 @@ def test_it_can_be_turned_on_and_off_for_a_saved_model():
 
 def test_searches_thin_out(monkeypatch):
     sizes, search = [], discovery.search
-    monkeypatch.setattr(discovery, "search", lambda *given: sizes.append(len(given[2])) or search(*given))
+    monkeypatch.setattr(discovery, "search", lambda *given: sizes.append(len(given[1].y)) or search(*given))
     feed(new_models(discover=True), planted(200_000))
     assert len(sizes) <= 20
     assert max(sizes) == 8192
