@@ -3,8 +3,6 @@
 The anchor's rows are gone. It is put as far from the window's fit in the new terms as it was in the old.
 """
 
-import math
-
 import numpy as np
 
 from stream_lr.arrays import Floats
@@ -36,7 +34,7 @@ def carried(anchor: Floats, before: Evidence, after: Evidence, mapping: Floats) 
     new[ERROR, :-1] = _errors(own, between, new[ERROR, :-1])
     if terms == old.shape[1] - 1 and is_same[steps != 0].all():
         new[MEAN, -1] -= old[MEAN, -1] - anchor[MEAN, -1] + now[VALUE] @ steps
-        own = math.hypot(anchor[ERROR, -1], *(now[ERROR] * steps))
+        own = np.hypot.reduce(now[ERROR] * steps, initial=anchor[ERROR, -1])
         new[ERROR, -1] = _errors(own, old[ERROR, -1], new[ERROR, -1])
     return after._replace(estimate=new)
 
