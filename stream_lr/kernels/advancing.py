@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels import terms as t
@@ -11,6 +12,7 @@ from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.candidates.ridge import solve_due
 from stream_lr.kernels.clock import nanoseconds
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.deferring import deferred
 from stream_lr.kernels.drift.screening import SUSPICION, Watch, screen
 from stream_lr.kernels.guard import FIRST_ROWS, wild_first_rows
 from stream_lr.kernels.layout import Memory
@@ -19,9 +21,10 @@ from stream_lr.kernels.long.moments import take_in
 from stream_lr.kernels.readout import take_exact
 from stream_lr.kernels.row_loop import Serving, learn_rows
 from stream_lr.kernels.serving import trend
+from stream_lr.kernels.wide.leaves import take_in_leaves
 from stream_lr.kernels.window.blocks import Blocks
 from stream_lr.kernels.window.qr import MEAN, SPREAD
-from stream_lr.kernels.window.ring import END, Samples, oldest_held, write_rows
+from stream_lr.kernels.window.ring import END, oldest_held, write_rows
 from stream_lr.kernels.window.scheduled import solve_window
 
 
@@ -40,6 +43,8 @@ class Event(IntEnum):
 TALLY_SIZE = 5
 SAMPLES, SOLVED_AT, SOLVE_DUE, SOLVES, SOLVE_NANOSECONDS = range(TALLY_SIZE)
 LONGEST_LOOK = 32  # Rows between two looks for a shock.
+
+_take_in_leaves = deferred(take_in_leaves, types.none)
 
 
 class Core(NamedTuple):
@@ -90,7 +95,7 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
     while True:
         samples = tally[SAMPLES]
         if samples >= serving.lookout.status[0].look_at:
-            event = _look(memory, serving, held, samples)
+            event = _look(memory, serving, blocks, samples)
             if event:
                 return done, event
         if tally[SOLVE_DUE]:
@@ -114,10 +119,10 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
 
 
 @kernel(inline=True, allocates=True)
-def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
+def _look(memory: Memory, serving: Serving, blocks: Blocks, samples: int) -> int:
     """Look for a shock and for the end of one; without either, bring the long memory up to date."""
     memories, lookout, blend, _ = serving
-    status = lookout.status[0]
+    status, held = lookout.status[0], blocks.held
     end, strange = shocks.open_run(lookout, samples)
     if shocks.has_returned(status):
         return Event.RETURN.value
@@ -128,6 +133,10 @@ def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
     block = memories.resting_block if blend.plan[0].resting else memories.block
     taken, due = int(status.taken), min(int((samples - status.first) * memories.share), block)
     status.look_at = samples + min(max(due, 1), LONGEST_LOOK)
+    by_leaves = len(blocks.sums) > 0 and due >= blocks.block  # Then the window's sums serve here too.
+    if by_leaves:
+        end, due = end - end % blocks.block, due - blocks.block + 2
+        status.look_at = min(status.look_at, samples - samples % blocks.block + blocks.block)
     if end - taken >= due - 1:
         places, count, surprised = np.empty(end - taken, np.int64), 0, False
         place = taken % len(held.y)
@@ -139,7 +148,10 @@ def _look(memory: Memory, serving: Serving, held: Samples, samples: int) -> int:
         for k in range(len(memories.totals) if surprised else 0):
             memories.totals[k].unsolved = np.inf
         if count:
-            take_in(memories, held.x, held.y, held.weight, places[:count])
+            if by_leaves:
+                _take_in_leaves(memories, blocks, taken, places[:count])
+            else:
+                take_in(memories, held.x, held.y, held.weight, places[:count])
             solve_due(memories, memory)
         status.taken = end
     return Event.NONE.value

@@ -8,6 +8,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.extremes import is_familiar, note
+from stream_lr.rows.amounts import HEX_OR_HUGE
 from stream_lr.rows.cells import LARGEST, MISWRITTEN, TEXT
 from stream_lr.rows.columns import AMOUNTS, LABELS, UNITS
 
@@ -126,7 +127,7 @@ def encode_rows(
             value = numbers[row, source] if source >= 0 else np.nan
             event, fault = ON_BARE if 0 < abs(value) < np.inf else 0, -1
             reads_text = slots[slot, UNIT] != 0 or (alerts & TAKES_TEXT != 0 and mode != PEEK)
-            if reads_text and abs(value) > limit and hashes[UNITS, source, row]:
+            if reads_text and abs(value) > max(limit, HEX_OR_HUGE) and hashes[UNITS, source, row]:
                 amount = np.int64(hashes[AMOUNTS, source, row]).view(np.float64)
                 if hashes[UNITS, source, row] == slots[slot, UNIT]:
                     value = amount

@@ -3,14 +3,13 @@
 from stream_lr.arrays import Floats
 from stream_lr.kernels import terms as t
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.layout import RANGE, STANDARD, Record
+from stream_lr.kernels.layout import NONE, RANGE, STANDARD, Record
 from stream_lr.kernels.vectors import (
     WIDTH,
     Vector,
     any_of,
     at_least,
     at_most,
-    lane,
     load,
     load_part,
     size_of,
@@ -93,4 +92,8 @@ def precisions(terms: Floats, first: int, scaling: float) -> Vector:
 
 @kernel(inline=True)
 def precision(terms: Floats, term: int, scaling: float) -> float:
-    return lane(precisions(terms, term - term % WIDTH, scaling), term % WIDTH)
+    """As `precisions`, for one."""
+    if scaling == NONE or terms[t.BINARY, term]:
+        return 1.0
+    span, variance = terms[t.HIGH, term] - terms[t.LOW, term], terms[t.VARIANCE, term]
+    return float(1 / (span * span if scaling == RANGE else variance)) if variance > 0 else 0.0

@@ -104,7 +104,8 @@ class Rows:
     def hashes(self, wanted: Set[tuple[int, int]]) -> Ints:
         """Planes × fields × rows, filled in for these planes and columns. Compiled code reads text by it.
 
-        LABELS has `hash(label)`. UNITS has `hash(unit)` or 0, and comes with the bits of the AMOUNTS.
+        LABELS has `hash(label)`. UNITS has `hash(unit)` or 0, and comes with the bits of the AMOUNTS; both
+        only for cells beyond HEX_OR_HUGE, as text is, so that plain numbers take no memory here.
         """
         if not wanted <= self._hashed:
             for plane, column in wanted - self._hashed:
@@ -120,10 +121,9 @@ class Rows:
 
     def amounts(self, column: int, unit: str) -> Floats:
         """The column's numbers, with those that are written in this unit."""
-        planes = self.hashes({(UNITS, column)})[:, column]
-        return np.where(
-            planes[UNITS] == hash(unit), planes[AMOUNTS].view(np.float64), self.numbers[:, column]
-        )
+        planes, numbers = self.hashes({(UNITS, column)})[:, column], self.numbers[:, column]
+        has_unit = (np.abs(numbers) > HEX_OR_HUGE) & (planes[UNITS] == hash(unit))
+        return np.where(has_unit, planes[AMOUNTS].view(np.float64), numbers)
 
     @cached_property
     def _has_text(self) -> bool:
@@ -132,7 +132,6 @@ class Rows:
         return bool(max(high, -low) > HEX_OR_HUGE)
 
     def _measure(self, column: int) -> None:
-        self._hashes[UNITS, column] = 0
         if self._has_text and (np.abs(self.numbers[:, column]) > HEX_OR_HUGE).any():
             codes, texts = self.labels(column)
             values, units = np.full(len(texts), TEXT), np.zeros(len(texts), np.int64)
@@ -288,10 +287,12 @@ def time_cells(stamps: Stamps, spell: Callable[[], Labels]) -> Cells:
 
 def _as_array(column: Any) -> Any:
     """numpy alone would turn [1, "a", nan] into text, and long whole numbers among nulls into floats."""
+    if isinstance(getattr(column, "dtype", None), np.dtype):
+        return np.asarray(getattr(column, "values", column))  # A pandas series is slow to convert itself.
     if not isinstance(column, list | tuple):
         array = np.asarray(column)
         to_list = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
-        if not to_list or isinstance(getattr(column, "dtype", None), np.dtype):
+        if not to_list:
             return array
         rounded = array.dtype.kind == "f" and (np.abs(array) >= 2**53).any()
         # Polars drops the names in structs, and it and Arrow the zones of times.

@@ -54,7 +54,13 @@ def take_in(memories: Memories, x: Floats, y: Floats, weight: Floats, places: In
         _sum_wide(x, y, weight, places, new)
     else:
         _sum_narrow(x, y, weight, places, new, np.empty((count, padded)), np.empty(count))
-    for j in range(n - 1):
+    take_sums(memories, new, count)
+
+
+@kernel(inline=True)
+def take_sums(memories: Memories, new: Floats, count: int) -> None:
+    padded = new.shape[1]
+    for j in range(len(memories.prior)):
         memories.ranges[0, j] = min(memories.ranges[0, j], new[padded + LOWS, j])
         memories.ranges[1, j] = max(memories.ranges[1, j], new[padded + HIGHS, j])
     for k in range(len(memories.totals)):

@@ -1,18 +1,13 @@
-"""A wide window's scheduled solve, from the cached sums of its blocks.
-
-Blocks are aligned to the sample count and added in order, so the fit is a function of the rows alone.
-"""
+"""A wide window's scheduled solve, from its moments."""
 
 import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.sums import EXTRA_ROWS, add_sums
 from stream_lr.kernels.wide.cholesky import solve_positive
-from stream_lr.kernels.wide.products import sum_products
+from stream_lr.kernels.wide.leaves import moments_of
 from stream_lr.kernels.wide.solving import UNSURE, is_redundancy_exact, needs_rows, solve_moments
-from stream_lr.kernels.wide.tiles import PANEL
-from stream_lr.kernels.window.blocks import ROWS, START, STOP, Blocks
+from stream_lr.kernels.window.blocks import Blocks
 from stream_lr.kernels.window.qr import CONSTANT, IDENTIFIED, MEAN, VALUE, Solved
 from stream_lr.kernels.window.ring import places_of
 from stream_lr.kernels.window.serving import carry_over, needed_penalty
@@ -22,32 +17,9 @@ CHECKED_BLOCKS = 16  # To read more rows than these, and the terms squared, at e
 
 
 @kernel(allocates=True)
-def _moments_of(blocks: Blocks, start: int, stop: int) -> tuple[Floats, float, int]:
-    """Of these rows without their outliers; then their weight, and their count."""
-    (x, y, weight, outlier), block, cache, tags = blocks.held, blocks.block, blocks.sums, blocks.tags
-    n = x.shape[1] + 1
-    padded = n + -n % PANEL
-    moments, mass, rows = np.zeros((n + 1, n)), 0.0, 0
-    while start < stop:
-        end = min(start - start % block + block, stop) if len(cache) else stop
-        is_kept, slot = len(cache) > 0 and end - start == block, start // block % max(len(cache), 1)
-        sums = cache[slot] if is_kept else np.empty((padded + EXTRA_ROWS, padded))
-        tag = tags[len(tags) - 1 - slot] if is_kept else np.zeros(3, np.int64)
-        if tag[START] != start or tag[STOP] != end:
-            places = places_of(outlier, True, start, end - start, len(y))
-            if len(places):
-                sum_products(x, y, weight, places, sums)
-            tag[START], tag[STOP], tag[ROWS] = start, end, len(places)
-        if tag[ROWS]:
-            mass, rows = add_sums(moments, 1.0, mass, sums), rows + tag[ROWS]
-        start = end
-    return moments, mass, rows
-
-
-@kernel(allocates=True)
 def solve_by_sums(blocks: Blocks, start: int, stop: int, l2: float, served: Floats) -> tuple[Solved, int]:
     """As `solve_window`, but it gives 0 rows where QR is needed."""
-    moments, mass, rows = _moments_of(blocks, start, stop)
+    moments, mass, rows = moments_of(blocks, start, stop)
     solved = table, kinds, inverse, identified, intercept = solve_moments(moments, mass, rows - 1)
     (x, y, weight, outlier), terms = blocks.held, len(kinds)
     if identified == UNSURE:

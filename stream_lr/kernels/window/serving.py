@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
+from stream_lr.kernels.linear import dot
 from stream_lr.kernels.window.qr import ERROR, IDENTIFIED, MEAN, REDUNDANT, SPREAD, VALUE
 
 ROWS_TO_TELL_NOISE = 4  # Beyond those that the fit uses up.
@@ -51,14 +52,15 @@ def carry_over(
     good. The first three are of the solve without a penalty.
     """
     terms = len(kinds)
-    knock_on = np.zeros(terms)
-    for kept in range(terms):
-        if kinds[kept] == REDUNDANT and fitted[kept] != IDENTIFIED:
-            for term in range(kept):
-                knock_on[term] += inverse[term, kept] * (served[kept] * table[SPREAD, kept])
+    kept, first = np.zeros(terms), terms
+    for term in range(terms - 1, -1, -1):
+        if kinds[term] == REDUNDANT and fitted[term] != IDENTIFIED:
+            kept[term], first = served[term] * table[SPREAD, term], term
     made_up = 0.0
     for term in range(terms):
-        move = knock_on[term] / table[SPREAD, term] if fitted[term] == IDENTIFIED else served[term]
+        move, start = served[term], max(first, term)
+        if fitted[term] == IDENTIFIED:
+            move = dot(inverse[term, start:], kept[start:]) / table[SPREAD, term]
         served[term] = values[term] + move
         made_up += move * table[MEAN, term]
     return made_up
