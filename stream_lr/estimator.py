@@ -1,7 +1,7 @@
 """The learner as a river estimator."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import narwhals
@@ -15,6 +15,7 @@ from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, batch_from_dicts
 from stream_lr.rows.columns import Rows, rows_of, take_rows
 from stream_lr.rows.keys import split_by_key
+from stream_lr.rows.parts import in_parts
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
@@ -106,7 +107,7 @@ class StreamRegressor(base.MiniBatchRegressor):
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
         target = self._models.settings.target
-        self._learn(batch_from_dicts([{**x, target: y, WEIGHT: w} if self._takes(w) else {**x, target: y}]))
+        self._learn([batch_from_dicts([{**x, target: y, WEIGHT: w} if self._takes(w) else {**x, target: y}])])
         if self._models.samples >= _PATIENCE_ROWS:
             self._report_absent_fields()
 
@@ -114,8 +115,9 @@ class StreamRegressor(base.MiniBatchRegressor):
         given = {self._models.settings.target: y} | (
             {WEIGHT: np.broadcast_to(w, len(y))} if self._takes(w) else {}
         )
-        rows = rows_of(X, given)
-        self._learn(Batch(rows, np.arange(len(rows))))
+        # Keyed models are the quicker, the more rows each gets at a time.
+        parts = [rows_of(X, given)] if self.model_per else in_parts(X, given)
+        self._learn(Batch(rows, np.arange(len(rows))) for rows in parts)
         self._report_absent_fields()
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
@@ -178,8 +180,8 @@ class StreamRegressor(base.MiniBatchRegressor):
             raise ValueError(f"Rows already have their weight in {self.weight!r}; pass no w.")
         return not self.weight
 
-    def _learn(self, batch: Batch) -> None:
-        if rejections := self._pipeline.learn(batch).rejections:
+    def _learn(self, batches: Iterable[Batch]) -> None:
+        if rejections := [each for batch in batches for each in self._pipeline.learn(batch).rejections]:
             warnings.warn(f"{len(rejections)} row(s) not learned: {rejections[0].detail}", stacklevel=3)
 
     def _report_absent_fields(self) -> None:

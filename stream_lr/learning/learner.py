@@ -77,8 +77,8 @@ class Learner:
         """The most rows that it may be given before `end_turn`."""
         if self._on_solve:  # A message at a solve must not name terms that later rows admit.
             most = self.regression.rows_to_next_solve
-        else:
-            most = ENCODED_VALUES // min(max(len(self.encoder.columns), 12), 200)
+        else:  # Until it has terms, it may be about to get many.
+            most = ENCODED_VALUES // min(max(len(self.encoder.columns) or 200, 12), 200)
         if self.outlet:
             most = min(most, self.regression.blending.page_count)
         return min(most, self.discovery.due - self.regression.samples) if self.discovery else most

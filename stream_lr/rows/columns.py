@@ -1,6 +1,6 @@
 """Rows held by column: the one form in which records, files and frames reach learning and scoring."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import chain, compress
@@ -193,25 +193,32 @@ def rows_of(frame: Any, beside: Mapping[str, Any] | None = None) -> Rows:
 
     The columns `beside` it are added, in place of any with their names.
     """
-    if hasattr(frame, "items"):
-        return rows_from_columns(frame, beside)
+    if beside or hasattr(frame, "items"):
+        return rows_from_cells(*table_of(frame, beside or {}))
+    return _own_rows(frame)
+
+
+def _own_rows(frame: Any) -> Rows:
     if hasattr(frame, "__arrow_c_stream__"):
         from stream_lr.rows.arrow import rows_from_arrow  # pyarrow is slow to import.
 
         frame = rows_from_arrow(frame)
     if not isinstance(rows := getattr(frame, "rows", frame), Rows):
         raise TypeError(f"Expected a frame or a dict of columns, not a {type(frame).__name__}.")
-    return _join(_columns_of(rows), beside, rows) if beside else rows
+    return rows
 
 
 def rows_from_columns(frame: Any, beside: Mapping[str, Any] | None = None) -> Rows:
     """Rows from a pandas frame, or from a mapping of names to arrays or lists."""
-    return _join(
-        [pair for name, column in frame.items() for pair in _leaves(name, column)], beside or {}, frame
-    )
+    return rows_from_cells(*table_of(frame, beside or {}))
 
 
-def _join(named: list[tuple[str, Cells]], beside: Mapping[str, Any], frame: Sized) -> Rows:
+def table_of(frame: Any, beside: Mapping[str, Any]) -> tuple[list[str], list[Cells], int]:
+    """The names, columns and count of the rows that `rows_of` would give."""
+    if hasattr(frame, "items"):
+        named = [pair for name, column in frame.items() for pair in _leaves(name, column)]
+    else:
+        named = _columns_of(frame := _own_rows(frame))
     named = [(name, cells) for name, cells in named if name not in beside]
     for name, column in beside.items():
         added = _leaves(name, column)
@@ -221,7 +228,7 @@ def _join(named: list[tuple[str, Cells]], beside: Mapping[str, Any], frame: Size
     lengths = {len(cells.numbers) for _, cells in named} or {len(frame)}
     if len(lengths) > 1:
         raise ShapeError(f"the columns have different lengths: {sorted(lengths)}")
-    return rows_from_cells([name for name, _ in named], [cells for _, cells in named], lengths.pop())
+    return [name for name, _ in named], [cells for _, cells in named], lengths.pop()
 
 
 def _columns_of(rows: Rows) -> list[tuple[str, Cells]]:

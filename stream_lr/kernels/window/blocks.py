@@ -35,7 +35,7 @@ class Blocks(NamedTuple):
     span: int  # The most rows in a range.
     factors: Floats
     tags: Ints
-    sums: Floats  # Of a wide model's leaves; see wide/window.py.
+    sums: Floats  # Of a wide model's leaves; see wide/leaves.py.
 
 
 @kernel()
@@ -48,14 +48,16 @@ def count_nodes(span: int, smallest: int) -> int:
     return count
 
 
-def count_sums(span: int, block: int, terms: int) -> int:
-    return span // block if terms + 2 > NARROW and span > FEW_ROWS else 0
+def count_sums(window: int, block: int, terms: int) -> int:
+    """Whether there are any changes a fit's last bits, so the size of the ring has no say."""
+    return window // block if terms + 2 > NARROW and window > FEW_ROWS else 0
 
 
 def blank_blocks(held: Samples, marks: Ints, block: int, window: int, *, only_clean: bool) -> Blocks:
     span, width = min(window, len(held.y)), held.x.shape[1] + 2
     places = 1 + (1 if only_clean else 2) * count_nodes(span, block)
-    leaves, padded = count_sums(span, block, width - 2), width - 1 + (1 - width) % PANEL
+    leaves = min(count_sums(window, block, width - 2), max(span // block, 1))
+    padded = width - 1 + (1 - width) % PANEL
     sums = np.empty((leaves, padded + EXTRA_ROWS, padded)) if leaves else _NO_SUMS
     factors, tags = np.empty((places, width + 1, width)), np.zeros((places + leaves, 3), np.int64)
     return Blocks(held, marks, block, span, factors, tags, sums)

@@ -144,3 +144,28 @@ def test_chunks_and_restarts_change_no_bit_and_a_change_is_named(make, every):
     plain = run([])
     assert plain[1] == [69]
     assert run([1, 45, 333, 600, 1301, 2999, 3000]) == plain
+    assert run([500]) == plain, "a ring that has not grown yet must change nothing"
+
+
+def test_the_long_memory_shares_the_sums_of_whole_leaves():
+    random, model = np.random.default_rng(5), ModelSettings(window=1000, solve_every=64)
+    x, weight = numbers(random, 3008, 130), random.uniform(0.5, 2, 3008)
+    y = x.sum(axis=1) + random.normal(size=3008)
+    y[[1500, 2222]] = 1e6
+
+    def run(cuts):
+        regression = Regression(model)
+        add_terms(regression, x[0])
+        for start, end in itertools.pairwise([0, *cuts, 3008]):
+            state, regression = pack(regression.state()), Regression(model)
+            regression.restore(unpack(state))
+            learn_rows(regression, x[start:end], y[start:end], weight[start:end])
+        return regression
+
+    regression = run([])
+    taken = int(regression.long.status["taken"][0])
+    assert taken % regression.window.blocks.block == 0
+    kept = np.flatnonzero(y[:taken] < 1e6)
+    expected = np.cov(np.column_stack([x, y])[kept].T, aweights=weight[kept], bias=True) * weight[kept].sum()
+    assert np.tril(regression.long.memories.moments[0, :-1]) == pytest.approx(np.tril(expected), abs=1e-8)
+    assert pack(run([100, 1281, 2000, 2900]).state()) == pack(regression.state())
