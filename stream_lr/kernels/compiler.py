@@ -4,7 +4,6 @@ By itself it optimizes a function and makes machine code of it, and then again i
 each of theirs. Here an inline kernel waits for its caller, and any other kernel is called where it lies.
 """
 
-import gc
 import hashlib
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 
+from stream_lr.garbage import collected_afterwards
 from stream_lr.kernels import shortcuts
 
 
@@ -110,13 +110,8 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
             context.get_executable = lambda *_: object()
         else:
             state.library = _Library(context.codegen(), function.__qualname__)
-        collecting = gc.isenabled()
-        gc.disable()  # Looking for garbage among the compiler's many objects took a sixth of the time.
-        try:
-            return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
+        # Looking for garbage among the compiler's many objects took a sixth of the time.
+        return collected_afterwards(super().compile_extra)(function)
 
     # CPython maps and unmaps memory at each call that crosses the end of a chunk of frames, which took a
     # quarter of the time. After a frame this large, the chunk has room for all of the compiler's.

@@ -10,6 +10,7 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.features.derived import prepared
 from stream_lr.formats.updates import Updates
+from stream_lr.garbage import collected_afterwards
 from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
@@ -130,6 +131,7 @@ class Models:
             self.learners[key].skipped += 1
             self._maybe_due[key] = self.unsaved[key] = None
 
+    @collected_afterwards  # It may start thousands of models.
     def _learn(self, batch: Batch, tasks: Tasks | None) -> Outcome:
         timed = with_times(batch.rows, self.settings)
         rows, invalid = screened(prepared(timed, self.settings), self.settings)
@@ -297,6 +299,7 @@ class Models:
         self.seen = Seen(parts.get("seen", ()))
         self._updates = Updates(self.settings, parts)
 
+    @collected_afterwards
     def restore_learners(self, states: Iterable[State]) -> None:
         learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]
         self.learners = {learner.key: learner for learner in sorted(learners, key=attrgetter("number"))}

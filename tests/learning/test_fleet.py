@@ -1,6 +1,7 @@
 """The fleet may change how fast keyed models learn, and nothing else."""
 
 import copy
+import gc
 import logging
 import pickle
 import tracemalloc
@@ -101,3 +102,16 @@ def test_the_memory_estimate_covers_each_further_model():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < memory_needed(models.settings, 10, 20) - memory_needed(models.settings, 10, 0) < 2 * held
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_the_garbage_collector_is_left_as_it_was_even_after_an_error(collecting):
+    models, seen = new_models(model_per="store"), []
+    models.on_learn = lambda *_: seen.append(gc.isenabled()) or 1 / 0
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(ZeroDivisionError):
+            feed(models, messy_rows(10, seed=0))
+        assert (seen, gc.isenabled()) == ([False], collecting)
+    finally:
+        gc.enable()
