@@ -69,7 +69,7 @@ class _Turn:
             count = min(count, max(regression.settings.window_rows, LEAST_ROWS))
         self._frozen = learner.hold.frozen if learner.hold else sentry.stand_in() if sentry else None
         if sentry:
-            self._sighting = sentry.sight(learner, take_rows(rows, index[:count]))
+            self._sighting = sentry.sight(learner, rows, index[:count])
             count = len(self._sighting.kinds)
         self.index, self.later = index[:count], index[count:]
         self._stands_in = bool(self._frozen or learner.hold)

@@ -1,7 +1,7 @@
 """Tells a shock from outliers and heavy tails, and when it has passed, by a fit's errors on later rows.
 
-A row is far if its error is well beyond the usual ones. Far rows are evidence of a shock, by Page's
-cumulative sum: the rarer they have been on this stream, the more each one counts. Other rows wear it down.
+A row is far if its error is well beyond the usual ones, or its values are odd. Far rows are evidence of a
+shock, by Page's cumulative sum: the rarer they have been, the more each counts. Other rows wear it down.
 """
 
 import math
@@ -13,7 +13,8 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.long.shocks import HUGE_ERROR, LARGE_ERROR, ROWS_TO_JUDGE_BY, RUN
 from stream_lr.learning.saving import State
 
-ORDINARY, SHRUNK, LARGE, HUGE = range(4)  # All but the first are far.
+# Flags of a far row. A huge error is large too; an odd row is far by its values, whatever its error.
+ODD, LARGE, HUGE = 1, 2, 4
 
 HISTORY, KEYED_HISTORY = 4096, 512
 SURE_HISTORY = 256  # With fewer errors to go by, the limits are wider in proportion.
@@ -28,6 +29,7 @@ QUIET_SPANS = (32, 64, 128, 256, 512, 1024)
 
 
 class Limits(NamedTuple):
+    deviation: float = math.inf
     large: float = math.inf
     huge: float = math.inf
     telling: float = math.inf  # The least prediction beside which a target can be called shrunk.
@@ -46,8 +48,8 @@ class Limits(NamedTuple):
     def kinds(self, scores: Floats, targets: Floats) -> Ints:
         """A row with no target is ordinary."""
         sizes = np.abs(targets - scores)
-        kinds = LARGE * (sizes > self.large) + (sizes > self.huge)
-        return np.asarray(np.maximum(kinds, self.are_shrunk(scores, targets)) if self.minds_shrunk else kinds)
+        kinds = LARGE * (sizes > self.large) + HUGE * (sizes > self.huge)
+        return np.asarray(kinds + ODD * self.are_shrunk(scores, targets) if self.minds_shrunk else kinds)
 
 
 class History:
@@ -66,13 +68,13 @@ class History:
         """The newest. Enough stay to judge by."""
         self.sizes = self.sizes[: max(len(self.sizes) - count, ROWS_TO_JUDGE_BY)]
 
-    def has_crept_to(self, size: float, limits: Limits) -> bool:
+    def has_crept_to(self, size: float, kind: int, limits: Limits) -> bool:
         """On a stream that wanders, a large error is no news unless it is far beyond the last one."""
-        return limits.is_streaky and limits.large < size < min(limits.huge, 2 * abs(self.sizes.item(-1)))
+        return limits.is_streaky and kind == LARGE and size < 2 * abs(self.sizes.item(-1))
 
-    def limits(self, least_deviation: float, *, can_shrink: bool) -> Limits:
+    def limits(self, least_deviation: float, fewest: int, *, can_shrink: bool) -> Limits:
         sizes, count = np.abs(self.sizes, dtype=np.float64), len(self.sizes)
-        if count < ROWS_TO_JUDGE_BY or not least_deviation:
+        if count < fewest or not least_deviation:
             return Limits()
         high, tail = np.sort(sizes)[[int(0.95 * count), int(0.995 * count)]].tolist()
         deviation = max(DEVIATION * high, least_deviation)
@@ -86,7 +88,7 @@ class History:
         far = (sizes > large) | (self.sizes < 0) & minds_shrunk
         shares = ((np.count_nonzero(it) + 1) / (count + 2) for it in (far, sizes > huge))
         telling = 2 * deviation if can_shrink else math.inf
-        return Limits(large, huge, telling, bool(minds_shrunk), streaky > 0, *map(float, shares))
+        return Limits(deviation, large, huge, telling, bool(minds_shrunk), streaky > 0, *map(float, shares))
 
 
 def _streakiness(sizes: Floats) -> float:
@@ -99,9 +101,9 @@ class Alarm:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self.rows = self._count = self._shrunk = 0  # All, the far ones, and those far only as shrunk.
+        self.rows = self._count = self._odd = 0  # All, the far ones, and the odd ones among them.
         self._far = np.empty(0, np.int64)  # The numbers of the last far ones, from 1.
-        self._evidence, self._kind = 0.0, ORDINARY  # As of the very last.
+        self._evidence, self._kind = 0.0, 0  # As of the very last.
 
     def add(self, kinds: Ints) -> None:
         """Until it `rings`, only the last row may be far."""
@@ -109,12 +111,12 @@ class Alarm:
         if len(far) and not self.rings:
             self._weigh(int(kinds[-1]), int(far[-1] - self._far[-1] - 1) if self._count else 0, limits)
         self.rows, self._count = self.rows + len(kinds), self._count + len(far)
-        self._shrunk += int(np.count_nonzero(kinds == SHRUNK))
+        self._odd += int(np.count_nonzero(kinds & ODD))
         self._far = np.append(self._far, far)[-1 - QUIET_SPANS[-1] :]
 
     def _weigh(self, kind: int, gap: int, limits: Limits) -> None:
-        if kind == HUGE:  # A short burst must count too, since the guard lets its third row through.
-            share = max(limits.shock_share, 0.5 * (self._kind == HUGE and not gap))
+        if kind & HUGE:  # A short burst must count too, since the guard lets its third row through.
+            share = max(limits.shock_share, 0.5 * (self._kind >= HUGE and not gap))
             gain = math.log(share / limits.huge_share)
         else:
             gain = min(math.log(limits.shock_share / limits.far_share), ENOUGH_EVIDENCE / (RUN - 1))
@@ -134,8 +136,8 @@ class Alarm:
         return self._count / self.rows
 
     @property
-    def is_of_shrinking(self) -> bool:
-        return 2 * self._shrunk > self._count
+    def is_of_odd_rows(self) -> bool:
+        return 2 * self._odd > self._count
 
     @property
     def rows_to_lapse(self) -> int:
@@ -156,9 +158,9 @@ class Alarm:
         return False
 
     def state(self) -> State:
-        counts = {"rows": self.rows, "count": self._count, "shrunk": self._shrunk}
+        counts = {"rows": self.rows, "count": self._count, "odd": self._odd}
         return counts | {"far": self._far, "evidence": self._evidence, "kind": self._kind}
 
     def restore(self, state: State) -> None:
-        self.rows, self._count, self._shrunk = state["rows"], state["count"], state["shrunk"]
+        self.rows, self._count, self._odd = state["rows"], state["count"], state["odd"]
         self._far, self._evidence, self._kind = state["far"], state["evidence"], state["kind"]

@@ -10,15 +10,18 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.guard import LEAST_NOISE
-from stream_lr.learning.long.alarm import Alarm, History, Limits
+from stream_lr.kernels.long.shocks import ROWS_TO_JUDGE_BY
+from stream_lr.learning.long.alarm import ODD, Alarm, History, Limits
+from stream_lr.learning.long.habits import FEWEST_ROWS, MOST_ROWS, Habits
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.frozen import Frozen
 from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.track import Track
-from stream_lr.rows.columns import Rows
+from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.scoring.model import field_numbers
 from stream_lr.scoring.terms import Field, apply
 from stream_lr.settings.model import ModelSettings
@@ -29,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SHOCK = "shock"
-FIRST_PERIOD, LONGEST_PERIOD = 32, 512  # Rows between two renewals of the fit: a quarter of those so far.
+FIRST_PERIOD, LONGEST_PERIOD = 16, 512  # Rows between two renewals of the fit: a quarter of those so far.
 STILL_FAR = 4.0  # Deviations by which the far rows of a shock miss even a fit that has learned them.
 LOOK, LONGEST_LOOK = 32, 256  # Rows between two looks for the end of a shock.
 
@@ -38,8 +41,9 @@ class Sighting(NamedTuple):
     """Rows that are about to be learned, if they are not rejected."""
 
     scores: Floats
-    targets: Floats
     kinds: Ints
+    values: Floats  # The target, and then the numbers.
+    runs: Ints  # As in Habits.
 
 
 class Sentry:
@@ -50,7 +54,8 @@ class Sentry:
     def start_afresh(self, samples: int) -> None:
         self._since, self._due = samples, samples + FIRST_PERIOD
         self._yardstick: Frozen | None = None
-        self._unit: str | None = None  # The target's.
+        self._target = Field(self._settings.target, "number")
+        self._habits: Habits | None = None
         self._history, self._limits = History(keyed=bool(self._settings.model_per)), Limits()
         self._stand_down()
 
@@ -59,6 +64,11 @@ class Sentry:
         self.hold: Hold | None = None
         self._alarm = Alarm(self._limits)
         self._stand_in: tuple[bytes, Frozen] | None = None
+
+    @property
+    def _numbers(self) -> list[Field]:
+        fields = self._yardstick.message.fields if self._yardstick else ()
+        return [field for field in fields if field.kind == "number" and not field.source]
 
     @property
     def rows_since(self) -> int:
@@ -75,23 +85,38 @@ class Sentry:
     def _look(self) -> int:
         return min(max(1 << (self._alarm.rows // 32).bit_length(), LOOK), LONGEST_LOOK)
 
-    def sight(self, learner: "Learner", rows: Rows) -> Sighting:
+    def sight(self, learner: "Learner", batch: Rows, index: Ints) -> Sighting:
         """As many of these rows as the model may learn before `judge`."""
-        scores, targets = np.zeros(len(rows)), np.full(len(rows), np.nan)
-        if self._yardstick and (column := rows.position.get(self._settings.target)) is not None:
+        count, rows, settings = len(index), take_rows(batch, index), self._settings
+        values = np.full((1 + len(self._numbers), count), np.nan)
+        scores, runs = np.zeros(count), np.zeros(values.shape, np.int64)
+        if self._yardstick:
             scores = self._yardstick.scores(rows)
-            targets = field_numbers(Field(self._settings.target, "number", unit=self._unit), rows, column)
-            targets = apply(self._settings.link, None, targets)
-            targets = np.where(np.isfinite(targets), targets, np.nan)
-        kinds, count = self._limits.kinds(scores, targets), len(rows)
+            for own, field in zip(values, (self._target, *self._numbers), strict=True):
+                if (column := rows.position.get(field.name)) is not None:
+                    own[:] = field_numbers(field, rows, column)
+            values[0] = apply(settings.link, None, values[0])
+            values[np.isinf(values)] = np.nan
+        kinds = self._limits.kinds(scores, values[0])
+        if self._habits:
+            is_usable = ~np.isnan(values[0])  # A rejected row must not break a run, since no log has it.
+            for refusal in learner.encoder.sift(batch, index[is_usable]):
+                is_usable[index.searchsorted(refusal.rows)] = False
+            odd, runs[:, is_usable] = self._habits.are_odd(values[:, is_usable])
+            kinds[is_usable] |= ODD * odd
         if kinds.any() and not self.hold:
             first = int(kinds.nonzero()[0][0])
             count = first + 1 if self.before else max(first, 1)
-            if not (
-                first or self.before or self._history.has_crept_to(abs(targets[0] - scores[0]), self._limits)
-            ):
+            if not (first or self.before) and self._is_sudden(scores[:1], values[:, 0], runs[:, 0]):
                 self.before = learner.copy()
-        return Sighting(scores[:count], targets[:count], kinds[:count])
+        return Sighting(scores[:count], kinds[:count], values.T[:count], runs.T[:count])
+
+    def _is_sudden(self, score: Floats, values: Floats, runs: Ints) -> bool:
+        """Of the next row, which is far."""
+        kind, size = self._limits.kinds(score, values[:1]).item(), abs(values[0] - score[0])
+        if kind and not self._history.has_crept_to(size, kind, self._limits):
+            return True
+        return self._habits is not None and self._habits.is_sudden(values, runs)
 
     def stand_in(self) -> Frozen | None:
         """What predicts rows in the model's place."""
@@ -110,15 +135,19 @@ class Sentry:
     def judge(self, learner: "Learner", learned: Sighting) -> None:
         """The model has learned these of the rows."""
         if self._yardstick and not self.hold and len(learned.kinds):
-            self._history.add(learned.scores, learned.targets, self._limits)
+            self._history.add(learned.scores, learned.values[:, 0], self._limits)
+        if self._habits and len(learned.kinds):
+            self._habits = self._habits._replace(last=learned.values[-1].copy(), run=learned.runs[-1].copy())
         if before := self.before:
             self._alarm.add(learned.kinds)
             if self.hold:
                 if self._alarm.rows % self._look == 0 and self._alarm.has_passed:
                     self._let_go(learner, before)
-            elif self._alarm.rings and (self._alarm.is_of_shrinking or self._is_shock(learner, before)):
+            elif self._alarm.rings and self._is_shock(learner, before):
                 self._begin_hold(learner, before)
-            elif self._alarm.rings or self._alarm.rows_to_lapse <= 0:
+            elif self._alarm.rings:
+                self._renew(learner)
+            elif self._alarm.rows_to_lapse <= 0:
                 self._stand_down()
         if not self.before and learner.regression.samples >= self._due:
             self._renew(learner)
@@ -127,7 +156,9 @@ class Sentry:
         """It is not if one fit suits the rows on both sides, as when a new level is to blame."""
         regression, known = learner.regression, before.encoder.names
         rows = regression.window.recent(self._alarm.rows + 1)
-        if learner.encoder.names[: len(known)] != known:
+        if learner.encoder.names[: len(known)] != known or (
+            self._alarm.is_of_odd_rows and learner.encoder.names == known
+        ):
             return True
         long = deepcopy(before.regression.long)
         long.widen(rows.x[0, len(known) :], ())
@@ -143,8 +174,8 @@ class Sentry:
         self._history.forget(self._alarm.rows)
         learner.note_turn()
         log.warning(
-            "%s is held: its errors have been huge since sample %d. Readers keep the model from before. "
-            "It lets go if the rows return to normal; if they have changed for good, run stream-lr release.",
+            "%s is held: its rows have been far from the usual since sample %d. Readers keep the model from "
+            "before. It lets go if the rows return to normal; if they are right, run stream-lr release.",
             *(learner.label, before.samples + 1),
         )
 
@@ -159,22 +190,43 @@ class Sentry:
 
     def _renew(self, learner: "Learner") -> None:
         period = self._period(learner)
-        self._due, self._unit = learner.regression.samples + period, learner.encoder.target_unit
+        self._due = learner.regression.samples + period
+        self._target = replace(self._target, unit=learner.encoder.target_unit)
         self._yardstick = learner.yardstick(period / 2)
         mean, variance = learner.regression.online.memory.target[["mean", "variance"]].item()
         can_shrink = not self._settings.link and abs(mean) > math.sqrt(variance) / 2  # It seldom crosses 0.
-        self._limits = self._history.limits(math.sqrt(LEAST_NOISE * variance), can_shrink=can_shrink)
+        fewest = (
+            ROWS_TO_JUDGE_BY if self._since else FIRST_PERIOD
+        )  # A released change must show itself first.
+        self._limits = self._history.limits(math.sqrt(LEAST_NOISE * variance), fewest, can_shrink=can_shrink)
+        self._habits = self._learn_habits(learner, self._yardstick.message.coefficients)
         self._stand_down()
+
+    def _learn_habits(self, learner: "Learner", slopes: dict[str, float]) -> Habits | None:
+        rows = learner.regression.window.recent(min(learner.regression.samples - self._since, MOST_ROWS))
+        if len(rows.y) < FEWEST_ROWS or math.isinf(self._limits.deviation):
+            return None
+        inputs, names = learner.encoder.inputs(rows.x), [field.name for field in self._numbers]
+        effects = np.array([1.0, *(slopes.get(name, 0.0) for name in names)]) / self._limits.deviation
+        return Habits.of(np.array([rows.y, *(inputs[name] for name in names)]), effects)
 
     def state(self) -> State:
         yardstick = self._yardstick and self._yardstick.message.to_json()
-        state: State = {"since": self._since, "due": self._due, "yardstick": yardstick, "unit": self._unit}
+        state: State = {
+            "since": self._since,
+            "due": self._due,
+            "yardstick": yardstick,
+            "unit": self._target.unit,
+        }
         state |= {"history": self._history.sizes, "limits": self._limits._asdict()}
+        state |= {"habits": self._habits._asdict()} if self._habits else {}
         state |= {"before": self.before.fits_state(), "alarm": self._alarm.state()} if self.before else {}
         return state | ({"hold": self.hold.state()} if self.hold else {})
 
     def restore(self, state: State, learner: "Learner") -> None:
-        self._since, self._due, self._unit = state["since"], state["due"], state["unit"]
+        self._since, self._due = state["since"], state["due"]
+        self._target = replace(self._target, unit=state["unit"])
+        self._habits = Habits(**state["habits"]) if "habits" in state else None
         self._yardstick = Frozen.restore(state["yardstick"]) if state["yardstick"] else None
         self._history.sizes, self._limits = state["history"], Limits(**state["limits"])
         self._stand_down()

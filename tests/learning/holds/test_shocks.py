@@ -101,6 +101,26 @@ def test_no_message_after_any_row_carries_an_incident(incident):
     assert np.all(np.diff([message.drift.changes for message in messages]) >= 0)
 
 
+@pytest.mark.parametrize(
+    ("field", "factor"), [("y", -1), ("a", 0.01), ("a", -1), ("b", 0.01), ("b", 0), ("b", 100)]
+)
+def test_a_wrong_unit_or_sign_is_held_even_where_noise_hides_its_errors(field, factor):
+    clean, random = stream(), np.random.default_rng(2)
+    clean["y"] = (
+        10 + clean["a"] / 100 + clean["b"] * (1 if factor < 100 else 0.01) + 3 * random.normal(size=ROWS)
+    )
+    clean["y"], whole, parts = np.abs(clean["y"]), guarded(), guarded()
+    table = spoiled(clean, field, factor)
+    table["a"] = np.where(np.arange(ROWS) == START + 3, 1e300, table["a"])  # Rejected, amid a run.
+    feed(whole, table)
+    for start, end in itertools.pairwise([0, *range(START, START + 30), END, ROWS]):
+        feed(parts, part(table, start, end))
+        assert parts.learners[None].shocked or end != END
+    assert all_records(parts) == all_records(whole)
+    ((first, count),) = whole.learners[None].undone.gaps
+    assert START <= first < START + 16 < END < first + count < END + 100
+
+
 SETTINGS = [
     {},
     {"discover": True},
@@ -261,13 +281,18 @@ def harmless(kind, seed):
         "small step": 1.5 * (place > START) * table["b"],
         "new level": 500.0 * (place > START),
     }.get(kind, 0)
+    if kind == "seasons":
+        table["celsius"] = 10 + 15 * np.sin(place / 900) + random.normal(size=ROWS) / 3
+        table["minute"] = place // 50 % 60
+        added = table["celsius"] / 2
     if kind == "new level":
         table["zone"] = np.where(place > START, "west", table["zone"])
     return table | {"y": table["y"] + added}
 
 
 @pytest.mark.parametrize(
-    "kind", ["outliers", "many outliers", "heavy tails", "drift", "small step", "streaks", "new level"]
+    "kind",
+    ["outliers", "many outliers", "heavy tails", "drift", "small step", "streaks", "seasons", "new level"],
 )
 def test_what_is_no_shock_is_learned_just_as_with_follow(kind, caplog):
     for seed in range(3):
@@ -283,5 +308,5 @@ def test_young_models_do_not_hold(caplog):
     table |= {"store": np.arange(30_000) % 100, "y": table["y"] + table["a"] ** 2 / 50}
     feed(guarded(model_per="store"), table)
     assert "is held" not in caplog.text
-    feed(guarded(), part(spoiled(stream(), "y", rows=slice(130, 200)), 0, 200))
-    assert "test is held: its errors have been huge since sample 131." in caplog.text
+    feed(guarded(), part(spoiled(stream(), "y", rows=slice(40, 200)), 0, 200))
+    assert "test is held: its rows have been far from the usual since sample 41." in caplog.text

@@ -51,7 +51,7 @@ def test_a_shock_shows_in_each_view_of_watch_the_metrics_and_the_log(capsys, cap
     feed(models, columns(x[1200:], y[1200:]))
     assert "held" not in _line(*published(models, monitor))
     assert [line[-3:] for line in scraped(monitor, "stream_lr_held")] == ["0.0", "0.0"]
-    assert "test is held: its errors have been huge since sample 1001." in caplog.text
+    assert "test is held: its rows have been far from the usual since sample 1001." in caplog.text
     assert "test: the rows are back to normal, and samples 1001 to 1256 are undone." in caplog.text
 
 
