@@ -67,6 +67,7 @@ class Rows:
         self.joined: dict[int, tuple[NDArray[np.uint8], Ints]] = {}  # Some of those, as UTF-8 and bounds.
         self.stamps: dict[int, Stamps] = {}
         self.times: dict[tuple[int, str], Floats] = {}  # Those that have been read as times, in a zone.
+        self.splits: dict[str, tuple[dict[str, Ints], Ints]] = {}  # See keys.py.
         self._hashed: set[tuple[int, int]] = set()
         self._hashes = np.empty((AMOUNTS + 1, *numbers.shape[::-1]), np.int64)
 

@@ -1,5 +1,6 @@
 """Which model a row belongs to, with --model-per."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,13 @@ def split_by_key(rows: Rows, field: str | None) -> tuple[dict[Any, Ints], Ints]:
         return {None: np.arange(len(rows))}, np.arange(0)
     if field not in rows.position or not len(rows):
         return {}, np.arange(len(rows))
-    codes, texts = rows.labels(rows.position[field])
+    if field not in rows.splits:  # Several stages ask.
+        rows.splits[field] = _split(*rows.labels(rows.position[field]))
+    groups, keyless = rows.splits[field]
+    return groups.copy(), keyless
+
+
+def _split(codes: Ints, texts: Sequence[str]) -> tuple[dict[str, Ints], Ints]:
     code_of = {"": 0}
     merged = [code_of.setdefault(text, len(code_of)) if len(text) <= MAX_TEXT else 0 for text in texts]
     # numpy sorts narrow integers by radix, several times faster.
