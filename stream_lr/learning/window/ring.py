@@ -31,7 +31,7 @@ class Ring:
 
     @property
     def end(self) -> int:
-        return self.marks.item(END)
+        return int(self.marks.item(END))
 
     @property
     def room(self) -> float:
