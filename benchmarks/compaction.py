@@ -12,8 +12,8 @@ from pathlib import Path
 
 from benchmarks.speed.timing import print_table
 from stream_lr.kafka.client.topics import COEFFICIENTS_CONFIG, STATE_CONFIG
-from stream_lr.kafka.service.checkpoint import load_checkpoint
 from stream_lr.kafka.service.mending import mend
+from stream_lr.kafka.service.saved import load_saved
 from stream_lr.kafka.service.writer import open_writer
 from stream_lr.learning.models import warm_up
 from stream_lr.state.store import Store
@@ -37,7 +37,7 @@ async def restore(model):
         writer = await open_writer(cluster, context.service, 0)
         await mend(writer)
         started = time.perf_counter()
-        saved = await load_checkpoint(cluster, context.service, context.model, 0, lambda: None)
+        saved = await load_saved(cluster, context.service, context.model, 0, lambda: None)
         samples = Store(saved, context.model, model.name).models.samples
         seconds = time.perf_counter() - started
         _, end = await writer.readers[0].span(0)

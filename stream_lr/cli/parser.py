@@ -39,7 +39,7 @@ class _Once(argparse.Action):
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {command.name:<9}{command.summary}" for command in COMMANDS)
+    commands = "\n".join(f"  {command.name:<13}{command.summary}" for command in COMMANDS)
     return (
         "usage: stream-lr COMMAND [options]\n\n"
         "Keeps a linear regression learning from a Kafka topic.\n\n"

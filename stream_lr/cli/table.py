@@ -14,6 +14,7 @@ from stream_lr.settings.commands import (
 )
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.settings.orders import ListSettings, OrderSettings, RollbackSettings
 from stream_lr.settings.schemas import SchemaSettings
 from stream_lr.settings.sources import Setting, settings_of
 
@@ -63,6 +64,34 @@ COMMANDS = (
         f"stream-lr watch {_BROKER} --name prices",
         (WatchSettings, ConnectionSettings),
         common=("bootstrap_servers", "only", "once", "json"),
+    ),
+    Command(
+        "hold",
+        "Freeze what a model serves; it goes on learning.",
+        f"stream-lr hold {_BROKER} --name prices",
+        (OrderSettings, ConnectionSettings),
+        common=("bootstrap_servers", "only"),
+    ),
+    Command(
+        "release",
+        "End a hold, and serve what has been learned.",
+        f"stream-lr release {_BROKER} --name prices",
+        (OrderSettings, ConnectionSettings),
+        common=("bootstrap_servers", "only"),
+    ),
+    Command(
+        "checkpoints",
+        "List the earlier states that a model can go back to.",
+        f"stream-lr checkpoints {_BROKER} --name prices",
+        (ListSettings, ConnectionSettings),
+        common=("bootstrap_servers", "json"),
+    ),
+    Command(
+        "rollback",
+        "Take a model back to a checkpoint.",
+        f"stream-lr rollback {_BROKER} --name prices \\\n    --to 41 --replay --skip 5000..5299",
+        (OrderSettings, RollbackSettings, ConnectionSettings),
+        common=("bootstrap_servers", "replay", "skip", "only"),
     ),
     Command(
         "produce",

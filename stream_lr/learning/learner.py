@@ -25,6 +25,7 @@ from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
+from stream_lr.learning.upsets import MOST_NOTED, Upset
 from stream_lr.rows.batch import Rows
 from stream_lr.rows.columns import take_rows
 from stream_lr.scoring.interval import bounds
@@ -66,6 +67,7 @@ class Learner:
         self._last_horizon = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
         self._name, self.label = name, name if key is None else f"{name}/{key}"
+        self.upsets: tuple[Upset, ...] = ()  # Whoever keeps checkpoints clears them.
         self._on_solve = on_solve
         self._told_at = 0
         self._logged_rollbacks = [0, 0]
@@ -122,10 +124,13 @@ class Learner:
 
     def attend(self, event: int) -> None:
         changes = self.regression.drift.changes
-        self.regression.attend(event)
+        self.note_upsets(self.regression.attend(event))
         if self.regression.drift.changes > changes:
             terms = ", ".join(self.publisher.term_names(self.encoder, self.regression.drift.terms))
             log.info("%s changed near sample %d: %s.", self.label, self.regression.samples, terms)
+
+    def note_upsets(self, upsets: tuple[Upset, ...]) -> None:
+        self.upsets = (self.upsets + upsets)[:MOST_NOTED]
 
     def _log_rollbacks(self) -> None:
         reading = self.regression.read(1)

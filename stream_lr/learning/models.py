@@ -258,6 +258,19 @@ class Models:
         self.unsaved |= dict.fromkeys(keys)
         return keys
 
+    def announce(self, keys: Iterable[str | None]) -> None:
+        """Have these models published, though their counts may be those of their last messages."""
+        for key in keys:
+            self.learners[key].outdate()
+            self._maybe_due[key] = self.unsaved[key] = None
+
+    def install(self, learner: Learner) -> None:
+        """In the place of its key's model, if any. Save and restore them all before the next row."""
+        old, last = self.learners.get(learner.key), next(reversed(self.learners.values()), None)
+        learner.number = old.number if old else last.number + 1 if last else 0
+        self.learners[learner.key] = learner
+        self.announce([learner.key])
+
     def remove(self, key: str | None) -> None:
         """Forget a key's model, and have it withdrawn. Its next row, if any, begins a new one."""
         learner = self.learners.pop(key)

@@ -21,6 +21,7 @@ from stream_lr.learning.long.memory import LongMemory
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.blending import Blending
 from stream_lr.learning.serving.reading import Reading, read
+from stream_lr.learning.upsets import Upset, upsets_after
 from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
@@ -108,14 +109,17 @@ class Regression:
         self.window.make_room(*x.shape)
         return a.advance(self.core, x, y, weight, predictions)
 
-    def attend(self, event: int) -> None:
+    def attend(self, event: int) -> tuple[Upset, ...]:
         """Deal with an event, and with any other before the next row."""
+        upsets: tuple[Upset, ...] = ()
         while event:
-            started = time.perf_counter_ns()
+            started, first, changes = time.perf_counter_ns(), self.long.first, self.drift.changes
             _HANDLERS[Event(event)](self)
+            upsets += upsets_after(self, event, first, changes)
             self._tally[a.SOLVE_NANOSECONDS] += time.perf_counter_ns() - started
             x, y, weight, _ = self.window.recent(0)
             event = self.learn(x, y, weight, y)[1]
+        return upsets
 
     def _since(self, start: int) -> Samples:
         return self.window.recent(self.samples - start)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from stream_lr.arrays import Ints
+from stream_lr.arrays import Flags, Ints
 from stream_lr.formats.schemas import Schemas
 from stream_lr.slices import Slices
 
@@ -38,3 +38,10 @@ class Step(NamedTuple):
     offsets: dict[int, int]  # For each partition, the next offset once these are learned.
     last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.
     schemas: Schemas | None = None  # Those that the records need.
+
+    def where(self, kept: Flags) -> "Step":
+        """With only these records. The offsets still pass them all."""
+        if kept.all():
+            return self
+        index = kept.nonzero()[0]
+        return self._replace(records=self.records.select(index), partitions=self.partitions[index])

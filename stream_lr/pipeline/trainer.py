@@ -1,18 +1,25 @@
 """A shard's pipeline, with the offsets that it reflects: records in, and what to commit out."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
-import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
+from stream_lr.learning.models import Models
 from stream_lr.pipeline import predicted, rejected
+from stream_lr.pipeline.checkpoints import Keeper
+from stream_lr.pipeline.handover import Old, due_keys
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Lot, Step
 from stream_lr.pipeline.schemas import plain_keys
+from stream_lr.pipeline.skips import covered, still_ahead
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable
@@ -20,8 +27,10 @@ from stream_lr.rows.framing import Record
 from stream_lr.scoring.message import Message
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.format import HEAD_KEY, Head
 from stream_lr.state.restoring import Saved
 from stream_lr.state.store import Store
+from stream_lr.state.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +49,11 @@ class Order(NamedTuple):
     fresh: bool  # The exact fit is to reach the newest row.
     last: bool = False
     hasty: bool = False  # Only for predictions' sake, so lag tools need not be told of it.
+    answers: bool = False  # An operator's order, so it is made even on trial.
 
 
 LAST = Order(publish=True, fresh=True, last=True)
+ANSWER = Order(publish=True, fresh=True, answers=True)
 
 
 class Commit(NamedTuple):
@@ -54,6 +65,7 @@ class Commit(NamedTuple):
     predictions: list[Lot]
     offsets: dict[int, int]
     report: Report
+    checkpoints: Sequence[Record] = ()
 
 
 class Trainer:
@@ -71,45 +83,118 @@ class Trainer:
         self._store = Store(saved, model, service.name)
         self.models, self.offsets = self._store.models, saved.head.offsets
         self._decoder = Decoder(model)
-        self._pipeline = Pipeline(self.models, Pace(model.horizon_seconds or service.publish_interval))
+        self._pace = Pace(model.horizon_seconds or service.publish_interval)
+        self._pipeline = Pipeline(self.models, self._pace)
         self._sources = Sources.of(service)
         self._rejected, self._predicted = rejected.Rejected(self._sources), predicted.Predicted(self._sources)
-        self._head = msgspec.structs.replace(saved.head, topic=self._sources.inputs)
+        self._head = replace(saved.head, topic=self._sources.inputs)
         self._name, self._shard, self._proven = service.name, shard, proven
         self._predicts = service.publish_predictions or bool(model.join_on)
         self._logged: set[Reason] = set()
         self._failure: BaseException | None = None
+        self._is_saved = bool(saved.parts)
+        self._keeper: Keeper | None = None
+        self._rows_per_record = math.inf
+        self.old: dict[str | None, Old] = {}  # The models from before a reset that readers still have.
+        self.standing = saved.head.standing
+        if not service.resets:  # So that a later --reset is a new one.
+            self.standing = replace(self.standing, reset=None)
+
+    def keep_checkpoints(self, vault: Vault, shards: int) -> Keeper:
+        self._head.label_topic = self._sources.label_topic(self.offsets)
+        self._keeper = Keeper(vault, self.models, self._head, self._shard, shards)
+        return self._keeper
 
     @property
     def on_trial(self) -> bool:
         """Until a row is of use nothing is committed, so that a corrected restart loses no row."""
-        return not (self.models.samples or self.models.taken or self._proven())
+        return not (self.models.samples or self.models.taken or self._is_saved or self._proven())
 
     @property
     def full(self) -> bool:
         """It should commit before it takes more records."""
         over = self._rejected.size > rejected.FULL_BYTES or self._predicted.size > predicted.FULL_BYTES
-        return over and not self.on_trial
+        return (over or bool(self._keeper and self._keeper.full)) and not self.on_trial
 
     @property
     def awaited(self) -> bool:
         """It holds predictions, which someone is waiting for."""
         return self._predicted.size > 0
 
-    def learn(self, step: Step) -> None:
-        values, first = step.records.values, 0
+    def learn(self, step: Step, now: float = 0.0) -> None:
+        """`now` only dates checkpoints."""
         try:
-            while first < len(values) and self.on_trial:  # Singly, so that a step's end decides nothing.
-                self._learn(step, first, values[first : first + 1])
-                first += 1
+            step = self._without_skipped(step)
+            values, first, keeper = step.records.values, 0, self._keeper
+            if keeper and len(values):
+                keeper.begin(now, self.place)
+            while first < len(values):
+                end, samples = min(first + self._records_at_once(), len(values)), self.models.samples
+                self._learn(step, first, values[first:end])
+                self._rows_per_record = max(1, (self.models.samples - samples) / (end - first))
+                first = end
                 if self.models.rejected.total() >= TRIAL_RECORDS:
                     self.check_trial()
-            self._learn(step, first, values[first:])
+                if keeper and not self.on_trial:
+                    keeper.look(now, partial(self._place_in, step, end))
         except BaseException as error:
             self._failure = error
             raise
         self.offsets = step.offsets
         self._head.last_read = self._head.last_read | step.last_read
+
+    def _records_at_once(self) -> int:
+        if self.on_trial:  # Singly, so that a step's end decides nothing.
+            return 1
+        if not self._keeper:
+            return MAX_BATCH_BYTES
+        return max(1, math.ceil(self._keeper.rows_to_next() / self._rows_per_record))
+
+    def _without_skipped(self, step: Step) -> Step:
+        if not (skips := self.standing.skips):
+            return step
+        columns = step.partitions, step.records.offsets, step.records.timestamps
+        left_out = np.any([covered(skip, *columns) for skip in skips], axis=0)
+        self.models.note_refused((), int(left_out.sum()))
+        self.standing = replace(self.standing, skips=still_ahead(skips, step.offsets))
+        return step.where(~left_out)
+
+    def place(self) -> Head:
+        """What it has read."""
+        return replace(self._head, offsets=self.offsets, label_topic=self._sources.label_topic(self.offsets))
+
+    def _place_in(self, step: Step, end: int) -> Head:
+        """With the step's records before this one."""
+        place, (offsets, times, _, _) = self.place(), step.records
+        place.offsets, place.last_read = dict(place.offsets), dict(place.last_read)
+        for source in step.offsets:
+            own = np.flatnonzero(step.partitions == source)
+            if done := own.searchsorted(end):
+                place.last_read[source] = int(offsets[own[done - 1]]), int(times[own[done - 1]])
+            place.offsets[source] = int(offsets[own[done]]) if done < len(own) else step.offsets[source]
+        place.label_topic = self._sources.label_topic(place.offsets)
+        return place
+
+    def drop_outputs(self) -> None:
+        self._rejected.drain()
+        self._predicted.drain()
+
+    def go_on_with(self, models: Models, offsets: dict[int, int], origin: Head) -> None:
+        """After a rollback. Where the offsets leap, it is to those of the checkpoint with this head."""
+        leapt = [source for source, offset in offsets.items() if offset != self.offsets.get(source)]
+        self._head.last_read = self._head.last_read | {
+            at: origin.last_read[at] for at in leapt if at in origin.last_read
+        }
+        if models is not self.models or models.waiting:
+            self._store.start_over(models)
+        self.models, self.offsets, self._is_saved = models, offsets, True
+        self._pipeline = Pipeline(models, self._pace)
+
+    def hand_over(self, keys: Collection[str | None], withdrawn: Collection[str | None]) -> None:
+        """Readers are to get the present models of these keys, and to drop those."""
+        self.models.withdrawn |= dict.fromkeys(withdrawn)
+        for key in keys:
+            self.old.pop(key, None)
 
     def _learn(self, step: Step, first: int, values: Sequence[bytes | None]) -> None:
         for batch in self._decoder.decode(values, step.records.keys[first:], step.schemas):
@@ -170,13 +255,24 @@ class Trainer:
         """All that changed since the last one; nothing while on trial. `now` is seconds since the epoch."""
         if self._failure:  # Half a step was learned, which no offsets describe.
             raise self._failure
+        self._head.standing = self.standing
         if self.on_trial:
-            return None
+            blank: list[Record] = [(HEAD_KEY, self._head.encode(), ())]
+            return (
+                Commit(blank, [], [], [], self._head.offsets, self.report(), self._checkpoints())
+                if order.answers
+                else None
+            )
         if order.last:
             self._log_absent_fields()
         head, messages = self._head, []
+        if keeper := self._keeper:
+            keeper.settle(now, self.place())
         if order.publish:
-            messages = self._pipeline.publish(now, fresh=order.fresh, first_version=head.first_version)
+            messages = self._publish(now, fresh=order.fresh)
+        if keeper and order.last:
+            keeper.stop(now, self.place())
+        head.standing = self.standing
         head.first_version = max(head.first_version, self.models.unused_version)
         withdrawn, self.models.withdrawn = list(self.models.withdrawn), {}
         returned = {message.key for message in messages} if withdrawn else set()
@@ -194,7 +290,24 @@ class Trainer:
             self._pipeline.report(messages)._replace(
                 predictions=self._predicted.drained, withdrawn=withdrawn
             ),
+            self._checkpoints(),
         )
+
+    def _checkpoints(self) -> list[Record]:
+        return [(*record, ()) for record in self._keeper.vault.records()] if self._keeper else []
+
+    def _publish(self, now: float, *, fresh: bool) -> list[Message]:
+        self.hand_over(self.models.withdrawn, withdrawn=())
+        if self.old and (handover := self.standing.handover):
+            if (due := due_keys(handover, self.old, self.models, self.offsets)) is None:
+                return []
+            self.models.announce(key for key in due if key in self.models.learners)
+            self.hand_over(due, withdrawn=[key for key in due if key not in self.models.learners])
+        if self.standing.handover and not self.old:
+            log.info("Readers of shard %d have no model from before the reset any more.", self._shard)
+            self.standing = replace(self.standing, handover=None)
+        messages = self._pipeline.publish(now, fresh=fresh, first_version=self._head.first_version)
+        return [message for message in messages if message.key not in self.old]
 
     def report(self) -> Report:
         """With every model's message."""

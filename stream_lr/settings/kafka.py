@@ -15,7 +15,7 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "A
 Shards = Literal["single", "partition"]
 
 DEFAULT_METRICS_PORT = 9464
-OWN_TOPICS = ("coefficients", "state", "rejected")
+OWN_TOPICS = ("coefficients", "state", "rejected", "checkpoints", "directives")
 
 _ADDRESS = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(\.[\w-]{1,63})*\.?)(:(?P<port>[0-9]{1,5}))?")
 URL = re.compile(
@@ -168,7 +168,10 @@ class ServiceSettings:
     init_state: Path | None = option(
         None, help="A new model starts from what learn --state saved in this file.", metavar="FILE"
     )
-    reset: bool = option(False, help="Discard the saved state and start afresh; versions go on.")
+    reset: bool = option(
+        False, help="Keep the model as a checkpoint, and start afresh. Left in the command, it acts once."
+    )
+    reset_id: str | None = option(None, help="Reset once for each new value, such as a date.", metavar="TEXT")
     accept_data_loss: bool = option(False, help="Go on when unread records have been deleted from the topic.")
     session_timeout: float = option(
         10.0, help="Silence after which another instance takes over.", metavar="SECONDS"
@@ -191,6 +194,10 @@ class ServiceSettings:
             )
         if "=" in (self.start_offset or "") and len(set(self.topic)) > 1:
             raise SettingsError("--start-offset can name partitions only with one --topic.")
+
+    @property
+    def resets(self) -> bool:
+        return self.reset or bool(self.reset_id)
 
     def fitted_to(self, model: ModelSettings) -> Self:
         """With what the model's settings imply, once they are checked against these."""

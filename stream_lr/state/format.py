@@ -12,6 +12,7 @@ import msgspec
 from stream_lr.errors import StateError
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.packing import unpack
+from stream_lr.state.standing import Standing
 
 FORMAT = 2
 HEAD_KEY = b"head"
@@ -41,6 +42,7 @@ class Head(msgspec.Struct, kw_only=True, omit_defaults=True):
     last_read: dict[int, tuple[int, int]] = {}  # For each partition, a read record's offset and timestamp.
     start_offset: str | None = None
     first_version: int = 1
+    standing: Standing = Standing()
 
     def encode(self) -> bytes:
         body = msgspec.json.encode(self)
@@ -77,9 +79,12 @@ def stored_settings(settings: ModelSettings, *, fixed: bool) -> dict[str, Any]:
 
 
 def check_settings(head: Head, settings: ModelSettings) -> None:
+    compare_settings(head.settings, stored_settings(settings, fixed=True))
+
+
+def compare_settings(then: dict[str, Any], now: dict[str, Any]) -> None:
     """State from before a setting existed was made with its default."""
-    then = stored_settings(ModelSettings(), fixed=True) | head.settings
-    now = stored_settings(settings, fixed=True)
+    then = stored_settings(ModelSettings(), fixed=True) | then
     changed = [name for name, value in then.items() if value != now.get(name) and (value or name in now)]
     if changed:
         before = " and ".join(_as_flag(name, then[name]) for name in changed)
@@ -102,8 +107,15 @@ def _checksum(key: bytes, value: bytes) -> int:
     return zlib.crc32(value, zlib.crc32(key))
 
 
-def _chunk_key(part: str, index: int) -> bytes:
+def chunk_key(part: str, index: int) -> bytes:
     return f"{part}#{index}".encode()
+
+
+def compressed(data: bytes) -> Iterator[bytes]:
+    """A part's pieces."""
+    level = 1 if len(data) < LARGE_BYTES else -5
+    for start in range(0, len(data), CHUNK_BYTES):
+        yield bytes(cramjam.zstd.compress(memoryview(data)[start : start + CHUNK_BYTES], level))
 
 
 class Ledger:
@@ -116,6 +128,9 @@ class Ledger:
     def __len__(self) -> int:
         return len(self._checksums)
 
+    def parts(self) -> list[str]:
+        return [key.decode().removesuffix("#0") for key in self._checksums if key.endswith(b"#0")]
+
     def check(self, head: Head) -> None:
         if len(self) != head.records:
             raise DamagedError(f"is damaged (it has {len(self):,} records, and should have {head.records:,})")
@@ -124,17 +139,14 @@ class Ledger:
 
     def update(self, part: str, data: bytes | None) -> Iterator[Record]:
         """The records for this part. None deletes, for a part and for a record alike."""
-        checksums, starts = self._checksums, range(0, len(data or b""), CHUNK_BYTES)
-        level = 1 if len(data or b"") < LARGE_BYTES else -5
-        for index, start in enumerate(starts):
-            chunk = memoryview(data or b"")[start : start + CHUNK_BYTES]
-            key, value = _chunk_key(part, index), bytes(cramjam.zstd.compress(chunk, level))
+        checksums, index = self._checksums, 0
+        for value in compressed(data or b""):
+            key, index = chunk_key(part, index), index + 1
             checksum = _checksum(key, value)
             self.digest += checksum - checksums.get(key, 0)
             checksums[key] = checksum
             yield key, value
-        index = len(starts)
-        while (key := _chunk_key(part, index)) in checksums:
+        while (key := chunk_key(part, index)) in checksums:
             self.digest -= checksums.pop(key)
             index += 1
             yield key, None

@@ -146,7 +146,7 @@ def _replay(saved: Saved, models: Models) -> tuple[Entries, Entries]:
                 yield piece.where(piece.of_keys(models.settings.model_per, keys.__contains__))
 
     models.restore_learners(snapshots())
-    with _unheard():
+    with unheard():
         for piece in joined(pieces()):
             models.learn(Batch(piece.rows(), np.arange(len(piece.numbers))))
     for key, own in counts.items():
@@ -155,7 +155,7 @@ def _replay(saved: Saved, models: Models) -> tuple[Entries, Entries]:
 
 
 @contextlib.contextmanager
-def _unheard() -> Iterator[None]:
+def unheard() -> Iterator[None]:
     """Drop what this thread logs: it was said when the rows were first learned."""
     thread = threading.get_ident()
     loggers = [

@@ -54,6 +54,14 @@ class Store:
         self._rows = self._bytes = 0  # Of the batches since the last commit.
         self._records: list[Record] = []
 
+    def start_over(self, models: Models) -> None:
+        """The next commit stores these models whole, in the place of all that is stored."""
+        self.models, self._obsolete = models, self._ledger.parts()
+        self._parts, self._behind, self._snapshots, self._batches = {}, {}, {}, None
+        self._archive = Archive(models.waiting, {}) if models.waiting else None
+        self._first, self._size = self._next, 0
+        models.on_learn, models.unsaved = self._take, dict.fromkeys(models.learners)
+
     def _take(self, rows: Rows, outcome: Outcome) -> None:
         self._rows += len(rows)
         self._bytes += rows.numbers.nbytes
@@ -195,4 +203,6 @@ def _head_parts(head: Head, settings: ModelSettings) -> State:
 
 
 def _seal(head: Head, ledger: Ledger) -> bytes:
-    return Head(records=len(ledger), digest=ledger.digest, first_version=head.first_version).encode()
+    sealed = Head(records=len(ledger), digest=ledger.digest)
+    sealed.first_version, sealed.standing = head.first_version, head.standing
+    return sealed.encode()

@@ -154,6 +154,16 @@ class Archive:
             yield _FIELDS, fields
 
 
+def whole_room(room: WaitingRoom) -> Parts:
+    """All of it as parts, and without a trace for the archive that saves it bit by bit."""
+    notes = [(shelf, shelf.fallen, int(shelf.marks["amended"])) for shelf in room.shelves.values()]
+    try:
+        yield from Archive(room, {}).changes()
+    finally:
+        for shelf, fallen, amended in notes:
+            shelf.fallen, shelf.marks["amended"] = fallen, amended
+
+
 def _cost(fallen: Mapping[str, bytes]) -> int:
     return LOG_ENTRY_COST + sum(map(len, fallen.values())) // 8
 

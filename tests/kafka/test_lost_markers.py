@@ -255,7 +255,7 @@ def test_markers_of_two_transactions_are_lost(cases, uninterrupted):
 
 def test_a_reset_gets_through(cases, uninterrupted):
     model, seen = cases["reset"]
-    assert model.catch_up(reset=True, start_offset="22")["samples"] == 20
+    assert model.catch_up(reset=True)["samples"] == 40
     assert model.published()[: len(seen)] == seen
     assert versions_only_grow(model.published())
 

@@ -32,5 +32,6 @@ def test_every_client_works_and_kills_lose_nothing(tmp_path):
         result = learn_through(Faults(2, seed=2), model, tmp_path)
         assert [claim for claim, holds in result.checks.items() if not holds] == []
         assert asyncio.run(send_all(model.context().connection, model.topic, one_more())) == 1
-        assert model.catch_up(reset=True, start_offset=str(result.records))["samples"] == 1
-        assert asyncio.run(follow()) == [1]
+        samples = model.latest()["samples"] + 1
+        assert model.catch_up(reset=True)["samples"] == samples
+        assert asyncio.run(follow()) == [samples]

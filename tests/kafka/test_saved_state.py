@@ -92,7 +92,7 @@ def test_newer_or_damaged_state_is_refused_until_a_reset(learned):
             learned.catch_up()
     version = learned.latest()["version"]
     assert learned.catch_up(reset=True, target="a")["samples"] == 60
-    assert [message["version"] for message in learned.published()][version] == version + 1
+    assert min(it["version"] for it in learned.published() if it["target"] == "a") > version
     assert learned.catch_up(target="a")["target"] == "a"
 
 
@@ -201,8 +201,8 @@ async def test_a_deleted_topic_is_made_again_if_it_is_the_services_own_and_else_
 
 def test_a_reset_to_the_end_holds_through_a_plain_restart(learned):
     learned.catch_up(reset=True, start_offset="latest")
-    learned.send(make_rows(7))
-    assert learned.catch_up()["samples"] == 7
+    learned.send(make_rows(47))
+    assert learned.catch_up()["samples"] == 47
 
 
 @pytest.mark.parametrize("suffix", ["state", "coefficients", "rejected"])
@@ -222,7 +222,8 @@ def test_a_failed_send_never_commits(deploy):
 
     delete_topic(model, f"{model.name}.rejected")
     model.catch_up()
-    assert [(message["version"], message["samples"]) for message in model.published()][:1] == [(1, 100)]
+    assert len(model.published()) <= 2  # The last may only bring the exact fit up to date.
+    assert model.samples() == 100
     assert len(model.read("rejected")) == 1
 
 

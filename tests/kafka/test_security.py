@@ -1,6 +1,7 @@
 """TLS, mutual TLS, SASL and ACLs, on a broker that has a listener for each."""
 
 import asyncio
+import os
 
 import pytest
 from confluent_kafka import Producer
@@ -17,9 +18,10 @@ from confluent_kafka.admin import (
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.kafka.client.cluster import check_connection
 from stream_lr.settings.kafka import ConnectionSettings
-from tests.support.broker import own_broker
+from tests.support.broker import create_topic, own_broker
 from tests.support.logins import PASSWORD, PLAIN, SCRAM
-from tests.support.processes import Deployment
+from tests.support.operating import serving
+from tests.support.processes import Deployment, as_flags
 from tests.support.streams import make_rows
 from tests.support.waiting import wait_for
 
@@ -39,7 +41,10 @@ def secure(tmp_path_factory, pem):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:CN=client;User:plain;User:scram",
     }
-    users = [f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]" for user in ("scram", "limited")]
+    users = [
+        f"--add-scram=SCRAM-SHA-512=[name={user},password={PASSWORD}]"
+        for user in ("scram", "limited", "operator")
+    ]
     with own_broker(
         tmp_path_factory.mktemp("secure-kafka"),
         listeners={"TLS": "SSL", "MUTUAL": "SSL", "MISNAMED": "SSL", "LOGIN": "SASL_SSL"},
@@ -179,3 +184,40 @@ async def test_a_password_withdrawn_while_it_runs_is_not_retried_for_ever(ways, 
 
     with pytest.raises(StreamLRError, match="wrong user name or password"):
         await lose_the_shard_after_the_password_changed()
+
+
+def test_a_user_who_may_not_create_topics_learns_on_and_takes_orders_once_they_exist(
+    ways, model, cli, caplog
+):
+    client, login = (
+        AdminClient({"bootstrap.servers": model.servers}),
+        ways["scram"] | {"sasl_username": "limited"},
+    )
+    acls = [acl for acl in documented_acls(model) if acl.operation != AclOperation.CREATE]
+    literal, prefixed = ResourcePatternType.LITERAL, ResourcePatternType.PREFIXED
+    acls += [
+        AclBinding(kind, name, pattern, "User:operator", "*", operation, AclPermissionType.ALLOW)
+        for kind, name, pattern, operation in [
+            (ResourceType.TOPIC, f"{model.name}.", prefixed, AclOperation.READ),
+            (ResourceType.TOPIC, f"{model.name}.directives", literal, AclOperation.WRITE),
+            (ResourceType.GROUP, f"stream-lr.{model.name}", literal, AclOperation.DESCRIBE),
+        ]
+    ]
+    for future in client.create_acls(acls).values():
+        future.result(60)
+    for suffix, policy in [("state", "compact"), ("coefficients", "compact"), ("rejected", "delete")]:
+        create_topic(model.servers, name=f"{model.name}.{suffix}", cleanup_policy=policy)
+    operator = login | {"sasl_username": "operator", "name": model.name}
+    os.environ["STREAM_LR_SASL_PASSWORD"] = operator.pop("sasl_password")
+    hold = "hold", *as_flags(operator)
+    with serving(model, **login):
+        wait_for(lambda: model.samples() == 50)
+        assert "Learning without checkpoints" in caplog.text
+        assert "do not both exist" in cli(*hold).err
+        for suffix in ("checkpoints", "directives"):
+            create_topic(model.servers, name=f"{model.name}.{suffix}", cleanup_policy="compact")
+        wait_for(lambda: model.read("checkpoints"))
+        assert cli(*hold).status == 0
+        first = cli("checkpoints", "--json", *as_flags(operator)).messages[0]["version"]
+        assert "Rolled" in cli("rollback", "--to", first, "--replay", *as_flags(operator)).out
+    assert (model.latest()["samples"], model.latest()["held"]["why"]) == (50, "order")

@@ -101,14 +101,14 @@ def test_a_reset_withdraws_old_keys_and_versions_go_on(deploy):
     model.send(make_rows(40, keys=4))
     model.catch_up()
     version = max(message["version"] for message in model.published())
-    model.send(make_rows(20, keys=2))
+    model.send(make_rows(40, keys=2))
     model.catch_up(reset=True, start_offset="20")
 
     latest = {record.key().decode(): record.value() for record in model.read("coefficients")}
     live = {key: json.loads(value) for key, value in latest.items() if value}
     assert {key: message["samples"] for key, message in live.items()} == {
-        f"{model.name}/s0": 10,
-        f"{model.name}/s1": 10,
+        f"{model.name}/s0": 20,
+        f"{model.name}/s1": 20,
     }
     assert min(message["version"] for message in live.values()) > version
 

@@ -31,7 +31,7 @@ class Driver:
         """From what was committed, as after a kill. The model's options add to those of earlier starts."""
         self._options |= options
         self._predicts = predicts or self._predicts
-        service = ServiceSettings(
+        self.service = ServiceSettings(
             topic=("input",),
             name="model",
             publish_interval=publish_interval,
@@ -39,7 +39,7 @@ class Driver:
         )
         table = {key: value for key, value, _ in self.read("state")}
         saved = read_saved(table) if table else Saved.blank(Head(offsets={0: 0}))
-        self.trainer = Trainer(ModelSettings(**self._options), service, 0, saved, lambda: False)
+        self.trainer = Trainer(ModelSettings(**self._options), self.service, 0, saved, lambda: False)
         self.cadence = Cadence(self.trainer, publish_interval)
         return self
 
@@ -50,9 +50,12 @@ class Driver:
         stamps = (1000 * seconds).round().astype(np.int64)
         columns = Slices.of(keys or [None] * count), Slices.of(list(map(encode, values)))
         records = Records(first + np.arange(count), stamps, *columns)
-        self.trainer.learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}, schemas))
+        self._learn(Step(records, np.zeros(count, np.int64), {0: first + count}, {}, schemas))
         self.cadence.learned(self.now, count, 0.0)
         return self.advance(0)
+
+    def _learn(self, step):
+        self.trainer.learn(step, self.now)
 
     def advance(self, seconds):
         """Make each commit that falls due on the way."""

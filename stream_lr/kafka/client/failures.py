@@ -56,8 +56,12 @@ def passes(error: BaseException) -> bool:
     return isinstance(error, UnreachableError) or getattr(error, "retriable", False)
 
 
+def is_fenced(error: BaseException) -> bool:
+    return isinstance(error, errors.BrokerResponseError) and error.errno in _FENCED
+
+
 def describe(error: BaseException) -> str:
-    if isinstance(error, errors.BrokerResponseError) and error.errno in _FENCED:
+    if is_fenced(error):
         return "fenced by another instance, or by a transaction's timeout"
     subject = str(error.args[0]).partition(",")[0] if error.args else ""
     if isinstance(error, errors.UnknownTopicOrPartitionError):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
+from aiokafka.protocol.metadata import MetadataRequest
 
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.cluster import ANSWER_SECONDS, GROUP, TRANSACTION, Cluster, Coordinator
@@ -25,6 +26,7 @@ STATE_CONFIG = _COMPACTED | {"delete.retention.ms": "3600000"}
 COEFFICIENTS_CONFIG = _COMPACTED | {"max.message.bytes": str(8 << 20)}
 REJECTED_CONFIG = {"cleanup.policy": "delete"}
 PREDICTIONS_CONFIG = {"cleanup.policy": "delete", "max.message.bytes": str(8 << 20)}
+ORDERS_CONFIG = {"cleanup.policy": "compact"}  # So that none expires while the service is down.
 REPLICAS = 3
 _REFUSED_SETTINGS = (
     errors.PolicyViolationError,
@@ -34,6 +36,10 @@ _REFUSED_SETTINGS = (
 _TOPIC, _BROKER = 2, 4  # Kinds of resources that have settings.
 
 
+class CreationRefusedError(StreamLRError):
+    """A topic is missing, and this user may not create it."""
+
+
 class Names(NamedTuple):
     """What a model is called in Kafka."""
 
@@ -41,6 +47,8 @@ class Names(NamedTuple):
     coefficients: str
     rejected: str
     predictions: str
+    checkpoints: str
+    directives: str  # The orders. Many a cluster already has a topic like "shop.orders".
     group: str
 
     @classmethod
@@ -68,6 +76,16 @@ async def partition_counts(cluster: Cluster, *topics: str) -> dict[str, int]:
     return {topic: len(partitions) for _, topic, _, partitions in response.topics if partitions}
 
 
+async def topic_names(cluster: Cluster) -> list[str]:
+    """All that this user may see."""
+    response = await cluster.persist(lambda: cluster.send(None, MetadataRequest(None), "the topics"))
+    return [topic for _, topic, *_ in response.topics]
+
+
+async def takes_orders(cluster: Cluster, names: Names) -> bool:
+    return len(await partition_counts(cluster, names.checkpoints, names.directives)) == 2
+
+
 async def create_topic(cluster: Cluster, name: str, partitions: int, config: Mapping[str, str]) -> int:
     """Create it, unless another process just did, and count its partitions."""
     try:
@@ -76,7 +94,7 @@ async def create_topic(cluster: Cluster, name: str, partitions: int, config: Map
         pass
     except errors.BrokerResponseError as error:
         wanted = "".join(f", {key}={value}" for key, value in config.items())
-        raise StreamLRError(
+        raise CreationRefusedError(
             f"Kafka refused to create the topic {name} ({error}); "
             f"allow it, or create it yourself with {partitions} partition(s){wanted}."
         ) from error
@@ -143,10 +161,30 @@ async def prepare_topics(cluster: Cluster, service: ServiceSettings) -> int:
             counts[name] = await create_topic(cluster, name, shards, config)
     _check_partitions(service, counts, shards)
     await _check_policies(cluster, names)
+    await _prepare_for_orders(cluster, names, shards)
     if len(cluster.brokers) < REPLICAS:  # With default settings, such a cluster has no coordinators.
         for whom in (Coordinator(GROUP, names.group), Coordinator(TRANSACTION, names.transactional_id(0))):
             await cluster.persist(functools.partial(cluster.find, whom))
     return shards
+
+
+async def _prepare_for_orders(cluster: Cluster, names: Names, shards: int) -> None:
+    """A deployment that made its own topics may lack these two, and must go on learning."""
+    wanted = {names.checkpoints: (shards, STATE_CONFIG), names.directives: (1, ORDERS_CONFIG)}
+    counts = await partition_counts(cluster, *wanted)
+    try:
+        for name in sorted(wanted.keys() - counts.keys()):
+            counts[name] = await create_topic(cluster, name, *wanted[name])
+    except CreationRefusedError:
+        log.warning(
+            "Learning without checkpoints, so hold and rollback will not work, until the topics %s, with %d "
+            "partition(s), and %s, with 1, exist with cleanup.policy=compact. Kafka refused to create them.",
+            *(names.checkpoints, shards, names.directives),
+        )
+        return
+    if counts[names.checkpoints] < shards:
+        raise _too_few_error(names.checkpoints, shards)
+    await _check_policy(cluster, names.checkpoints, "compact", "checkpoints")
 
 
 def count_shards(service: ServiceSettings, counts: Mapping[str, int]) -> int:
@@ -164,16 +202,17 @@ def count_shards(service: ServiceSettings, counts: Mapping[str, int]) -> int:
 
 
 async def _check_policies(cluster: Cluster, names: Names) -> None:
-    for name, wanted, loss in [
-        (names.state, "compact", "the model"),
-        (names.coefficients, "compact", "the model"),
-        (names.rejected, "delete", "rejected records"),
-    ]:
-        if (policy := await _cleanup_policy(cluster, name)) != wanted:
-            raise StreamLRError(
-                f"The topic {name} has cleanup.policy={policy}, under which Kafka could drop {loss}; "
-                f"set cleanup.policy={wanted} on it."
-            )
+    await _check_policy(cluster, names.state, "compact", "the model")
+    await _check_policy(cluster, names.coefficients, "compact", "the model")
+    await _check_policy(cluster, names.rejected, "delete", "rejected records")
+
+
+async def _check_policy(cluster: Cluster, name: str, wanted: str, loss: str) -> None:
+    if (policy := await _cleanup_policy(cluster, name)) != wanted:
+        raise StreamLRError(
+            f"The topic {name} has cleanup.policy={policy}, under which Kafka could drop {loss}; "
+            f"set cleanup.policy={wanted} on it."
+        )
 
 
 def _check_partitions(service: ServiceSettings, counts: Mapping[str, int], shards: int) -> None:
@@ -182,7 +221,11 @@ def _check_partitions(service: ServiceSettings, counts: Mapping[str, int], shard
         raise shard_count_error(service, counts[names.state], shards)
     for name in own_topics(service):
         if counts[name] < shards:
-            raise StreamLRError(f"The topic {name} needs a partition for each shard; raise it to {shards}.")
+            raise _too_few_error(name, shards)
+
+
+def _too_few_error(name: str, shards: int) -> StreamLRError:
+    return StreamLRError(f"The topic {name} needs a partition for each shard; raise it to {shards}.")
 
 
 def shard_count_error(service: ServiceSettings, saved: int, wanted: int) -> StreamLRError:

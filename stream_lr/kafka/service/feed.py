@@ -14,8 +14,8 @@ from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import count_shards
 from stream_lr.kafka.service.merging import Backlog, take_step
 from stream_lr.kafka.service.positions import (
+    DeletedError,
     check_same_records,
-    deleted_error,
     describe_gaps,
     replaced_error,
     sources_of,
@@ -196,7 +196,7 @@ class Feed:
                 gaps[partition] = range(backlog.next_offset, starts[partition])
         if gaps:
             if not self._service.accept_data_loss:
-                raise deleted_error(sources, gaps)
+                raise DeletedError(describe_gaps(sources, gaps))
             log.warning("%s; going on without them.", describe_gaps(sources, gaps))
             for partition, gap in gaps.items():
                 backlogs[partition].add(NO_RECORDS, gap.stop, 0, more=True)

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from aiokafka import errors
-from aiokafka.protocol.admin import DescribeGroupsRequest
 from aiokafka.protocol.group import HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, SyncGroupRequest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.kafka.client.cluster import GROUP, Cluster, Coordinator
+from stream_lr.kafka.client.cluster import GROUP, Coordinator
 from stream_lr.kafka.client.failures import KAFKA_FAILURES
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.assignor import Assignor
@@ -23,12 +22,6 @@ from stream_lr.kafka.service.recovery import Backoff
 
 HEARTBEAT_SECONDS = 1.0
 LEAVE_SECONDS = 2
-
-
-async def has_members(cluster: Cluster, group: str) -> bool:
-    response = await cluster.ask(Coordinator(GROUP, group), DescribeGroupsRequest([group]))
-    _, _, _, _, _, members, *_ = response.groups[0]
-    return bool(members)
 
 
 class Membership:

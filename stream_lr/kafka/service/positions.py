@@ -9,6 +9,19 @@ from stream_lr.pipeline.sources import PARTITION_MASK, Sources
 from stream_lr.settings.kafka import ServiceSettings
 
 
+class ReplacedError(StreamLRError):
+    """An input topic is not the one that was read."""
+
+
+class DeletedError(StreamLRError):
+    def __init__(self, gaps: str) -> None:
+        super().__init__(
+            f"{gaps}; --accept-data-loss goes on without them, "
+            "and a longer retention on the topic prevents this."
+        )
+        self.gaps = gaps
+
+
 def sources_of(shard: int, service: ServiceSettings, sources: Iterable[int]) -> list[int]:
     """Those that this shard reads."""
     return sorted(each for each in sources if service.shards == "single" or each & PARTITION_MASK == shard)
@@ -52,16 +65,9 @@ async def check_same_records(
 
 def replaced_error(sources: Sources, source: int, symptom: str) -> StreamLRError:
     topic, partition = sources.place(source)
-    return StreamLRError(
+    return ReplacedError(
         f"Partition {partition} of {topic} {symptom}, so the topic was made anew or cut short since the "
         "model read it; start afresh with --reset, or under another --name."
-    )
-
-
-def deleted_error(sources: Sources, gaps: dict[int, range]) -> StreamLRError:
-    return StreamLRError(
-        f"{describe_gaps(sources, gaps)}; --accept-data-loss goes on without them, "
-        "and a longer retention on the topic prevents this."
     )
 
 

@@ -17,13 +17,13 @@ from stream_lr.kafka.client.topics import (
     prepare_topics,
     shard_count_error,
 )
-from stream_lr.kafka.service.checkpoint import check_every_head
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
 from stream_lr.kafka.service.pairing import PairingCheck
 from stream_lr.kafka.service.published import Published
 from stream_lr.kafka.service.recovery import Backoff, poll
 from stream_lr.kafka.service.reset import reset
+from stream_lr.kafka.service.saved import note_proof
 from stream_lr.kafka.service.shard import Shard
 from stream_lr.kafka.service.writer import group_offsets
 from stream_lr.pipeline.sources import PARTITION_MASK, Sources
@@ -62,9 +62,9 @@ async def _prepare(context: Context) -> int:
             )
         if service.exit_when_caught_up:
             context.goal = await reader.offsets("stable", reader.leaders)
-        if service.reset:
+        if service.resets:
             await reset(context, shards)
-        await check_every_head(cluster, service, context.model)
+        await note_proof(context)
     except KAFKA_FAILURES as error:
         raise refusal(error) or StreamLRError(
             f"Cannot start on Kafka at {cluster.settings.bootstrap_servers} ({describe(error)}); "
@@ -184,10 +184,9 @@ class Service:
     async def _hold_settings(self) -> None:
         """A model's first commit fixes its settings. That may be another instance's, and still to come."""
         context = self._context
-        check = partial(check_every_head, context.cluster, context.service, context.model)
-        await poll(context.cluster, "Checking the saved settings", SETTINGS_SECONDS, check)
-        if context.service.shards == "partition":
-            context.proven.set()
+        await poll(
+            context.cluster, "Checking the saved settings", SETTINGS_SECONDS, partial(note_proof, context)
+        )
         await asyncio.Future()
 
     async def _check_pairing(self) -> None:

@@ -6,30 +6,40 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.tasks import first_to_end
-from stream_lr.kafka.client.topics import Names
-from stream_lr.kafka.service.checkpoint import blank_head, load_checkpoint, next_version
+from stream_lr.kafka.client.topics import Names, prepare_topics, takes_orders
+from stream_lr.kafka.client.vaults import read_catalogues
 from stream_lr.kafka.service.context import Context, Result
 from stream_lr.kafka.service.feed import Feed
+from stream_lr.kafka.service.inbox import Inbox, load_vault, open_inbox
 from stream_lr.kafka.service.mending import mend
+from stream_lr.kafka.service.obeying import Obedience
 from stream_lr.kafka.service.positions import sources_of, start_offsets
+from stream_lr.kafka.service.recovery import poll
+from stream_lr.kafka.service.saved import blank_head, load_saved, next_version, old_models
 from stream_lr.kafka.service.warm_start import warm_started
 from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
 from stream_lr.pipeline.cadence import Cadence
+from stream_lr.pipeline.checkpoints import dismiss
 from stream_lr.pipeline.sources import Sources
-from stream_lr.pipeline.trainer import LAST, Order, Trainer
+from stream_lr.pipeline.steward import Steward
+from stream_lr.pipeline.trainer import ANSWER, LAST, Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head
 from stream_lr.state.restoring import Saved
+from stream_lr.state.standing import Standing
+from stream_lr.state.vault import Vault
 
 log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 0.5
 SLOW_REGISTRY_SECONDS = 2.0
 MARKER_CHECK_SECONDS = 5.0
+TOPIC_CHECK_SECONDS = 5.0
 
 
 async def open_session(context: Context, shard: int, on_progress: Callable[[], None]) -> "Session":
@@ -37,16 +47,44 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
     writer = await open_writer(cluster, service, shard)
     unused_version = next_version(await mend(writer))
     reader = await open_reader(cluster, Sources.of(service))
-    checkpoint = await load_checkpoint(cluster, service, context.model, shard, on_progress)
-    if not checkpoint or not (checkpoint.parts or _keeps_start(checkpoint.head, service)):
-        checkpoint = await _begin(context, shard, reader, writer, checkpoint)
-    checkpoint.head.first_version = max(checkpoint.head.first_version, unused_version)
-    checkpoint = await warm_started(context, writer, checkpoint)
-    trainer = await context.work(Trainer, context.model, service, shard, checkpoint, context.proven.is_set)
+    saved = await load_saved(cluster, service, context.model, shard, on_progress)
+    inbox, vault = await open_inbox(writer, service.name), await load_vault(writer)
+    if not saved:
+        saved = Saved.blank(Head(standing=Standing(await _leftover_order(writer, inbox, vault))))
+    if not (saved.parts or _keeps_start(saved.head, service)):
+        saved = await _begin(context, shard, reader, writer, saved.head)
+    if vault and not saved.parts:
+        vault.catalogue.base = None
+    saved.head.first_version = max(saved.head.first_version, vault.catalogue.last_version + 1 if vault else 1)
+    saved.head.first_version = max(saved.head.first_version, unused_version)
+    saved = await warm_started(context, writer, saved)
+    trainer = await context.work(Trainer, context.model, service, shard, saved, context.proven.is_set)
+    if handover := trainer.standing.handover:
+        messages = writer.readers[1]
+        trainer.old = old_models(await messages.table(shard, *await messages.span(shard)), handover.version)
+    obedience = None
+    if inbox and vault:
+        inbox.resume_after(trainer.standing.order)
+        keeper = await context.work(trainer.keep_checkpoints, vault, len(writer.readers[0].leaders))
+        obedience = Obedience(context, shard, inbox, Steward(trainer, keeper, shard))
     context.monitor.update_shard(shard, await context.work(trainer.report))
     keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)
-    feed = Feed(reader, checkpoint.head, service, shard, keyed=keyed, headers=headers)
-    return Session(context, shard, trainer, feed, writer)
+    feed = Feed(reader, saved.head, service, shard, keyed=keyed, headers=headers)
+    return Session(context, shard, trainer, feed, writer, obedience)
+
+
+async def _leftover_order(writer: Writer, inbox: Inbox | None, vault: Vault | None) -> str | None:
+    """A shard with no state must not obey an earlier model of its name, but must if it was merely idle."""
+    if not (inbox and vault and writer.checkpoints and inbox.pending):
+        return None
+    if not vault.catalogue.checkpoints and await read_catalogues(
+        writer.checkpoints, await writer.checkpoints.stable_spans()
+    ):
+        return None
+    last = inbox.last
+    inbox.resume_after(vault.catalogue.last_order)
+    dismiss(vault, inbox.pending, "It was meant for an earlier model of this name.")
+    return last
 
 
 def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
@@ -61,10 +99,11 @@ def _keeps_start(blank: Head, service: ServiceSettings) -> bool:
     return service.start_offset in (None, blank.start_offset)
 
 
-async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, blank: Saved | None) -> Saved:
+async def _begin(context: Context, shard: int, reader: Reader, writer: Writer, blank: Head) -> Saved:
     service = context.service
     offsets = await start_offsets(reader, sources_of(shard, service, reader.leaders), service.start_offset)
-    head = blank_head(service, offsets, blank.head.first_version if blank else 1)
+    head = blank_head(service, offsets, blank.first_version)
+    head.standing = blank.standing
     # Saved at once where a restart could not find it again: "latest" moves, and a shard may stay idle
     # while others learn.
     if service.start_offset == "latest" or (service.start_offset and service.shards == "partition"):
@@ -81,12 +120,21 @@ def _timed(clock: Callable[[], float], job: Callable[..., Result], *arguments: A
 class Session:
     """Fetching, learning and committing overlap. The worker thread orders steps and snapshots."""
 
-    def __init__(self, context: Context, shard: int, trainer: Trainer, feed: Feed, writer: Writer) -> None:
+    def __init__(
+        self,
+        context: Context,
+        shard: int,
+        trainer: Trainer,
+        feed: Feed,
+        writer: Writer,
+        obedience: Obedience | None,
+    ) -> None:
         self.trainer = trainer
         self.feed = feed
         self.sound_at = 0.0  # When all that had been read was last known to be committed.
         self._context, self._shard, self._writer = context, shard, writer
         self._cadence = Cadence(trainer, context.service.publish_interval)
+        self._obedience, self._unhindered = obedience, asyncio.Event()  # By an order.
         self._finishing = False
         self._asked_at = math.inf  # For the next step's schemas.
         self._wake, self._drained = asyncio.Event(), asyncio.Event()
@@ -96,11 +144,22 @@ class Session:
         """For the schema registry."""
         return time.monotonic() - self._asked_at > SLOW_REGISTRY_SECONDS
 
-    async def run(self) -> None:
-        """Return after a last commit, when the service stops or the goal is reached."""
+    async def run(self) -> bool:
+        """True after a last commit, when the service stops or the goal is reached. Else restore again."""
         jobs = self.feed.run(), self._commit_on_time(), self._learn_to_end(), self._report()
-        await first_to_end(*jobs, self._check_markers())
+        is_finished = await first_to_end(*jobs, self._check_markers(), self._take_orders())
         await self._writer.settled()
+        return bool(is_finished)
+
+    async def _take_orders(self) -> None:
+        """Returns only if their topics were missing, and have appeared."""
+        while self._obedience:
+            await self._obedience.inbox.receive()
+            self._wake.set()
+        cluster, service = self._context.cluster, self._context.service
+        exist = partial(takes_orders, cluster, Names.of(service.name))
+        await poll(cluster, "Looking for the topics of orders and checkpoints", TOPIC_CHECK_SECONDS, exist)
+        await prepare_topics(cluster, service)
 
     async def _check_markers(self) -> None:
         """The next commit would notice a lost one too, but the stream may be idle."""
@@ -117,12 +176,15 @@ class Session:
     async def _learn(self) -> None:
         trainer = self.trainer
         await self.feed.checked.wait()
+        await self._unhindered.wait()
         while not self._reached_goal():
             step = await self.feed.next_step(self._cadence.step_limit)
             self._asked_at = time.monotonic()
             step = step._replace(schemas=await self._context.schemas.needed_by(step.records))
             self._asked_at = math.inf
-            _, seconds = await self._context.work(_timed, time.monotonic, trainer.learn, step)
+            while not self._unhindered.is_set():
+                await self._unhindered.wait()
+            _, seconds = await self._context.work(_timed, time.monotonic, trainer.learn, step, time.time())
             self._cadence.learned(time.monotonic(), len(step.partitions), seconds)
             self._wake.set()
             if trainer.full:
@@ -136,9 +198,19 @@ class Session:
             offsets.get(part, 0) >= goal.get(part, 0) for part in self.feed.partitions
         )
 
-    async def _commit_on_time(self) -> None:
+    async def _commit_on_time(self) -> bool:
         while not self._finishing:
             self._wake.clear()
+            if self._obedience and self._obedience.inbox.pending:
+                self._unhindered.clear()
+                if not (result := await self._obedience.obey_next()).is_answered:
+                    await self._commit(Order(publish=False, fresh=False, last=True))
+                    return True
+                await self._commit(ANSWER)
+                if result.is_spent:
+                    return False
+                continue
+            self._unhindered.set()
             # Up to a goal it is all backlog, and a commit just before the last would be made in vain.
             behind = self.feed.behind or self._context.goal is not None
             due = self._cadence.next(time.monotonic(), caught_up=self.feed.caught_up, behind=behind)
@@ -148,7 +220,8 @@ class Session:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(due, 1.0)):
                     await self._wake.wait()
-        await self._commit(LAST)
+        await self._commit(LAST._replace(publish=self._unhindered.is_set()))
+        return True
 
     async def _commit(self, order: Order) -> None:
         context, names = self._context, Names.of(self._context.service.name)
@@ -157,8 +230,12 @@ class Session:
         )
         self._drained.set()
         if commit:
-            topics = names.state, names.coefficients, names.rejected
-            records = dict(zip(topics, (commit.state, commit.coefficients, commit.rejected), strict=True))
+            records = {
+                names.state: commit.state,
+                names.coefficients: commit.coefficients,
+                names.rejected: commit.rejected,
+                names.checkpoints: commit.checkpoints,
+            }
             started = time.monotonic()
             offsets = {} if order.hasty else commit.offsets
             await self._writer.commit(Transaction(records, offsets, commit.predictions))
@@ -179,6 +256,6 @@ class Session:
                 monitor.update_shard(self._shard, await self._context.work(trainer.report))
             if trainer.on_trial or (self.feed.caught_up and self.feed.taken == self._cadence.offsets):
                 self.sound_at = max(self.sound_at, self.feed.heard_at)
-            if self.paused:  # A restart would not help.
+            if self.paused or (self._obedience and self._obedience.is_busy):  # A restart would not help.
                 self.sound_at = time.monotonic()
             await asyncio.sleep(REPORT_SECONDS)

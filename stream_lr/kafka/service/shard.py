@@ -56,8 +56,7 @@ class Shard:
         topic_missing = False
         while not self.finished:
             try:
-                await self._learn(topic_missing)
-                self.finished = True
+                self.finished, topic_missing = await self._learn(topic_missing), False
             except NothingLearnedError:
                 if not await self._learned_elsewhere():
                     raise
@@ -70,7 +69,8 @@ class Shard:
                 # An instance that wakes from a freeze must not fence the one that took over.
                 await self._still_member()
 
-    async def _learn(self, topic_missing: bool) -> None:
+    async def _learn(self, topic_missing: bool) -> bool:
+        """Whether it has finished. If not, it is to be restored again."""
         try:
             if topic_missing:  # One of our own is made again, and a missing input is named.
                 await prepare_topics(self._context.cluster, self._context.service)
@@ -79,9 +79,11 @@ class Shard:
             log.info("Learning shard %d, from %s samples on.", self.number, f"{models.samples:,}")
             self._session = session
             self._note_restoring()
-            await session.run()
+            if not await session.run():
+                return False
             counts = (f"{count:,}" for count in (models.samples, models.rejected.total(), models.skipped))
             log.info("Shard %d stopped with %s learned, %s rejected and %s skipped.", self.number, *counts)
+            return True
         finally:
             if self._session and self._session.sound_at:
                 self._sound_at, self._failure = self._session.sound_at, None

@@ -16,7 +16,7 @@ from stream_lr.kafka.client.batches import gzipped, pack
 from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
-from stream_lr.kafka.client.topics import Names, own_topics
+from stream_lr.kafka.client.topics import Names, own_topics, takes_orders
 from stream_lr.kafka.service.framing import frame
 from stream_lr.pipeline.records import Lot
 from stream_lr.pipeline.sources import Sources
@@ -24,7 +24,7 @@ from stream_lr.rows.framing import Record
 from stream_lr.settings.kafka import ServiceSettings
 
 BATCH_BYTES = 900_000  # A broker's default limit is 1,048,588.
-GZIP_LEVELS = (0, 6, 1)  # State is compressed already, and rejected records can come in floods.
+MESSAGES_GZIP, FLOODS_GZIP = 6, 1  # Levels. State and checkpoints are compressed already.
 SETTLED_SECONDS = 0.2  # For so long, a look at the markers serves the next commit.
 MARKER_PAUSES = [0.002 * 2**step for step in range(9)]  # A second in all.
 
@@ -64,7 +64,10 @@ class Writer:
         self.producer, self.shard, self.readers = producer, shard, readers  # That of NAME.state is first.
         self._cluster = readers[0].cluster
         self._inputs = Reader(self._cluster, Sources.of(service))
-        self._group = Names.of(service.name).group
+        names, by_topic = Names.of(service.name), {reader.topic: reader for reader in readers}
+        self.checkpoints, self._predictions = by_topic.get(names.checkpoints), by_topic.get(names.predictions)
+        self._levels = {names.coefficients: MESSAGES_GZIP, names.rejected: FLOODS_GZIP}
+        self._group = names.group
         self._identity = producer.name, producer.number, producer.epoch
         self._stable: dict[Reader, int] = {}  # What readers can reach once the markers are written.
         self._offsets: Mapping[int, int] = {}
@@ -77,13 +80,15 @@ class Writer:
         """The records share a timestamp, by which `mending` tells that they belong together."""
         self._time = now = max(time.time_ns() // 1_000_000, self._time + 1)
         batches: dict[Reader, Iterable[bytearray]] = {
-            reader: as_batches(records, now, level)
-            for reader, level in zip(self.readers, GZIP_LEVELS, strict=False)
+            reader: as_batches(records, now, self._levels.get(reader.topic, 0))
+            for reader in self.readers
             if (records := transaction.records.get(reader.topic))
         }
-        if transaction.predictions:  # In a thread, since compressing them costs as much as making them.
+        if transaction.predictions and self._predictions:
+            # In a thread, since compressing them costs as much as making them.
             framed = frame(transaction.predictions, now, BATCH_BYTES)
-            batches[self.readers[-1]] = await asyncio.to_thread(list, (gzipped(each, 1) for each in framed))
+            packed = (gzipped(each, FLOODS_GZIP) for each in framed)
+            batches[self._predictions] = await asyncio.to_thread(list, packed)
         await self.commit_batches(batches, transaction.offsets)
 
     async def commit_batches(
@@ -163,5 +168,6 @@ class Writer:
 async def open_writer(cluster: Cluster, service: ServiceSettings, shard: int) -> Writer:
     """Fence every earlier writer of this shard. Call `mend` before anything else."""
     names = Names.of(service.name)
-    readers = [await open_reader(cluster, topic) for topic in own_topics(service)]
+    topics = [*own_topics(service), *[names.checkpoints] * await takes_orders(cluster, names)]
+    readers = [await open_reader(cluster, topic) for topic in topics]
     return Writer(await open_producer(cluster, names.transactional_id(shard)), service, shard, readers)

@@ -21,6 +21,7 @@ from stream_lr.learning.saving import State
 from stream_lr.learning.serving.frozen import Frozen
 from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.track import Track
+from stream_lr.learning.upsets import Upset
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.scoring.model import field_numbers
 from stream_lr.scoring.terms import Field, apply
@@ -172,6 +173,7 @@ class Sentry:
         """What is served will age, so it is made for an older reader than the next row's."""
         self.hold = Hold(SHOCK, before.samples, self._frozen(before, self._period(before) / 2))
         self._history.forget(self._alarm.rows)
+        learner.note_upsets((Upset("shock", before.regression.samples, is_huge=True),))
         learner.note_turn()
         log.warning(
             "%s is held: its rows have been far from the usual since sample %d. Readers keep the model from "

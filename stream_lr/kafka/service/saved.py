@@ -10,6 +10,8 @@ from stream_lr.errors import StateError
 from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.client.reader import Reader, Table, open_reader, spans_backwards
 from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.service.context import Context
+from stream_lr.pipeline.handover import Old
 from stream_lr.pipeline.sources import Sources
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
@@ -19,7 +21,7 @@ from stream_lr.state.restoring import Saved, peek_head, read_saved
 FIRST_SPAN = 64
 
 
-async def load_checkpoint(
+async def load_saved(
     cluster: Cluster,
     service: ServiceSettings,
     model: ModelSettings,
@@ -32,16 +34,16 @@ async def load_checkpoint(
     # The true end: reading only to the stable offset could miss the last commit.
     start, end = await reader.span(shard)
     try:
-        checkpoint = await read_backwards(reader, shard, start, end, on_progress)
-        if checkpoint is None and (start or await _has_records(cluster, names.coefficients, shard)):
+        saved = await read_backwards(reader, shard, start, end, on_progress)
+        if saved is None and (start or await _has_records(cluster, names.coefficients, shard)):
             raise DamagedError("is lost (the model has run before, but its records were deleted)")
-        if checkpoint and checkpoint.parts:
-            _check_head(checkpoint.head, service, model)
+        if saved and saved.parts:
+            _check_head(saved.head, service, model)
     except StateError as error:
         if await reader.span(shard) != (start, end):
             raise errors.KafkaError("another instance wrote the state while it was read") from error
         raise _explained(error, names.state, shard) from error
-    return checkpoint
+    return saved
 
 
 async def check_every_head(cluster: Cluster, service: ServiceSettings, model: ModelSettings) -> bool:
@@ -49,7 +51,7 @@ async def check_every_head(cluster: Cluster, service: ServiceSettings, model: Mo
     reader, learned = await open_reader(cluster, Names.of(service.name).state), False
     for shard, span in (await reader.stable_spans()).items():
         try:
-            if (head := await _last_head(reader, shard, *span)) and head.records:
+            if (head := await last_head(reader, shard, *span)) and head.records:
                 _check_head(head, service, model)
                 learned = True
         except StateError as error:
@@ -57,7 +59,15 @@ async def check_every_head(cluster: Cluster, service: ServiceSettings, model: Mo
     return learned
 
 
-async def _last_head(reader: Reader, shard: int, start: int, end: int) -> Head | None:
+async def note_proof(context: Context) -> bool:
+    """Check every head, and let idle shards know if another has learned. Returns whether any has."""
+    learned = await check_every_head(context.cluster, context.service, context.model)
+    if learned and context.service.shards == "partition":
+        context.proven.set()
+    return learned
+
+
+async def last_head(reader: Reader, shard: int, start: int, end: int) -> Head | None:
     newest: Table = {}
     for span in spans_backwards(start, end, FIRST_SPAN):
         if head := peek_head(newest := await reader.table(shard, *span) | newest):
@@ -87,6 +97,15 @@ def next_version(published: Table) -> int:
         with contextlib.suppress(msgspec.DecodeError):
             highest = max(highest, msgspec.json.decode(value or b"", type=_Versioned).version)
     return highest + 1
+
+
+def old_models(published: Table, version: int) -> dict[str | None, Old]:
+    """Those whose messages are below this version."""
+    found = []
+    for value in published.values():
+        with contextlib.suppress(msgspec.DecodeError):
+            found.append(msgspec.json.decode(value or b"", type=Old))
+    return {old.key: old for old in found if old.version < version}
 
 
 def _explained(error: StateError, topic: str, shard: int) -> StateError:

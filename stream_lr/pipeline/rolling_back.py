@@ -1,0 +1,68 @@
+"""Puts a checkpoint's models in the place of the present ones, and keeps what is not theirs to undo."""
+
+from stream_lr.learning.learner import Learner
+from stream_lr.learning.models import Models
+from stream_lr.pipeline.orders import HELD_BY_ORDER
+from stream_lr.pipeline.predicting import clear_predictions
+
+_OF_THE_INPUT = ("seen", "clock", "updates/")  # The parts that tell what has been read, not what was learned.
+
+
+def lift_orders(models: Models) -> None:
+    """A checkpoint does not bring back a hold that was ordered in its time."""
+    models.held_for = ""
+    for learner in models.learners.values():
+        if learner.hold:
+            _lift(learner)
+
+
+def take_over(earlier: Models, present: Models, *, replayed: bool) -> None:
+    """Make `earlier` fit to go on from the present offsets."""
+    parts, now = earlier.parts(), present.parts()
+    if not replayed:
+        parts = {name: part for name, part in parts.items() if not name.startswith(_OF_THE_INPUT)}
+        parts |= {name: part for name, part in now.items() if name.startswith(_OF_THE_INPUT)}
+    earlier.restore_parts(parts | {"totals": now["totals"] | {"samples": earlier.samples}})
+    earlier.held_for, earlier.withdrawn = present.held_for, dict(present.withdrawn)
+    if not replayed:
+        earlier.waiting = present.waiting
+        _forget_predictions(earlier)
+    for key, learner in earlier.learners.items():
+        _succeed(learner, present.learners.get(key), present.held_for)
+    earlier.announce(earlier.learners)
+
+
+def transplant(earlier: Models, present: Models, key: str) -> None:
+    """Of one key. If `earlier` lacks it, it goes."""
+    new, old = earlier.learners.get(key), present.learners.get(key)
+    present.samples += (new.samples if new else 0) - (old.samples if old else 0)
+    if new:
+        _succeed(new, old, present.held_for)
+        present.install(new)
+    else:
+        present.remove(key)
+    _forget_predictions(present)
+
+
+def _succeed(new: Learner, old: Learner | None, held_for: str) -> None:
+    """Rejected records stay on their topic, so they stay counted. An ordered hold stays in force."""
+    new.heard = old.heard if old else []  # Or --key-ttl would count the time that was undone.
+    if old:
+        new.rejected, new.skipped = old.rejected, old.skipped
+    if held_for or (old and old.hold):
+        new.begin_hold(HELD_BY_ORDER)
+    elif new.hold:
+        _lift(new)
+
+
+def _lift(learner: Learner) -> None:
+    """A shock's hold is part of the model, and stays."""
+    learner.hold = None
+    learner.note_turn()
+
+
+def _forget_predictions(models: Models) -> None:
+    """Those of the rows that wait were another model's, and say nothing of this one's cost or intervals."""
+    if models.waiting:
+        clear_predictions(models.waiting.rows.entries)
+        models.waiting.rows.marks["amended"] = 0

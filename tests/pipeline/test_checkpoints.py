@@ -1,0 +1,134 @@
+"""Which checkpoints are kept, and what they take."""
+
+import numpy as np
+import pytest
+
+from stream_lr.state import thinning
+from stream_lr.state.catalogue import Checkpoint
+from stream_lr.state.format import Head
+from stream_lr.state.vault import Vault
+from tests.support.driver import Driver
+from tests.support.ordering import Operated, in_cents, steeper
+from tests.support.streams import fitted, make_rows
+
+HOUR, DAY = 3600, 86_400
+
+
+def send_in(driver, rows, size):
+    for start in range(0, len(rows), size):
+        driver.send(rows[start : start + size]).advance(1)
+    return driver
+
+
+@pytest.mark.parametrize("step", [250, 100_000], ids=["live", "one backlog step"])
+@pytest.mark.parametrize(("spoil", "why", "bad"), [(in_cents, "shock", 300), (steeper, "change", 3000)])
+@pytest.mark.parametrize("good", [3000, 9000])
+def test_one_is_kept_from_shortly_before_the_first_bad_row(step, spoil, why, bad, good):
+    rows = make_rows(good + bad + 1000, seed=good)
+    rows[good : good + bad] = spoil(rows[good : good + bad])
+    first = send_in(Operated(), rows, step).checkpoints("before")[0]
+    assert why in first.why
+    assert good / 3 < first.samples <= good
+    assert first.head.offsets == {0: first.samples}
+    assert first.cost == pytest.approx(0.125, rel=0.3)
+
+
+def test_a_kill_between_the_first_bad_row_and_its_notice_loses_no_checkpoint():
+    rows = make_rows(9000)
+    driver = send_in(Operated(), rows[:6000] + steeper(rows[6000:6500], 0.3), 500)
+    assert not driver.checkpoints("before")
+    driver.start().send(steeper(rows[6500:], 0.3)).advance(1)
+    assert 3000 < driver.checkpoints("before change")[0].samples <= 6000
+
+
+def test_bad_rows_among_good_ones_count_from_the_first():
+    rows = make_rows(4000)
+    for at in [*range(2000, 3000, 20), *range(3000, 3100)]:
+        rows[at] = in_cents([rows[at]])[0]
+    assert 1000 < send_in(Operated(), rows, 200).checkpoints("shock")[0].samples <= 2000
+
+
+def test_a_shock_of_one_key_names_it():
+    rows = make_rows(12_000, keys=6)
+    rows[9000::6] = in_cents(rows[9000::6])
+    (kept,) = Operated(model_per="store").send(rows).advance(1).checkpoints("before")
+    assert (kept.why, kept.models) == ("before change (shock) in s0", 6)
+    assert 4000 < kept.samples <= 9000
+
+
+def test_a_burst_of_changes_leaves_the_one_from_before_it():
+    driver = Operated(window=256).send(make_rows(1000)).advance(1)
+    for burst in range(1, 25):
+        rows = make_rows(1200, seed=burst)
+        driver.send([row | {"y": row["y"] + 50 * burst * row["b"]} for row in rows]).advance(60)
+    kept = driver.checkpoints("before")
+    assert 8 < len(kept) <= 16 < driver.latest()["drift"]["changes"]
+    assert 500 < kept[0].samples <= 1000
+
+
+def test_they_thin_out_over_a_week():
+    driver, rows = Operated(), make_rows(2)
+    for _ in range(10 * DAY // 1800):
+        driver.send(rows).advance(1800)
+    ages = np.array([driver.now - each.time for each in driver.checkpoints()])
+    assert 7 * DAY <= ages.max() < 8 * DAY + HOUR
+    assert len(ages) <= 25
+    assert (-np.diff(ages) <= np.maximum(HOUR, np.minimum(DAY, 1.5 * ages[:-1]))).all()
+    assert sum(map(len, driver.stored().values())) < sum(each.size for each in driver.checkpoints()) + 10_000
+
+
+def test_they_change_no_fit_and_share_the_messages_versions():
+    rows = make_rows(3000)
+    driver = send_in(Operated(horizon="10"), rows, 400)
+    assert fitted(driver.stop()) == fitted(Driver(horizon="10").send(rows).stop())
+    assert len(driver.checkpoints()) > 3
+    for kept in driver.checkpoints():
+        for message in driver.published():
+            earlier = message["version"] <= kept.version
+            assert message["samples"] <= kept.samples if earlier else message["samples"] >= kept.samples
+
+
+def test_an_incident_that_a_shocks_hold_has_undone_has_one_too():
+    rows = make_rows(4000)
+    rows[3000:3100] = in_cents(rows[3000:3100])
+    driver = Operated(on_shock="hold").send(rows).advance(1)
+    assert 2000 < driver.checkpoints("shock")[0].samples <= 3000
+
+
+def test_a_key_that_has_not_changed_is_not_stored_again():
+    rows = make_rows(1000, keys=100)
+    driver = Operated(model_per="store").send(rows)
+    driver.order("hold")
+    whole = sum(map(len, driver.stored().values()))
+    driver.order("release")
+    driver.send(rows[:2]).order("hold")
+    first, second = driver.checkpoints("hold")
+    assert second.size == pytest.approx(first.size, rel=0.01)
+    assert sum(map(len, driver.stored().values())) < 1.05 * whole
+
+
+def test_the_bytes_are_bounded_with_ten_thousand_keys_that_all_change(monkeypatch):
+    """In the place of each model stands a hundredth of its bytes, and the bound's floor is scaled alike."""
+    monkeypatch.setattr(thinning, "LEAST_BYTES", thinning.LEAST_BYTES // 100)
+    vault, stored, random = Vault(), {}, np.random.default_rng(0)
+    for version in range(12):
+        reason, data = "reset" if version == 1 else "hold", random.bytes(300)
+        kept = Checkpoint(
+            version=version,
+            reason=reason,
+            time=version * HOUR,
+            samples=version,
+            models=1,
+            cost=0,
+            head=Head(),
+        )
+        vault.add(
+            kept, [(f"model/{key}", version, lambda data=data: (data, 1, 0.5)) for key in range(10_000)]
+        )
+        vault.thin(kept.time, 1000)
+        stored |= vault.records()
+        assert sum(len(value or b"") for value in stored.values()) <= 8 * kept.size + 8 * 10_000 * 30
+    versions = [each.version for each in vault.catalogue.checkpoints]
+    assert (len(versions), {1, 11} <= set(versions)) == (8, True)
+    for version in versions:
+        assert sum(bool(stored[key]) for own in vault.keys(version).values() for key in own) == 10_000
