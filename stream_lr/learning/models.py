@@ -333,6 +333,7 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
     """An upper estimate in bytes, once every window is full."""
     terms += MOST_DISCOVERED * settings.discover
     history = history_rows(terms, keyed=bool(settings.model_per)) * 8 * (terms + 3) * settings.discover
+    models *= 1 + (settings.on_shock == "hold")  # A shock can have each one copied.
     return window_bytes(settings, terms, models) + models * (
         BYTES_PER_MODEL
         + BYTES_PER_OUTLET * settings.has_output
