@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from stream_lr.settings.commands import (
     DemoSettings,
+    ExportSettings,
     FileSettings,
     FitSettings,
     GeneralSettings,
@@ -41,6 +42,7 @@ class Command(NamedTuple):
 
 
 _FILE = Argument("FILE", "CSV, TSV, .xlsx, JSON or Parquet, gzipped or not; - is standard input.")
+_MODEL = Argument("MODEL.json", "What learn, fit or watch --once printed with --json.")
 _BROKER = "--bootstrap-servers localhost:9092"
 
 COMMANDS = (
@@ -128,8 +130,16 @@ COMMANDS = (
         "stream-lr fit sales.csv --target price --json > model.json\n"
         "stream-lr predict model.json offers.csv > priced.csv",
         (FileSettings, PredictSettings),
-        (Argument("MODEL.json", "What learn, fit or watch --once printed with --json."), _FILE),
+        (_MODEL, _FILE),
         common=("interval",),
+    ),
+    Command(
+        "export",
+        "Print a saved message as one SQL expression.",
+        "stream-lr export model.json --to sql > price.sql",
+        (ExportSettings,),
+        (_MODEL,),
+        common=("to", "dialect"),
     ),
 )
 

@@ -17,7 +17,7 @@ _DIGITS = re.compile(
     r"(?:[0-9]*|[1-9][0-9]{0,2}(?:[,'’\s][0-9]{3})+|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]+)?"
 )
 _ONE_SEPARATOR = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_ENGLISH = re.compile(r"(?!R)[A-Z]*[$£¥₹]|USD|GBP|INR|Rs\.?")  # A comma separates thousands after these.
+ENGLISH = re.compile(r"(?!R)[A-Z]*[$£¥₹]|USD|GBP|INR|Rs\.?")  # A comma separates thousands after these.
 # Ranks, times of day, dates, and multiples such as 5k, which stand among bare numbers of another scale.
 _NO_UNIT = re.compile(
     r"[0-9.]+[kKMB]|[0-9.]+\s?(?i:st|nd|rd|th|[ap]\.?m\.?|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may"
@@ -45,7 +45,7 @@ def read_amount(label: str) -> Amount | None:
     if bracketed and not is_money(unit):
         return None
     lone = _ONE_SEPARATOR.fullmatch(digits)
-    doubtful = lone and (lone[1] == "," or is_money(unit)) and not _ENGLISH.fullmatch(before)
+    doubtful = lone and (lone[1] == "," or is_money(unit)) and not ENGLISH.fullmatch(before)
     if doubtful or len(signs) + bracketed > 1 or not _DIGITS.fullmatch(digits):
         return Amount(MISWRITTEN, unit)
     value = float(re.sub(r"[^0-9.]", "", digits))
@@ -57,7 +57,11 @@ def is_hex(label: str) -> bool:
 
 
 def is_money(unit: str) -> bool:
-    return bool(re.match(_CURRENCY, unit))
+    return bool(currency_of(unit))
+
+
+def currency_of(unit: str) -> str:
+    return found[0] if (found := re.match(_CURRENCY, unit)) else ""
 
 
 def read_in_unit(label: str, unit: str | None, otherwise: float) -> float:

@@ -21,7 +21,7 @@ MISSING = math.nan
 TEXT = -math.inf
 MISWRITTEN = math.inf  # Meant as a number, but in a form that could be misread.
 
-_SPACES = " \t\r\n\u00a0"
+SPACES = " \t\r\n\u00a0"
 DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 SHORT_BASE64 = re.compile(
     r"(?:[A-Za-z0-9+/]{4})?(?:[A-Za-z0-9+/][AQgw]=|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048])="
@@ -44,7 +44,7 @@ _FORMATTED = re.compile(
 
 def clean(text: str) -> str:
     """Without the spaces around it, and with accents in one form, whichever system typed them."""
-    return unicodedata.normalize("NFC", text.strip(_SPACES))
+    return unicodedata.normalize("NFC", text.strip(SPACES))
 
 
 def read_number(cell: object) -> float:
@@ -83,7 +83,7 @@ def read_labels(cells: list[Any]) -> list[str]:
     if kinds == {int} and max(max(cells), -min(cells)).bit_length() < 1024:
         return list(map(str, cells))
     text = "|".join(cells).lower() if kinds == {str} else " "
-    if text.isascii() and not any(part in text for part in (*_SPACES, ".0", "true", "false")):
+    if text.isascii() and not any(part in text for part in (*SPACES, ".0", "true", "false")):
         return cells
     return list(map(read_label, cells))
 

@@ -25,8 +25,8 @@ CYCLES = {
     "month": ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"),
 }
 
-EARLIEST, _LATEST = -25_202 * DAY, 84_006 * DAY  # 1901 to 2199; 1900-01-01 and 9999-12-31 stand for none.
-_LEAST_EPOCH = 1e8  # A smaller number may count days, or anything.
+EARLIEST, LATEST = -25_202 * DAY, 84_006 * DAY  # 1901 to 2199; 1900-01-01 and 9999-12-31 stand for none.
+LEAST_EPOCH = 1e8  # A smaller number may count days, or anything.
 _MICROSECONDS = {"ms": 1e3, "us": 1.0, "ns": 1e-3}
 _LONGEST = 64  # Characters.
 
@@ -77,8 +77,8 @@ def read_time(cell: object, zone: str) -> float:
         micros, is_valid = _count(form, lambda start, end: int(text[start:end]))
         if not is_valid:
             return math.nan
-        return float(micros - (0 if form["zone"] else 10**6 * _offset(zone, micros // 10**6, True))) / 1e6
-    if _LEAST_EPOCH <= number < _LATEST:
+        return float(micros - (0 if form["zone"] else 10**6 * utc_offset(zone, micros // 10**6, True))) / 1e6
+    if LEAST_EPOCH <= number < LATEST:
         return round(number * 1e6) / 1e6
     return float(_from_numbers(np.array([number]), zone)[0])
 
@@ -94,7 +94,7 @@ def read_times(rows: Rows, field: str, zone: str) -> Floats:
 
 def _read_column(rows: Rows, field: str, column: int, zone: str) -> Floats:
     if stamps := rows.stamps.get(column):
-        usable = (stamps.micros >= 1e6 * EARLIEST) & (stamps.micros < 1e6 * _LATEST)
+        usable = (stamps.micros >= 1e6 * EARLIEST) & (stamps.micros < 1e6 * LATEST)
         micros = np.where(usable, stamps.micros, 0).astype(np.int64)
         if stamps.is_local:
             micros -= 10**6 * _offsets(zone, micros // 10**6, True)
@@ -140,7 +140,7 @@ def calendar_cell(seconds: float, part: str, zone: str) -> float | str:
     if part == "trend":
         return seconds / DAY
     whole = math.floor(seconds)
-    return CYCLES[part][int(_place(whole + _offset(zone, whole, False), part))]
+    return CYCLES[part][int(_place(whole + utc_offset(zone, whole, False), part))]
 
 
 @lru_cache(maxsize=1024)
@@ -161,8 +161,8 @@ def _from_numbers(numbers: Floats, zone: str) -> Floats:
     with np.errstate(all="ignore"):
         micros = np.where(numbers < 1e11, numbers * 1e6, np.where(numbers < 1e14, numbers * 1e3, numbers))
         seconds = np.asarray(np.round(np.where(numbers < 1e17, micros, numbers / 1e3)) / 1e6, np.float64)
-    seconds[~((numbers >= _LEAST_EPOCH) & (seconds < _LATEST))] = math.nan
-    if (is_date := (numbers >= 1e7) & (numbers < _LEAST_EPOCH)).any():  # Such as 20260329.
+    seconds[~((numbers >= LEAST_EPOCH) & (seconds < LATEST))] = math.nan
+    if (is_date := (numbers >= 1e7) & (numbers < LEAST_EPOCH)).any():  # Such as 20260329.
         dates, codes = np.unique(numbers[is_date], return_inverse=True)
         seconds[is_date] = _from_texts(list(map(read_label, dates.tolist())), zone)[codes]
     return seconds
@@ -174,7 +174,7 @@ def _from_instants(counts: Floats, unit: Unit, zone: str) -> Floats:
         return _from_texts([Instant.of(int(day), unit).iso() for day in days.tolist()], zone)[codes]
     seconds = np.round(counts.clip(-1e20, 1e20) * _MICROSECONDS[unit]) / 1e6
     is_clock = (seconds >= 0) & (seconds < DAY)  # A time of day.
-    return np.where((seconds >= EARLIEST) & (seconds < _LATEST) & ~is_clock, seconds, math.nan)
+    return np.where((seconds >= EARLIEST) & (seconds < LATEST) & ~is_clock, seconds, math.nan)
 
 
 def _from_texts(texts: Sequence[str], zone: str) -> Floats:
@@ -239,14 +239,14 @@ def _days(year: Any, month: Any) -> Any:
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
 
 
-def _offset(zone: str, seconds: int, is_local: bool) -> int:
+def utc_offset(zone: str, seconds: int, is_local: bool) -> int:
     """A reading that the clock skipped or showed twice takes the offset from before the change."""
     moment = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone)) + timedelta(seconds=seconds)
     offset = (moment if is_local else ZoneInfo(zone).fromutc(moment)).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 
-_kept_offset = lru_cache(maxsize=4096)(_offset)
+_kept_offset = lru_cache(maxsize=4096)(utc_offset)
 
 
 def _offsets(zone: str, seconds: Ints, is_local: bool) -> Ints:

@@ -94,7 +94,7 @@ class Model:
             if field.missing and (read_label(cell) if math.isinf(value) else value) in field.missing:
                 value = math.nan
             if field.kind == "category":
-                values[field.name] = _level(field, None if math.isnan(value) else read_label(cell))
+                values[field.name] = level_of(field, None if math.isnan(value) else read_label(cell))
                 total += effects.get(values[field.name], 0.0)
                 continue
             if field.function and math.isfinite(value):
@@ -162,7 +162,7 @@ class Model:
             if field.kind != "number":
                 codes, texts = (np.zeros(len(rows), int), [""]) if column is None else rows.labels(column)
                 if field.kind == "category":
-                    levels = [_level(field, text) for text in (*texts, None)]
+                    levels = [level_of(field, text) for text in (*texts, None)]
                     codes = np.where(np.isnan(numbers), -1, codes)
                     total += np.array([effects.get(level, 0.0) for level in levels])[codes]
                     values[field.name] = _Levels(levels, codes)
@@ -192,7 +192,7 @@ def _calendar(field: Field, rows: Rows) -> Cells:
     return calendar_cells(read_times(rows, field.input, zone), field.function or "", zone)
 
 
-def _level(field: Field, label: str | None) -> str | None:
+def level_of(field: Field, label: str | None) -> str | None:
     """The level that a label scores as; None if it is missing."""
     if label in field.levels or (label is None and not field.flag):
         return label

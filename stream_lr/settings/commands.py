@@ -10,6 +10,8 @@ from stream_lr.settings.kafka import check_topic_name
 from stream_lr.settings.model import check_interval, seconds_in
 from stream_lr.settings.option import option
 
+Dialect = Literal["portable", "postgres", "duckdb", "sqlite"]
+
 _REPORT = "Write a self-contained page with plots and the coefficients."
 
 
@@ -131,6 +133,17 @@ class PredictSettings:
 
     def __post_init__(self) -> None:
         check_interval(self.interval)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    """Results of export"""
+
+    to: Literal["sql"] = option("sql", help="The language to print the model in.")
+    dialect: Dialect = option(
+        "portable",
+        help="portable runs on all three databases; one's own dialect is shorter and faster there.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

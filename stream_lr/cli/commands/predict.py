@@ -1,11 +1,8 @@
 """`stream-lr predict`: scores a file with saved messages, and prints its rows with a prediction column."""
 
-import json
 import math
-import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +10,7 @@ from msgspec.structs import replace
 
 from stream_lr.arrays import Floats
 from stream_lr.cli.reading import absent_fields, label, rejected_rows, warn_all
+from stream_lr.cli.saved import load_models
 from stream_lr.cli.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
@@ -31,7 +29,7 @@ from stream_lr.settings.model import ModelSettings
 
 
 def predict(model_path: str, path: str, file: FileSettings, settings: PredictSettings) -> None:
-    models = _load_models(Path(model_path))
+    models = load_models(Path(model_path))
     remarks = _check_level(models, settings.interval, model_path) if settings.interval else []
     scorer = _Account(models)
     reader = FileReader(path, scorer.reading_settings(), file)
@@ -69,31 +67,6 @@ def _check_level(models: list[Model], level: float, path: str) -> list[str]:
     lacking = len(models) - len(levels)
     why = "having too few rows or coming from an older release, so low and high are empty"
     return [f"{count(lacking, 'model')} in {path} had no interval, {why}."] * bool(lacking)
-
-
-def _load_models(path: Path) -> list[Model]:
-    """The last message of each model."""
-    data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-        models = [Model.from_json(document) for document in _documents(text)]
-    except (ValueError, RecursionError):
-        models = []
-    if not models:
-        raise StreamLRError(
-            f"{path} is not a model in JSON; save one with `stream-lr fit FILE --json > MODEL.json`."
-        )
-    if len({(model.message.name, model.message.target, model.message.model_per) for model in models}) > 1:
-        raise StreamLRError(f"{path} holds the messages of different models; keep those of one.")
-    return list({(model.message.key, model.message.shard): model for model in models}.values())
-
-
-def _documents(text: str) -> Iterator[str]:
-    """JSON documents one after another, each on a line or spread over many."""
-    decoder, end = json.JSONDecoder(), 0
-    while start := re.compile(r"\S").search(text, end):
-        _, end = decoder.raw_decode(text, start.start())
-        yield text[start.start() : end]
 
 
 class _Account:
