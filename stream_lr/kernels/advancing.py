@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from stream_lr.arrays import Floats, Ints
+from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels import terms as t
 from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.candidates.ridge import solve_due
@@ -43,6 +43,8 @@ class Event(IntEnum):
 TALLY_SIZE = 5
 SAMPLES, SOLVED_AT, SOLVE_DUE, SOLVES, SOLVE_NANOSECONDS = range(TALLY_SIZE)
 LONGEST_LOOK = 32  # Rows between two looks for a shock.
+# Work that makes arrays. Only `advance` itself does it, since such a kernel counts references at every step.
+_TAKE_IN, _SOLVE, _JUDGE_START = -1, -2, -3
 
 _take_in_leaves = deferred(take_in_leaves, types.none)
 
@@ -90,71 +92,97 @@ def advance(core: Core, x: Floats, y: Floats, weight: Floats, predictions: Float
     The ring must have room for the rows.
     """
     core, x, y, weight, predictions = borrowed((core, x, y, weight, predictions))
-    memory, serving, blocks, watch, solve_rows, tally = core
-    done, held, marks = 0, blocks.held, blocks.marks
+    done, held, outliers = 0, core.blocks.held, np.empty(LONGEST_LOOK, np.bool_)
     while True:
-        samples = tally[SAMPLES]
-        if samples >= serving.lookout.status[0].look_at:
-            event = _look(memory, serving, blocks, samples)
-            if event:
-                return done, event
-        if tally[SOLVE_DUE]:
-            _solve(memory, blocks, watch, tally)
-            if watch.status[SUSPICION]:
+        done, need, end, by_leaves = _go_on(core, x, y, weight, predictions, outliers, done)
+        if need == _TAKE_IN:
+            _take_in(core.memory, core.serving, core.blocks, end, by_leaves)
+        elif need == _SOLVE:
+            _solve(core.memory, core.blocks, core.watch, core.tally)
+            if core.watch.status[SUSPICION]:
                 return done, Event.SUSPECTED_DRIFT.value
-        if done == len(y):
-            return done, Event.NONE.value
-        count = min(len(y) - done, rows_to_next_stop(core))
-        run, outliers = slice(done, done + count), np.zeros(count, np.bool_)
-        if serving.readers.trend.column >= 0:
-            measure_span(core)
-        learn_rows(memory, serving, x[run], y[run], weight[run], outliers, predictions[run])
-        write_rows(held, marks[END], x[run], y[run], weight[run], outliers)
-        done += count
-        marks[END] += count
-        tally[SAMPLES] += count
-        tally[SOLVE_DUE] = tally[SAMPLES] == next_solve(samples, solve_rows)
-        if tally[SAMPLES] == FIRST_ROWS and wild_first_rows(held.x, held.y, np.zeros(FIRST_ROWS, np.bool_)):
+        elif need != _JUDGE_START:
+            return done, need
+        elif wild_first_rows(held.x, held.y, np.zeros(FIRST_ROWS, np.bool_)):
             return done, Event.WILD_START.value
 
 
-@kernel(inline=True, allocates=True)
-def _look(memory: Memory, serving: Serving, blocks: Blocks, samples: int) -> int:
-    """Look for a shock and for the end of one; without either, bring the long memory up to date."""
+@kernel(inline=True)
+def _go_on(
+    core: Core, x: Floats, y: Floats, weight: Floats, predictions: Floats, room: Flags, done: int
+) -> tuple[int, int, int, bool]:
+    """Learn more rows, as far as that takes no new arrays. Returns how many are done, and then as `_look`."""
+    memory, serving, blocks, _, solve_rows, tally = core
+    while True:
+        samples = tally[SAMPLES]
+        if samples >= serving.lookout.status[0].look_at:
+            need, end, by_leaves = _look(serving, blocks, samples)
+            if need:
+                return done, need, end, by_leaves
+        if tally[SOLVE_DUE] or done == len(y):
+            return done, _SOLVE if tally[SOLVE_DUE] else Event.NONE.value, 0, False
+        count = min(len(y) - done, rows_to_next_stop(core), len(room))
+        run, outliers = slice(done, done + count), room[:count]
+        for row in range(count):
+            outliers[row] = False
+        if serving.readers.trend.column >= 0:
+            measure_span(core)
+        learn_rows(memory, serving, x[run], y[run], weight[run], outliers, predictions[run])
+        write_rows(blocks.held, blocks.marks[END], x[run], y[run], weight[run], outliers)
+        done += count
+        blocks.marks[END] += count
+        tally[SAMPLES] += count
+        tally[SOLVE_DUE] = tally[SAMPLES] == next_solve(samples, solve_rows)
+        if tally[SAMPLES] == FIRST_ROWS:
+            return done, _JUDGE_START, 0, False
+
+
+@kernel(inline=True)
+def _look(serving: Serving, blocks: Blocks, samples: int) -> tuple[int, int, bool]:
+    """Look for a shock and for the end of one; without either, see if the long memory is due.
+
+    Returns what is needed; and for _TAKE_IN up to which sample, and whether the window's sums can serve.
+    """
     memories, lookout, blend, _ = serving
-    status, held = lookout.status[0], blocks.held
+    status = lookout.status[0]
     end, strange = shocks.open_run(lookout, samples)
     if shocks.has_returned(status):
-        return Event.RETURN.value
+        return Event.RETURN.value, 0, False
     if strange >= shocks.RUN:
-        return Event.SHOCK.value
+        return Event.SHOCK.value, 0, False
     if 0 < status.review_at <= samples:
-        return Event.REVIEW.value
+        return Event.REVIEW.value, 0, False
     block = memories.resting_block if blend.plan[0].resting else memories.block
-    taken, due = int(status.taken), min(int((samples - status.first) * memories.share), block)
+    due = min(int((samples - status.first) * memories.share), block)
     status.look_at = samples + min(max(due, 1), LONGEST_LOOK)
-    by_leaves = len(blocks.sums) > 0 and due >= blocks.block  # Then the window's sums serve here too.
+    by_leaves = len(blocks.sums) > 0 and due >= blocks.block
     if by_leaves:
         end, due = end - end % blocks.block, due - blocks.block + 2
         status.look_at = min(status.look_at, samples - samples % blocks.block + blocks.block)
-    if end - taken >= due - 1:
-        places, count, surprised = np.empty(end - taken, np.int64), 0, False
-        place = taken % len(held.y)
-        for index in range(taken, end):
-            kind = shocks.kind_of(lookout, index)
-            if not (held.outlier[place] or kind == shocks.FORCED):
-                places[count], count, surprised = place, count + 1, surprised or kind == shocks.STRANGE
-            place = place + 1 if place + 1 < len(held.y) else 0
-        for k in range(len(memories.totals) if surprised else 0):
-            memories.totals[k].unsolved = np.inf
-        if count:
-            if by_leaves:
-                _take_in_leaves(memories, blocks, taken, places[:count])
-            else:
-                take_in(memories, held.x, held.y, held.weight, places[:count])
-            solve_due(memories, memory)
-        status.taken = end
-    return Event.NONE.value
+    return _TAKE_IN if end - int(status.taken) >= due - 1 else Event.NONE.value, end, by_leaves
+
+
+@kernel(inline=True, allocates=True)
+def _take_in(memory: Memory, serving: Serving, blocks: Blocks, end: int, by_leaves: bool) -> None:
+    """Bring the long memory and its fits up to sample `end`."""
+    (memories, lookout, _, _), held = serving, blocks.held
+    taken = int(lookout.status[0].taken)
+    places, count, surprised = np.empty(end - taken, np.int64), 0, False
+    place = taken % len(held.y)
+    for index in range(taken, end):
+        kind = shocks.kind_of(lookout, index)
+        if not (held.outlier[place] or kind == shocks.FORCED):
+            places[count], count, surprised = place, count + 1, surprised or kind == shocks.STRANGE
+        place = place + 1 if place + 1 < len(held.y) else 0
+    for k in range(len(memories.totals) if surprised else 0):
+        memories.totals[k].unsolved = np.inf
+    if count:
+        if by_leaves:
+            _take_in_leaves(memories, blocks, taken, places[:count])
+        else:
+            take_in(memories, held.x, held.y, held.weight, places[:count])
+        solve_due(memories, memory)
+    lookout.status[0].taken = end
 
 
 @kernel(inline=True, allocates=True)

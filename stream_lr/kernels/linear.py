@@ -17,7 +17,8 @@ def dot(values: Floats, others: Floats) -> float:
 @kernel(inline=True)
 def add_times(sums: Floats, factor: float, values: Floats) -> None:
     """`sums` may be the longer."""
-    whole = len(values) // WIDTH * WIDTH
+    # A vector is slow to load while single numbers in it are still being stored.
+    whole = len(values) // WIDTH * WIDTH if len(values) > 3 * WIDTH else 0
     for first in range(0, whole, WIDTH):
         store_at(sums, first, load_part(sums, first) + factor * load_part(values, first))
     for j in range(whole, len(values)):

@@ -112,11 +112,12 @@ def _solve(
     """Fit what the prior slopes leave, and write the sum. Returns the variance that this explains."""
     scales, far, prior, pull, move, varies, diagonal, _ = work
     terms = len(scales)
-    unexplained = moments[terms, terms]
+    unexplained, has_prior = moments[terms, terms], False
     for i in range(terms):
-        row = moments[i, :i]
-        pull[i] = moments[terms, i] - moments[i, i] * prior[i] - dot(row, prior)
-        add_times(pull, -prior[i], row)
+        pull[i], has_prior = moments[terms, i] - moments[i, i] * prior[i], has_prior or prior[i] != 0
+    for i in range(terms if has_prior else 0):
+        pull[i] -= dot(moments[i, :i], prior)
+        add_times(pull, -prior[i], moments[i, :i])
     for i in range(terms):
         unexplained -= prior[i] * (moments[terms, i] + pull[i])
         penalty = (totals.penalty * scales[i] + far_penalty * far[i]) / totals.rows * totals.weight
