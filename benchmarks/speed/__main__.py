@@ -16,6 +16,7 @@ WITHOUT_BROKER = {
         library.learn_many,
         library.file,
         library.growth,
+        library.many_terms,
         library.discover,
         library.times,
         library.start,

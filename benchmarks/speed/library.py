@@ -7,19 +7,23 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from river import linear_model, preprocessing
+from scipy.linalg.blas import dsyrk
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import StandardScaler
 from vowpalwabbit import Workspace
 
-from benchmarks.speed.rows import make_frame
+from benchmarks.speed.rows import make_frame, make_levels
 from benchmarks.speed.timing import alternate, print_rates, print_table, rate
 from stream_lr import StreamRegressor
 from stream_lr.formats.files.reader import read_file
 from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.window.warming import warm_up_wide
 from stream_lr.settings.model import ModelSettings
 
 POLARS_ENVIRONMENT = Path(".venv-polars")
@@ -74,6 +78,7 @@ def _polars(python, file, rows):
 
 def learn_many(runs):
     warm_up()
+    warm_up_wide()
     python, results = _polars_python(), {}
     for features, count in ((10, 500_000), (100, 100_000)):
         frame = make_frame(count, features)
@@ -128,6 +133,7 @@ def file(runs):
 
 def growth(runs):
     warm_up()
+    warm_up_wide()
     long = make_frame(4_000_000, 10)
     sizes = {
         "terms": {
@@ -145,6 +151,36 @@ def growth(runs):
         rows = [[f"{n:,}", f"{cost:.2f}", f"{cost / first:.2f}"] for n, cost in costs.items()]
         print_table([name, "µs a row", "× the first"], rows)
     return results
+
+
+def many_terms(runs):
+    """1,000 terms beside the one sum of products that any exact fit needs, from a new model on and later."""
+    rows, stages = 10_000, ("the first 10,000 rows", "the next 20,000")
+    frames = {"dense": make_frame(3 * rows, 1000), "one-hot, from 10 fields": make_levels(3 * rows, 10, 101)}
+    chunks = {name: _chunks(frame, rows) for name, frame in frames.items()}
+    warm_up()
+    warm_up_wide()
+    models = {}
+
+    def begin(name):
+        models[name] = StreamRegressor()
+        models[name].learn_many(*chunks[name][0])
+
+    def go_on(name):
+        _in_chunks(lambda: models[name], chunks[name][1:])
+
+    contenders = {"dsyrk": rate(rows, partial(dsyrk, 1.0, np.ascontiguousarray(chunks["dense"][0][0]).T))}
+    for name in frames:
+        contenders[name, stages[0]] = rate(rows, partial(begin, name))
+        contenders[name, stages[1]] = rate(2 * rows, partial(go_on, name))
+    costs = {key: 1e6 / value for key, value in alternate(contenders, runs).items()}
+    table = [["BLAS `dsyrk`", f"{costs['dsyrk']:.1f}", "1.00", ""]]
+    for stage, name in product(stages, frames):
+        cost = costs[name, stage]
+        ratios = (f"{cost / costs[peer]:.2f}" for peer in ("dsyrk", ("dense", stage)))
+        table.append([f"{name}: {stage}", f"{cost:.1f}", *ratios])
+    print_table(["1,000 terms", "µs a row", "× dsyrk", "× dense"], table)
+    return costs
 
 
 def times(runs):

@@ -23,6 +23,17 @@ def make_frame(count, features, *, categories=0, keys=0, seed=0):
     return frame.assign(y=y.round(6))
 
 
+def make_levels(count, fields, levels):
+    """Text fields whose levels are equally common, and each have an effect."""
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(levels, size=(fields, count)), random.normal(size=(fields, levels))
+    frame = pd.DataFrame(
+        {f"x{field}": np.char.add("level ", codes[field].astype(str)) for field in range(fields)}
+    )
+    y = np.take_along_axis(effects, codes, axis=1).sum(axis=0) + random.normal(size=count)
+    return frame.assign(y=y.round(6))
+
+
 def as_json(frame, *, bad=0.0):
     """A message a row, as `json.dumps` writes it. A `bad` part is cut short, binary or has no target."""
     values = [json.dumps(row).encode() for row in frame.to_dict("records")]

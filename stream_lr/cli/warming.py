@@ -17,6 +17,7 @@ from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
 from stream_lr.learning.discovery.warming import warm_up_discovery
 from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.window.warming import warm_up_wide
 from stream_lr.pipeline.stages import warm_up_join
 from stream_lr.rows.batch import batch_from_columns
 from stream_lr.settings.model import ModelSettings
@@ -96,3 +97,4 @@ if __name__ == "__main__":
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
         load_kernels(keyed=True, records=True, predictions=True, schemas=True, outlet=True, discover=True)
+        warm_up_wide()
