@@ -31,6 +31,8 @@ FIRST_PASSES, YOUNG_ROWS, SETTLED = 6, 16, 0.7  # The penalty and the noise are 
 # Penalties are in rows of a term with its usual variance; for a level, with this one.
 LEVEL_VARIANCE, SHORT_PENALTY, SIGNAL_SHARE = 0.25, 4.0, 0.7
 LEAST_PENALTY = 1e-13  # As a share of a term's own sum of squares: above its rounding.
+# With under so many rows for each term, the fit takes up much of the noise, and the penalty would collapse.
+TIGHT, FEWEST_SPARE, UNSEEN_NOISE, PROBE = 2.0, 3.0, 0.02, 1e-3
 # Where errors run in streaks, rows are fewer than they seem, and a slope may not hold far out.
 STREAKY, VERY_STREAKY = 0.08, 0.23
 FAR_VARIANCES, FAR_WEIGHT, MOST_FAR_PENALTY, FAR_ROWS = 12.0, 30.0, 2.0, 1000.0
@@ -72,15 +74,34 @@ def solve_due(memories: Memories, memory: Memory) -> None:
             if has_far and not k:
                 _solve(moments, own, 0.0, l2, work, bank, BOLD)
             least = untested_penalty(own.rows) * (own.rows < min(terms + 2, YOUNG_ROWS))
-            for _ in range(FIRST_PASSES if own.rows < YOUNG_ROWS and not least else 1):
+            is_tight = not k and YOUNG_ROWS <= own.rows < TIGHT * terms
+            # A first pass with next to no penalty shows the noise without that penalty's own misfit.
+            probes = is_tight and own.rows > terms and own.penalty <= UNSEEN_NOISE * spread
+            own.penalty *= PROBE if probes else 1.0
+            for _ in range(FIRST_PASSES if is_tight or (own.rows < YOUNG_ROWS and not least) else 1):
                 penalty = own.penalty = max(own.penalty, least)
                 explained = _solve(moments, own, min(own.penalty, MOST_FAR_PENALTY), l2, work, bank, LONG + k)
                 # Before any row is seen, slopes are taken to be as large as would explain what these do.
                 own.penalty = SIGNAL_SHARE * spread * own.noise / max(explained, own.noise / own.rows, 1e-300)
-                if own.penalty > SETTLED * penalty:
+                if is_tight:
+                    own.penalty = max(own.penalty, spread * _doubt(own, penalty, explained, work))
+                if own.penalty > SETTLED * penalty and not probes:
                     break
+                probes = False
             if not (has_far or k):
                 copy_column(bank, LONG, BOLD)
+
+
+@kernel(inline=True)
+def _doubt(totals: Record, penalty: float, explained: float, work: _Work) -> float:
+    """The noise as a share of the signal, by the rows that the terms leave over."""
+    spare, noise = totals.rows - 1, totals.noise
+    for j in range(len(work.move)):
+        spare -= work.varies[j]
+        noise -= penalty * work.scales[j] * work.move[j] ** 2 / totals.rows
+    if spare < FEWEST_SPARE or not explained > 0:
+        return UNSEEN_NOISE
+    return float(min(noise * totals.rows / (spare - 2) / explained, UNSEEN_NOISE))
 
 
 @kernel(inline=True)
