@@ -33,13 +33,14 @@ ROWS_PER_UNIT, UNIT_BYTES, UNIT_WAITING_ROWS = 4000, 256 << 10, 500
 FIXED_UNITS, FREE_UNITS = 16, 1024
 FULL_BYTES = 32 << 20
 NAMED_KEYS = 3
+_OF_PUBLISHING = ("version", "published", "held_at", "horizon", "shown")
 
 
 class Keeper:
     def __init__(self, vault: Vault, models: Models, head: Head, shard: int, shards: int) -> None:
         """It raises the head's `first_version` above each checkpoint's."""
         self.vault, self.catalogue = vault, vault.catalogue
-        self._models, self._head, self._shard, self._shards = models, head, shard, shards
+        self.models, self._head, self._shard, self._shards = models, head, shard, shards
         self._changed: set[str | None] = set()  # The keys that have had rows since the last checkpoint.
         self._credit, self._paid_at = float(FREE_UNITS), models.samples
         self._origin = origin_of(models.settings, head)
@@ -55,7 +56,7 @@ class Keeper:
         """Before a commit. The first one of restored models may come before any row."""
         self._note_origin(place)
         if self.catalogue.base is None:
-            self.branch(self.take("start", now, place).version, now)
+            self.branch(self.take("start", now, place).version)
 
     def _note_origin(self, head: Head) -> None:
         """A label topic is not part of it until it has been found."""
@@ -73,7 +74,7 @@ class Keeper:
 
     def rows_to_next(self) -> int:
         """They lie the farther apart the longer the stream has been calm, so none is far before a change."""
-        models, catalogue = self._models, self.catalogue
+        models, catalogue = self.models, self.catalogue
         count, window = max(1, len(self._changed)), models.settings.window_rows
         last = min(models.samples, sum(each.samples for each in catalogue.lineage()[-1:]))
         calm = last - catalogue.upset_samples
@@ -86,9 +87,9 @@ class Keeper:
 
     def look(self, now: float, place: Callable[[], Head]) -> None:
         """After some rows."""
-        learners = self._models.learners
-        self._changed.update(self._models.unsaved)
-        for key in self._models.unsaved:
+        learners = self.models.learners
+        self._changed.update(self.models.unsaved)
+        for key in self.models.unsaved:
             if (learner := learners.get(key)) and learner.upsets:
                 self._mark(learner, now)
         if self.rows_to_next() <= 0:
@@ -104,7 +105,7 @@ class Keeper:
 
     def _balance(self) -> float:
         """The credit that a checkpoint now would leave."""
-        models, last = self._models, self.catalogue.checkpoints[-1:]
+        models, last = self.models, self.catalogue.checkpoints[-1:]
         units = FIXED_UNITS + max(
             len(self._changed), self._changed_bytes(last[0]) / UNIT_BYTES if last else 0
         )
@@ -114,7 +115,7 @@ class Keeper:
         return min(self._credit + earned, max(FREE_UNITS, units)) - units
 
     def _take_on_credit(self, reason: Reason, now: float, place: Head) -> None:
-        self._credit, self._paid_at = self._balance(), self._models.samples
+        self._credit, self._paid_at = self._balance(), self.models.samples
         self.take(reason, now, place)
 
     def _mark(self, learner: Learner, now: float) -> None:
@@ -122,14 +123,14 @@ class Keeper:
         upsets, learner.upsets = learner.upsets, ()
         for upset in upsets:
             if checkpoint := self._last_before(learner.key, max(0, surely_before(regression, upset))):
-                calm = self._models.samples - catalogue.upset_samples, now - catalogue.upset_time
+                calm = self.models.samples - catalogue.upset_samples, now - catalogue.upset_time
                 why = checkpoint.why
                 incident = checkpoint.incident = checkpoint.incident or Incident(False, [], now, *calm)
                 incident.is_shock |= upset.kind == "shock"
                 if learner.key is not None:
                     incident.keys = list(dict.fromkeys([*incident.keys, learner.key]))[:NAMED_KEYS]
                 self.vault.changed |= checkpoint.why != why
-            catalogue.upset_samples, catalogue.upset_time = self._models.samples, now
+            catalogue.upset_samples, catalogue.upset_time = self.models.samples, now
 
     def _last_before(self, key: str | None, samples: int) -> Checkpoint | None:
         for checkpoint in reversed(self.catalogue.lineage()):
@@ -140,7 +141,7 @@ class Keeper:
         return self.catalogue.find(self.catalogue.base)
 
     def take(self, reason: Reason, now: float, place: Head, order: str | None = None) -> Checkpoint:
-        models, origin = self._models, origin_of(self._models.settings, place)
+        models, origin = self.models, origin_of(self.models.settings, place)
         checkpoint = Checkpoint(
             version=self._next_version(),
             reason=reason,
@@ -165,19 +166,19 @@ class Keeper:
 
     def _next_version(self) -> int:
         """That of the last message, if it is free and tells the same. No two shards use the same number."""
-        learners = self._models.learners.values()
-        unused = max(self._head.first_version, self._models.unused_version)
+        learners = self.models.learners.values()
+        unused = max(self._head.first_version, self.models.unused_version)
         published = max([unused - 1, *(learner.version for learner in learners)])
         has_news = any(learner.is_due(fresh=False) for learner in learners)
         least = max(published + has_news, self.catalogue.last_version + 1)
         return least + (self._shard - least) % self._shards
 
-    def branch(self, base: int, now: float, models: Models | None = None) -> None:
+    def branch(self, base: int) -> None:
         """From here on the models descend from that checkpoint, and from none of those since."""
-        self._models, catalogue = models or self._models, self.catalogue
+        catalogue = self.catalogue
         catalogue.base, catalogue.branched_at = base, catalogue.last_version
-        catalogue.upset_samples, catalogue.upset_time = self._models.samples, 0.0
-        self._paid_at, self.vault.changed = self._models.samples, True
+        catalogue.upset_samples, catalogue.upset_time = self.models.samples, 0.0
+        self._paid_at, self.vault.changed = self.models.samples, True
 
 
 def put_away(
@@ -217,12 +218,12 @@ def origin_of(settings: ModelSettings, head: Head) -> Head:
 def _parts(models: Models, seed: int) -> Iterator[Part]:
     for key, learner in models.learners.items():
         # Any row that is learned moves the bank. A new version alone is no reason to store a model again.
-        counts = learner.samples, learner.rejected, learner.skipped, learner.number, learner.heard
-        holds = learner.hold and learner.hold.samples, learner.shocked
+        counts = {name: count for name, count in learner.counts().items() if name not in _OF_PUBLISHING}
+        marks = learner.samples, learner.number, learner.hold and learner.hold.samples, learner.shocked
         bank = learner.regression.online.memory.bank.tobytes()
         yield (
             MODEL + (key or ""),
-            _fingerprint(pack([counts, holds]) + bank, seed),
+            _fingerprint(pack([counts, marks]) + bank, seed),
             partial(_snapshot, learner),
         )
     for name, value in chain(models.parts().items(), whole_room(models.waiting) if models.waiting else ()):

@@ -1,11 +1,35 @@
 """Puts a checkpoint's models in the place of the present ones, and keeps what is not theirs to undo."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
 from stream_lr.pipeline.orders import HELD_BY_ORDER
 from stream_lr.pipeline.predicting import clear_predictions
 
 _OF_THE_INPUT = ("seen", "clock", "updates/")  # The parts that tell what has been read, not what was learned.
+
+
+class Legacy(NamedTuple):
+    """What a key's model passes on to the one that takes its place."""
+
+    rejected: int  # Those records stay on their topic.
+    skipped: int
+    heard: tuple[float, ...]  # Or --key-ttl would count the time that was undone.
+    is_held: bool
+
+    @classmethod
+    def of(cls, learner: Learner) -> "Legacy":
+        return cls(learner.rejected, learner.skipped, tuple(learner.heard), bool(learner.hold))
+
+
+def hollow(models: Models) -> Models:
+    """All but the learners."""
+    rest = Models(models.settings, models.name)
+    rest.restore_parts(models.parts())
+    rest.waiting, rest.withdrawn = models.waiting, models.withdrawn
+    return rest
 
 
 def lift_orders(models: Models) -> None:
@@ -16,7 +40,9 @@ def lift_orders(models: Models) -> None:
             _lift(learner)
 
 
-def take_over(earlier: Models, present: Models, *, replayed: bool) -> None:
+def take_over(
+    earlier: Models, present: Models, legacies: Mapping[str | None, Legacy], *, replayed: bool
+) -> None:
     """Make `earlier` fit to go on from the present offsets."""
     parts, now = earlier.parts(), present.parts()
     if not replayed:
@@ -28,7 +54,7 @@ def take_over(earlier: Models, present: Models, *, replayed: bool) -> None:
         earlier.waiting = present.waiting
         _forget_predictions(earlier)
     for key, learner in earlier.learners.items():
-        _succeed(learner, present.learners.get(key), present.held_for)
+        _succeed(learner, legacies.get(key), present.held_for)
     earlier.announce(earlier.learners)
 
 
@@ -37,19 +63,18 @@ def transplant(earlier: Models, present: Models, key: str) -> None:
     new, old = earlier.learners.get(key), present.learners.get(key)
     present.samples += (new.samples if new else 0) - (old.samples if old else 0)
     if new:
-        _succeed(new, old, present.held_for)
+        _succeed(new, Legacy.of(old) if old else None, present.held_for)
         present.install(new)
     else:
         present.remove(key)
     _forget_predictions(present)
 
 
-def _succeed(new: Learner, old: Learner | None, held_for: str) -> None:
-    """Rejected records stay on their topic, so they stay counted. An ordered hold stays in force."""
-    new.heard = old.heard if old else []  # Or --key-ttl would count the time that was undone.
+def _succeed(new: Learner, old: Legacy | None, held_for: str) -> None:
+    new.heard = list(old.heard) if old else []
     if old:
         new.rejected, new.skipped = old.rejected, old.skipped
-    if held_for or (old and old.hold):
+    if held_for or (old and old.is_held):
         new.begin_hold(HELD_BY_ORDER)
     elif new.hold:
         _lift(new)

@@ -9,6 +9,7 @@ from stream_lr.pipeline import rolling_back
 from stream_lr.pipeline.checkpoints import Keeper
 from stream_lr.pipeline.orders import HELD_BY_ORDER, Directive, RefusedError, check, find
 from stream_lr.pipeline.rewinding import Rewind
+from stream_lr.pipeline.rolling_back import Legacy
 from stream_lr.pipeline.skips import still_ahead
 from stream_lr.pipeline.trainer import Trainer
 from stream_lr.state.catalogue import Checkpoint, Outcome
@@ -29,10 +30,13 @@ class Plan(NamedTuple):
 
 
 class Steward:
-    """For the trainer's thread. A method that raises `RefusedError` has changed nothing."""
+    """For the trainer's thread. Once it `is_spent`, the shard must be restored before any more rows."""
 
     def __init__(self, trainer: Trainer, keeper: Keeper, shard: int) -> None:
         self._trainer, self._keeper, self._shard = trainer, keeper, shard
+        self.is_spent = False
+        self._undo = 0
+        self._legacies: dict[str | None, Legacy] = {}
 
     def obey(self, order: Directive, now: float) -> None:
         """Any order but a rollback."""
@@ -79,8 +83,22 @@ class Steward:
         if key is not None and key not in models.learners and not is_kept:
             raise ElsewhereError(f"{models.name} has no model for {key!r}; `stream-lr watch` shows its keys.")
 
-    def roll_back(self, order: Directive, rewind: Rewind, now: float) -> None:
-        """Commit next, and then restore: the trainer can take no more rows."""
+    def make_way(self, order: Directive, now: float) -> None:
+        """Before the checkpoint is opened. Were both sets of models in memory, no start might survive it."""
+        self.is_spent, trainer = True, self._trainer
+        self._undo = self._keeper.take("rollback", now, trainer.place(), order.id).version
+        if order.only is None:
+            self._legacies = {key: Legacy.of(learner) for key, learner in trainer.models.learners.items()}
+            self.let_go()
+
+    def let_go(self) -> None:
+        """Of the learners, whose memory is needed for others."""
+        trainer = self._trainer
+        self._keeper.models = rolling_back.hollow(trainer.models)
+        trainer.go_on_with(self._keeper.models, trainer.offsets, trainer.place())
+
+    def roll_back(self, order: Directive, rewind: Rewind) -> None:
+        """After `make_way`. If it refuses, nothing may be committed."""
         trainer, only, version = self._trainer, order.only, rewind.checkpoint.version
         present, earlier = trainer.models, rewind.models
         if not (earlier.samples or earlier.settings.model_per):
@@ -91,11 +109,10 @@ class Steward:
         # With several shards, the rows may all be another's.
         if len(order.to) == 1 and (idle := rewind.unmatched() - {skip.text for skip in ahead}):
             raise RefusedError(f"--skip {min(idle)} covers no record since checkpoint {version}; correct it.")
-        undo = self._keeper.take("rollback", now, trainer.place(), order.id)
-        keys = present.learners.keys() | trainer.old.keys() if only is None else {only}
+        keys = self._legacies.keys() | trainer.old.keys() if only is None else {only}
         gone = [key for key in keys if key not in earlier.learners]
         if only is None:
-            rolling_back.take_over(earlier, present, replayed=order.replay)
+            rolling_back.take_over(earlier, present, self._legacies, replayed=order.replay)
             trainer.standing = replace(trainer.standing, skips=ahead)
             trainer.go_on_with(earlier, rewind.offsets, rewind.checkpoint.head)
             samples = earlier.samples
@@ -104,7 +121,8 @@ class Steward:
             trainer.go_on_with(present, trainer.offsets, rewind.checkpoint.head)
             samples = 0 if gone else earlier.learners[only].samples
         trainer.hand_over(keys, withdrawn=gone)
-        self._keeper.branch(version, now, trainer.models)
+        self._keeper.models = trainer.models
+        self._keeper.branch(version)
         facts = [
             f"Rolled {self._subject(order)} back to checkpoint {version}",
             *[f"replayed {rewind.replayed:,} records and skipped {rewind.skipped:,}"] * order.replay,
@@ -115,7 +133,7 @@ class Steward:
             *["The rest of --skip is left out as it is read."] * bool(ahead and only is None),
             *["Unread records in --skip will be learned, because of --only."] * bool(ahead and only),
             *["It is still held, until `stream-lr release`."] * bool(present.held_for),
-            f"To undo this, roll back to {undo.version}.",
+            f"To undo this, roll back to {self._undo}.",
         ]
         self._answer(order, "done", " ".join(notes))
 

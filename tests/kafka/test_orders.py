@@ -120,6 +120,15 @@ def test_a_replay_is_refused_for_rows_that_retention_has_taken(spoiled):
     assert fitted(spoiled.catch_up()) == alone(ROWS[: spoiled.good["samples"]] + ROWS[2300:])
 
 
+def test_a_refusal_after_a_replay_reaches_the_command_and_changes_nothing(spoiled):
+    before, wrong_year = spoiled.latest(), "2001-01-01T00:00Z..2001-01-02T00:00Z"
+    with serving(spoiled):
+        assert (
+            "covers no record" in spoiled.order("rollback", "--to", 0, "--replay", "--skip", wrong_year).err
+        )
+    assert (spoiled.latest(), spoiled.kept("rollback")) == (before, [])
+
+
 def test_readers_see_nothing_of_a_replay_which_a_stop_puts_off(spoiled, monkeypatch):
     steps, services, needed_by = [], [], SchemaStore.needed_by
 

@@ -1,11 +1,13 @@
 """What holds and rollbacks do to one shard."""
 
+import weakref
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 from stream_lr.errors import SettingsError
+from stream_lr.learning.learner import Learner
 from stream_lr.pipeline.skips import parse_skip
 from stream_lr.pipeline.sources import Sources
 from stream_lr.state.standing import Skip
@@ -147,6 +149,13 @@ def test_a_rollback_past_the_key_ttl_retires_no_key():
         driver.advance(1200).send(rows)
     driver.order("rollback", to=driver.checkpoints("hold")[0].version)
     assert [it["samples"] for it in driver.send(rows[::2]).advance(5).served().values()] == [200, 100]
+
+
+def test_the_present_models_are_out_of_memory_before_the_checkpoints_come_in(keyed, monkeypatch):
+    present, left, restore = weakref.ref(keyed.trainer.models.learners["s0"]), [], Learner.restore
+    monkeypatch.setattr(Learner, "restore", lambda *given: left.append(present()) or restore(*given))
+    keyed.order("rollback", to=keyed.checkpoints("hold")[0].version)
+    assert set(left) == {None}
 
 
 def test_only_one_key_goes_back(keyed):

@@ -62,17 +62,18 @@ class Operated(Driver):
         self.advance(10)
         try:
             if kind == "rollback":
-                self._steward.roll_back(order, self._rewind(order), self.now)
+                self._steward.roll_back(order, self._rewind(order))
             else:
                 self._steward.obey(order, self.now)
         except RefusedError as error:
-            self._steward.refuse(order, error)
+            (self.start() if self._steward.is_spent else self)._steward.refuse(order, error)
         self._commit(ANSWER)
         return self.start().vault().catalogue.outcomes[-1]
 
     def _rewind(self, order):
         (checkpoint, keys, offsets), stored = self._steward.plan(order), self.stored()
         parts = {part: [stored[key] for key in own] for part, own in keys.items()}
+        self._steward.make_way(order, self.now)
         skips = bounded(order.skips, offsets)
         rewind = Rewind(self.trainer.models.settings, self.service, checkpoint, parts, offsets, skips)
         if order.replay:

@@ -35,6 +35,7 @@ class Context:
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     proven: asyncio.Event = field(default_factory=asyncio.Event)  # Of several shards, one has committed.
     goal: dict[int, int] | None = None  # With --exit-when-caught-up, the input's ends at the start.
+    refusals: dict[tuple[int, str], str] = field(default_factory=dict)  # By shard and order, until committed.
     # One thread, so that jobs run in the order given and a snapshot never sees half a step.
     worker: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "learner"))
 

@@ -1,7 +1,7 @@
 """Takes a shard through its orders, one to a commit."""
 
 import time
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
 
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.service.context import Context
@@ -11,11 +11,7 @@ from stream_lr.kafka.service.saved import note_proof
 from stream_lr.pipeline.orders import Directive, RefusedError
 from stream_lr.pipeline.rewinding import Rewind
 from stream_lr.pipeline.steward import Steward
-
-
-class Result(NamedTuple):
-    is_answered: bool  # If not, the service is stopping, and the order stands for the next start.
-    is_spent: bool = False  # The shard must be restored after the commit.
+from stream_lr.pipeline.trainer import ANSWER, Order
 
 
 class Obedience:
@@ -23,23 +19,31 @@ class Obedience:
         self.inbox, self.is_busy = inbox, False
         self._context, self._shard, self._steward = context, shard, steward
 
-    async def obey_next(self) -> Result:
-        """The shard must not learn until it has committed."""
-        order, work, self.is_busy = self.inbox.pending.pop(0), self._context.work, True
+    async def obey_next(self, commit: Callable[[Order], Awaitable[None]]) -> bool:
+        """The shard must not learn meanwhile. Returns whether it can go on; if not, it is to be restored."""
+        order, steward, work = self.inbox.pending.pop(0), self._steward, self._context.work
+        self.is_busy = True
         try:
+            if cause := self._context.refusals.pop((self._shard, order.id), None):
+                raise RefusedError(cause)
             if order.kind != "rollback":
                 await self._end_idle_trial()
-                await work(self._steward.obey, order, time.time())
-                return Result(is_answered=True)
-            if not (rewound := await first_to_end(self._rewind(order), self._stop())):
-                return Result(is_answered=False)
-            await work(self._steward.roll_back, order, rewound, time.time())
-            return Result(is_answered=True, is_spent=True)
+                await work(steward.obey, order, time.time())
+            else:
+                await commit(Order(publish=False, fresh=False))  # Or predictions would wait for a replay.
+                if not (rewound := await first_to_end(self._rewind(order), self._stop())):
+                    return False  # The order stands for the next start.
+                await work(steward.roll_back, order, rewound)
         except RefusedError as error:
-            await work(self._steward.refuse, order, error)
-            return Result(is_answered=True)
-        finally:
-            self.is_busy = False
+            if steward.is_spent:  # Only a restored shard can commit the refusal.
+                self._context.refusals[self._shard, order.id] = str(error)
+                return False
+            await work(steward.refuse, order, error)
+        await commit(ANSWER)
+        self.is_busy = False
+        if steward.is_spent:
+            await work(steward.let_go)
+        return not steward.is_spent
 
     async def _end_idle_trial(self) -> None:
         """A shard with no rows must obey too, even before it has heard that another has learned."""

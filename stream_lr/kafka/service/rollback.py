@@ -1,6 +1,7 @@
 """A rollback's reading: the checkpoint, and with --replay the input since. Readers see none of it."""
 
 import logging
+import time
 from dataclasses import replace
 
 from stream_lr.errors import StateError
@@ -47,6 +48,7 @@ async def rewind(context: Context, shard: int, steward: Steward, order: Directiv
         parts = await read_parts(vaults, shard, await vaults.span(shard), keys)
     except StateError as error:
         raise RefusedError(f"Checkpoint {checkpoint.version} {error}; choose another.") from error
+    await context.work(steward.make_way, order, time.time())
     settings = context.model, context.service
     result = await context.work(Rewind, *settings, checkpoint, parts, present | ahead, skips)
     if order.replay:

@@ -27,7 +27,7 @@ from stream_lr.pipeline.cadence import Cadence
 from stream_lr.pipeline.checkpoints import dismiss
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.steward import Steward
-from stream_lr.pipeline.trainer import ANSWER, LAST, Order, Trainer
+from stream_lr.pipeline.trainer import LAST, Order, Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head
 from stream_lr.state.restoring import Saved
@@ -203,12 +203,8 @@ class Session:
             self._wake.clear()
             if self._obedience and self._obedience.inbox.pending:
                 self._unhindered.clear()
-                if not (result := await self._obedience.obey_next()).is_answered:
-                    await self._commit(Order(publish=False, fresh=False, last=True))
-                    return True
-                await self._commit(ANSWER)
-                if result.is_spent:
-                    return False
+                if not await self._obedience.obey_next(self._commit):
+                    return self._context.stopping.is_set()
                 continue
             self._unhindered.set()
             # Up to a goal it is all backlog, and a commit just before the last would be made in vain.

@@ -75,12 +75,13 @@ class Shard:
             if topic_missing:  # One of our own is made again, and a missing input is named.
                 await prepare_topics(self._context.cluster, self._context.service)
             session = await open_session(self._context, self.number, self._note_restoring)
-            models = session.trainer.models
-            log.info("Learning shard %d, from %s samples on.", self.number, f"{models.samples:,}")
+            samples = session.trainer.models.samples
+            log.info("Learning shard %d, from %s samples on.", self.number, f"{samples:,}")
             self._session = session
             self._note_restoring()
             if not await session.run():
                 return False
+            models = session.trainer.models
             counts = (f"{count:,}" for count in (models.samples, models.rejected.total(), models.skipped))
             log.info("Shard %d stopped with %s learned, %s rejected and %s skipped.", self.number, *counts)
             return True
