@@ -79,12 +79,12 @@ def round_knot(axes: Axes, axis: int, place: int) -> float:
 
 
 @kernel()
-def _roams(values: Floats, rows: int) -> bool:
+def _roams(values: Floats, rows: int, low: float, high: float) -> bool:
     """Whether a number keeps leaving its earlier range, as a time does: no bend in it could be trusted.
 
     One that has come back, as a temperature does in its first autumn, has shown where it will go.
     """
-    low, high, novel, lately = math.inf, -math.inf, 0, 0
+    novel = lately = 0
     for part in range(PARTS):
         earlier_low, earlier_high, lately = low, high, 0
         for row in range(part * rows // PARTS, (part + 1) * rows // PARTS):
@@ -121,12 +121,17 @@ def cut_category(axes: Axes, axis: int, is_named: Any) -> None:
         at = axes.bin_of[axis, row] = min(int(bin_of[int(axes.inputs[axis, row]) + 1]), levels)
         axes.bins[axis, SHARES, at] += axes.weight[row] * (1 / rows)
     filled = levels + (axes.bins[axis, SHARES, levels] > 0)
-    about.levels, about.size, about.roams = levels, levels + 1, filled > 2 and _roams(arrivals, rows)
+    about.levels, about.size, about.roams = (
+        levels,
+        levels + 1,
+        filled > 2 and _roams(arrivals, rows, math.inf, -math.inf),
+    )
     about.is_usable = filled > 1 and not about.roams
 
 
 @kernel(allocates=True)
-def cut_numbers(axes: Axes, numbers: Ints) -> None:
+def cut_numbers(axes: Axes, numbers: Ints, seen: Floats) -> None:
+    """`seen` has each axis's range before the sample."""
     rows, coarse, clipped_sums = len(axes.weight), np.empty(BINS, np.uint8), np.empty(BINS)
     for axis in numbers:
         about, ranked, bins = axes.about[axis], axes.ranked[axis], axes.bins[axis]
@@ -136,7 +141,7 @@ def cut_numbers(axes: Axes, numbers: Ints) -> None:
             if ranked[0] < ranked[row] < ranked[-1]:
                 has_two_values = False
                 break
-        about.roams = not has_two_values and _roams(axes.inputs[axis], rows)
+        about.roams = not has_two_values and _roams(axes.inputs[axis], rows, seen[axis, 0], seen[axis, 1])
         about.is_usable = 1 / WIDEST < width < WIDEST and not about.roams
         if not about.is_usable:
             continue

@@ -61,7 +61,7 @@ def propose_bends(axes: Axes, numbers: Ints, pulls: Floats, present: Floats) -> 
         for at in range(size):
             basis[known, at] /= max(bins[FINE_SHARES, at], 1e-300)
         _set_apart(basis, known, bins[FINE_SHARES], False)
-        best, most = -1, 0.0
+        best, most, lowest, highest = -1, 0.0, axes.ranked[axis, 0], axes.ranked[axis, -1]
         for first in range(0, size - 1, WIDTH):
             knots = load(bins, EDGES, first) - median
             explained = along = squares = splat(0.0)
@@ -73,7 +73,7 @@ def propose_bends(axes: Axes, numbers: Ints, pulls: Floats, present: Floats) -> 
                     squares = squares + bins[FINE_SHARES, at] * bend * bend
             gains = along * along / ((1 + 1e-5) * squares - explained + 1e-300)
             for at in range(first, min(first + WIDTH, size - 1)):
-                if lane(gains, at - first) > most and axes.ranked[axis, 0] < bins[EDGES, at]:
+                if lane(gains, at - first) > most and lowest < bins[EDGES, at] < highest:
                     best, most = at, lane(gains, at - first)
         if best >= 0:
             bent, knot = proposals[place], round_knot(axes, axis, best)

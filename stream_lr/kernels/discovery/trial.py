@@ -24,7 +24,7 @@ MOST_SHIFT = 2.0  # A term's news in one of the last three stretches, over that 
 STREAKY = 0.1  # The correlation of a residual with the next.
 LAGS = 64  # Each is about a quarter longer than the last.
 LONGEST_STREAK = 64
-RESIDUALS, NEWS = range(2)
+RESIDUALS, NEWS, REST = range(3)
 _LANES = np.arange(float(WIDTH))
 
 
@@ -33,7 +33,9 @@ class Fits(NamedTuple):
     learned: Floats  # Lower triangles of sums: of the rows that each lane learns, and of those it predicts.
     held: Floats
     order: Ints
-    left: Floats  # What the whole fit leaves of the target, and of the last candidate.
+    left: (
+        Floats  # What the whole fit leaves of the target, of the last candidate, and of the target with that.
+    )
     streaks: Floats  # The residuals' autocorrelations while they are positive, and then 0.
 
 
@@ -131,9 +133,9 @@ def _lagged(series: Floats, lag: int, rows: int) -> float:
 
 
 @kernel()
-def find_streaks(fits: Fits) -> None:
+def find_streaks(fits: Fits, of: int) -> None:
     """At lags up to an eighth of the rows."""
-    residuals, rows, at, lag = fits.left[RESIDUALS], fits.columns.rows, 0, 1
+    residuals, rows, at, lag = fits.left[of], fits.columns.rows, 0, 1
     variance = _lagged(residuals, 0, rows)
     while lag < rows // 8 and at < LAGS - 1:
         fits.streaks[at] = _lagged(residuals, lag, rows) / variance
@@ -192,8 +194,8 @@ def best_candidate(fits: Fits, first: int, done: int, bars: Floats) -> tuple[int
 
 
 @kernel(allocates=True)
-def robust_score(fits: Fits, column: int, done: int) -> float:
-    """The square of t, with an error that allows for uneven noise, streaks and clusters."""
+def robust_score(fits: Fits, column: int, done: int, streaky: int) -> float:
+    """The square of t, with an error that allows for uneven noise, clusters, and the streaks of that row."""
     rows, left, norm = fits.columns.rows, fits.left, leave(fits, column, done, NEWS)
     pulls = squares = errors = splat(0.0)
     for row in range(0, left.shape[1], WIDTH):
@@ -201,10 +203,13 @@ def robust_score(fits: Fits, column: int, done: int) -> float:
         pull = load(left, NEWS, row) * residuals
         pulls, squares, errors = pulls + pull, squares + pull * pull, errors + residuals * residuals
     slope, clusters = total(pulls) / norm, 0.0
+    for row in range(0, left.shape[1], WIDTH):
+        store(left, REST, row, load(left, RESIDUALS, row) - slope * load(left, NEWS, row))
+    find_streaks(fits, streaky)
     for cluster in range(CLUSTERS):
         within = 0.0
         for row in range(cluster * rows // CLUSTERS, (cluster + 1) * rows // CLUSTERS):
-            within += left[NEWS, row] * (left[RESIDUALS, row] - slope * left[NEWS, row])
+            within += left[NEWS, row] * left[REST, row]
         clusters += within * within
     plain = max(norm * total(errors) / rows, total(squares)) * _inflation(left[NEWS], fits.streaks, rows)
     return total(pulls) * total(pulls) / max(plain, clusters) * (rows - done - 1) / rows
@@ -213,9 +218,8 @@ def robust_score(fits: Fits, column: int, done: int) -> float:
 @kernel(allocates=True)
 def take(fits: Fits, column: int, done: int, width: int) -> None:
     """The candidate that was last scored."""
-    left, slope = fits.left, fits.learned[column, WHOLE] / fits.learned[column, column * WIDTH + WHOLE]
-    for row in range(0, left.shape[1], WIDTH):
-        store(left, RESIDUALS, row, load(left, RESIDUALS, row) - slope * load(left, NEWS, row))
+    for row in range(0, fits.left.shape[1], WIDTH):
+        store(fits.left, RESIDUALS, row, load(fits.left, REST, row))
     eliminate(fits, column, done, width)
 
 

@@ -1,6 +1,7 @@
 """A sample's rows, field by field: their bins, and the factors and values of terms."""
 
 import re
+from collections.abc import Mapping
 from functools import reduce
 
 import numpy as np
@@ -14,6 +15,19 @@ from stream_lr.kernels.discovery.sample import new_columns
 from stream_lr.learning.discovery.bounds import clipped, clipped_bend, is_stale, tidy
 from stream_lr.rows.times import CYCLES
 from stream_lr.scoring.terms import Factor, Field
+
+
+Ranges = Mapping[str, tuple[float, float]]
+NO_RANGE = (np.inf, -np.inf)
+
+
+def with_ranges(seen: Ranges, encoder: Encoder, x: Floats) -> Ranges:
+    """Of each field, over these rows too."""
+    ranges = {}
+    for name, values in encoder.inputs(x).items():
+        low, high = seen.get(name, NO_RANGE)
+        ranges[name] = float(values.min(initial=low)), float(values.max(initial=high))
+    return ranges
 
 
 def factor_values(factor: Factor, field: Field, inputs: Floats) -> Floats:
@@ -32,7 +46,7 @@ def in_natural_order(field: Field, levels: list[str]) -> list[str]:
 
 
 class Fields:
-    def __init__(self, encoder: Encoder, x: Floats, weight: Floats) -> None:
+    def __init__(self, encoder: Encoder, x: Floats, weight: Floats, seen: Ranges) -> None:
         self._fields = {field.name: field for field in encoder.fields}
         self._inputs, self._names = encoder.inputs(x), encoder.settled
         count, rows = len(self._names), len(weight)
@@ -51,7 +65,8 @@ class Fields:
             chosen=np.zeros((count, k.MOST_LEVELS), np.int64),
         )
         is_number = np.array([self._fields[name].kind != "category" for name in self._names], np.bool_)
-        k.cut_numbers(self.axes, is_number.nonzero()[0])
+        ranges = np.array([seen.get(name, NO_RANGE) for name in self._names], float).reshape(-1, 2)
+        k.cut_numbers(self.axes, is_number.nonzero()[0], ranges)
         for axis in (~is_number).nonzero()[0].tolist():
             levels = self._fields[self._names[axis]].levels
             k.cut_category(self.axes, axis, np.array([*map(bool, levels)], np.bool_))

@@ -8,6 +8,7 @@ from copy import deepcopy
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import Change, Encoder
 from stream_lr.kernels.window.ring import Samples
+from stream_lr.learning.discovery.axes import Ranges, with_ranges
 from stream_lr.learning.discovery.history import History
 from stream_lr.learning.discovery.revision import revise
 from stream_lr.learning.discovery.search import Tenure, Wanted, search
@@ -21,13 +22,14 @@ from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
 log = logging.getLogger(__name__)
 
 FIRST_SEARCH, FIRST_KEYED_SEARCH = 64, 192
-# The next search comes when the long memory has grown by this part; by the second, if the last one gained
-# little, unless the memory is young and some term came near.
+# The next search comes when the long memory has grown by this part; by the second at the cap, or if the last
+# one gained little and found the stream settled. At the cap, gaining little doubles that.
 GROWTH, IDLE_GROWTH, LITTLE, YOUNG = 0.4, 1.0, 0.02, 4000
 KEYED_PATIENCE = 3  # Times as long a wait, since each key pays for its own searches.
 # After a change the memory is short again. Searches then wait for this part of all the rows, up to so many.
 RESTLESS_SHARE, RESTLESS_ROWS = 0.1, 50_000
-WATCHFUL_STRIDE = 512  # Unless it is idle, it looks so often whether the memory has started again.
+# Unless it is idle, it looks for such a change after so many rows, or this part of the memory.
+WATCHFUL_ROWS, WATCHFUL_SHARE = 512, 1 / 16
 ROWS_TO_TELL = 500  # In fewer, many a field seems to roam.
 
 
@@ -67,34 +69,44 @@ class Discovery(Finds):
         self._first_search = FIRST_KEYED_SEARCH + stagger if self._keyed else FIRST_SEARCH
         self._searched, self._growth = 0, GROWTH
         self._roaming: set[str] = set()  # As the log has told.
+        self._seen: Ranges = {}  # In earlier memories.
         self._pasts: list[History] = []  # Of the long memory, and of what that keeps from before a shock.
         self.due = self._first_search if self._is_on else 2**62  # The count of samples at which to `attend`.
 
     def attend(self, encoder: Encoder, regression: Regression, label: str) -> None:
         earlier, samples, past = self._pasts[:1], regression.samples, self._history(regression)
-        if earlier and earlier[0] not in self._pasts and earlier[0].first < past.first:
-            # What passed for a change may be a bend that a field has only now reached.
-            earlier[0].take(regression.window, samples)
-            self._search(encoder, regression, earlier[0], label, Tenure.ALL)
+        if earlier and earlier[0] is not past:
+            self._leave(encoder, regression, earlier[0], label)
         if samples >= self._next_search(past):
             is_fit = past.is_fit_for(self._searched)
             self._searched, self._growth = samples, GROWTH
             if is_fit:
-                self._search(encoder, regression, past, label, Tenure.UNSEEN if past.first else Tenure.NONE)
-        stride = self._stride if self._keyed or self._growth > GROWTH else min(self._stride, WATCHFUL_STRIDE)
+                self._search(encoder, regression, past, label, Tenure.UNSEEN if self._seen else Tenure.NONE)
+        stride = self._stride
+        if not self._keyed and self._growth == GROWTH:
+            stride = min(stride, max(WATCHFUL_ROWS, int(WATCHFUL_SHARE * (past.end - past.start))))
         self.due = min(samples + stride, self._next_search(past))
+
+    def _leave(self, encoder: Encoder, regression: Regression, past: History, label: str) -> None:
+        """What passed for a change may be a bend that a field has only now reached, so have a last look."""
+        is_dropped = past not in self._pasts and past.first < self._pasts[0].first < regression.samples
+        if is_dropped:
+            past.take(regression.window, regression.samples)
+        seen = with_ranges(self._seen, encoder, past.rows().x)
+        if is_dropped:
+            self._search(encoder, regression, past, label, Tenure.ALL)
+        self._seen = seen
 
     def _search(
         self, encoder: Encoder, regression: Regression, past: History, label: str, tenure: Tenure
     ) -> None:
         present = [found.name for found in self.of(encoder)]
-        if not (result := search(encoder, past.rows(), present, tenure)):
+        if not (result := search(encoder, past.rows(), present, tenure, self._seen)):
             return
+        is_near = result.has_tried and past.end - past.start < YOUNG
         if len(result.terms) == MOST_DISCOVERED:
             self._growth = IDLE_GROWTH * (2 if result.gain < LITTLE else 1)
-        elif result.gain < LITTLE and not (
-            result.is_streaky or result.roaming or (result.has_tried and past.end - past.start < YOUNG)
-        ):
+        elif result.gain < LITTLE and not (is_near or result.is_streaky or result.roaming):
             self._growth = IDLE_GROWTH
         if past.end - past.start >= ROWS_TO_TELL and not self._keyed:
             for name in sorted(result.roaming - self._roaming):
@@ -154,12 +166,17 @@ class Discovery(Finds):
         found = [(each.name, each.row, each.gain) for each in self._found.values()]
         pasts = [past.state() for past in self._pasts]
         schedule = {"due": self.due, "searched": self._searched, "growth": self._growth}
-        return {"found": found, "pasts": pasts} | schedule
+        return {
+            "found": found,
+            "pasts": pasts,
+            "seen": [(name, *it) for name, it in self._seen.items()],
+        } | schedule
 
     def restore(self, state: State, samples: int) -> None:
         """Without --discover, the terms stay as they are."""
         self._found = {name: Discovered(name, row, gain) for name, row, gain in state.get("found", ())}
         if self._is_on:
             self._pasts = [History.restore(past, keyed=self._keyed) for past in state.get("pasts", ())]
+            self._seen = {name: (low, high) for name, low, high in state.get("seen", ())}
             self._searched, self._growth = state.get("searched", 0), state.get("growth", GROWTH)
             self.due = max(min(state.get("due", self.due), samples + self._stride), samples + 1)

@@ -11,7 +11,7 @@ from stream_lr.features.encoder import Encoder
 from stream_lr.features.products import Factors
 from stream_lr.kernels.discovery.sample import new_columns, transpose
 from stream_lr.kernels.window.ring import Samples
-from stream_lr.learning.discovery.axes import Fields
+from stream_lr.learning.discovery.axes import Fields, Ranges
 from stream_lr.learning.discovery.proposals import BENDS, PRODUCTS, Proposer
 from stream_lr.learning.discovery.trial import Trial, unclipped
 from stream_lr.settings.model import MOST_DISCOVERED
@@ -42,9 +42,12 @@ class Result(NamedTuple):
 
 
 def search(
-    encoder: Encoder, sample: Samples, present: Sequence[str], tenure: Tenure = Tenure.NONE
+    encoder: Encoder, sample: Samples, present: Sequence[str], tenure: Tenure, seen: Ranges
 ) -> Result | None:
-    """The terms to have in place of `present`; None if the rows are too few to tell."""
+    """The terms to have in place of `present`; None if the rows are too few to tell.
+
+    `seen` has the fields' ranges in rows before the sample's.
+    """
     x, y, weight, _ = sample
     if (rows := len(y)) < max(LEAST_ROWS, 2 * len(encoder.names)):
         return None
@@ -54,22 +57,24 @@ def search(
     table = new_columns(x.shape[1] + 1, rows)
     transpose(np.ascontiguousarray(x), table)
     table[-1, :rows] = y
-    fields = Fields(encoder, table[:-1, :rows].T, weight)
+    fields = Fields(encoder, table[:-1, :rows].T, weight, seen)
     judged, unseen = _sort_out(old, fields, table[:, :rows], tenure)
     terms: Wanted = dict.fromkeys(judged)
     if not (terms or (len(fields.usable) and len(unseen) < most)):
-        return Result(dict.fromkeys(unseen), 0.0, False, True, fields.roaming)
+        return Result(dict.fromkeys(unseen), 0.0, False, False, fields.roaming)
     given, most = [*own.values(), *unseen.values()], most - len(unseen)
-    trial = Trial(table, given, [*judged.values()], weight, most + SPARE + BENDS + PRODUCTS)
+    numbers = np.array([not encoder.columns[place].binary for place in given], np.bool_)
+    trial = Trial(
+        table, given, [*judged.values()], weight, max(most + SPARE, len(judged)) + BENDS + PRODUCTS, numbers
+    )
     before, has_tried, pulls = trial.noise, False, trial.pulls()
     proposer = Proposer(fields, pulls, trial.target)
-    numbers = 2 + np.array([not encoder.columns[place].binary for place in given], np.bool_).nonzero()[0]
     price = trial.price_of_a_place() if len(terms) >= most else 0.0
     for _ in range(ROUNDS):
         if not (proposals := proposer.propose(pulls, [*terms, *unseen], price)):
             break
         room, has_tried = min(MOST_STEPS, most + SPARE - len(terms)), True
-        taken = trial.admit(fields, proposals, room, set(map(unclipped, [*terms, *unseen])), numbers)
+        taken = trial.admit(fields, proposals, room, set(map(unclipped, [*terms, *unseen])))
         terms |= taken
         if len(taken) < 2 or len(terms) >= most:
             break
@@ -91,8 +96,6 @@ def _sort_out(old: Places, fields: Fields, table: Floats, tenure: Tenure) -> tup
             if tenure is Tenure.ALL or (is_unseen and len(old) < MOST_DISCOVERED):
                 unseen[term] = place
                 continue
-        elif not fields.roaming.isdisjoint(factor.field for factor in term):
-            continue
         if (bounded := fields.bounded(term, table[place])) != term:
             table[place] = fields.values(bounded)
         judged[bounded] = place

@@ -8,7 +8,7 @@ from stream_lr.kernels.discovery.sample import offer
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.discovery.discovery import Finds
 from stream_lr.learning.discovery.history import history_rows
-from stream_lr.learning.discovery.search import search
+from stream_lr.learning.discovery.search import Tenure, search
 from stream_lr.learning.offline.design import Design
 from stream_lr.scoring.message import Discovered
 from stream_lr.settings.model import ModelSettings
@@ -29,7 +29,9 @@ def discover(
     no_outliers = np.zeros(len(index), np.bool_)
     for _ in range(SEARCHES):
         present = [found.name for found in finds.of(encoder)]
-        result = search(encoder, Samples(x[index], y[index], weight[index], no_outliers), present)
+        result = search(
+            encoder, Samples(x[index], y[index], weight[index], no_outliers), present, Tenure.NONE, {}
+        )
         if not (result and (change := finds.adopt(encoder, result.terms, len(y)))):
             break
         x = change.extend(x)

@@ -86,8 +86,16 @@ def streaky_lines():
         yield f"streaks {seed}", columns(values.to_numpy()[:, 1:], values.sum(axis=1).to_numpy())
 
 
+def clustered_lines():
+    """Runs of 40 rows share their fields and their noise. A fit of a few runs leaves no streak to see."""
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        values = random.normal(size=(15, 9)).repeat(40, axis=0) + 0.3 * random.normal(size=(600, 9))
+        yield f"clusters {seed}", columns(values[:, 1:], values.sum(axis=1))
+
+
 def test_noise_and_lines_get_no_term_and_the_same_predictions():
-    for name, rows in [*linear_streams(), *streaky_lines()]:
+    for name, rows in [*linear_streams(), *streaky_lines(), *clustered_lines()]:
         models = new_models(discover=True)
         assert np.array_equal(feed(models, rows).predictions, feed(new_models(), rows).predictions), name
         assert (latest(models).discovered, latest(models).format) == ([], 1), name
@@ -145,6 +153,21 @@ def test_strong_new_terms_raise_no_alarm():
         assert message.drift.changes == 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_new_terms_do_not_hide_a_creep(seed):
+    def first_alarm(**options):
+        models = new_models(**options)
+        for start in range(0, len(frame), 250):
+            feed(models, frame[start : start + 250])
+            if latest(models).drift.changes:
+                return latest(models)
+
+    frame = planted(12_000, seed, strength=0)
+    frame["y"] += frame["a"] * frame.index / 3000 + 0.7 * frame["c"] * frame["d"] * (frame.index > 2000)
+    plain, ours = first_alarm(), first_alarm(discover=True)
+    assert 2500 < ours.discovered[0].row < ours.samples <= plain.samples + 500
+
+
 def test_the_memory_from_before_a_shock_takes_in_terms_that_are_found_during_it():
     frame, models = planted(9000), new_models(discover=True)
     frame.loc[3000:6499, "y"] += 80 + 4 * frame["b"] * frame["idle"]
@@ -196,6 +219,20 @@ def test_a_time_gets_no_bend_that_would_throw_a_forecast_off(caplog):
     assert "'day' keeps leaving its earlier values" in caplog.text
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_seasonal_field_gets_its_bends_in_the_first_year_and_keeps_them_in_winter(seed):
+    random, hours = np.random.default_rng(seed), np.arange(14_000)
+    weather = 25 * pd.Series(random.normal(size=len(hours))).ewm(alpha=0.02, adjust=False).mean()
+    celsius = 9 - 13 * np.cos(hours * 2 * np.pi / 8760) - 3 * np.cos(hours * np.pi / 12) + weather
+    load = 9 * (14 - celsius).clip(0) + 14 * (celsius - 20).clip(0) + 12 * random.normal(size=len(hours))
+    frame, models = pd.DataFrame({"celsius": celsius, "y": load}), new_models(discover=True)
+    for learned_rows in (frame[:8760], frame[8760:11_000]):
+        feed(models, learned_rows)
+        knots = [factor.above or factor.below for term in latest(models).terms[1:] for factor in term.factors]
+        assert all(min(abs(knot - true) for knot in knots) < 1.5 for true in (14, 20))
+    assert error_on(latest(models), frame[11_000:]) < 14  # The noise is 12.
+
+
 def test_it_finds_the_rush_hours_of_working_days():
     times = pd.date_range("2024-01-01", periods=3000, freq="h")
     rush = times.hour.isin([7, 8, 9, 16]) & (times.day_of_week < 5)
@@ -244,6 +281,12 @@ def test_it_can_be_turned_on_and_off_for_a_saved_model():
     models = reopened(reopened(models, ModelSettings()))
     feed(models, planted(9000, seed=3, strength=0))
     assert latest(models).discovered == found
+
+
+def test_equal_terms_do_not_keep_swapping_at_the_cap():
+    x = np.random.default_rng(0).normal(size=(60_000, 10))
+    message = learned(columns(x, x.sum(1) ** 2), discover=True)
+    assert sum(each.row > 10_000 for each in message.discovered) <= 3
 
 
 def test_searches_thin_out(monkeypatch):
