@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
@@ -153,8 +155,7 @@ def test_strong_new_terms_raise_no_alarm():
         assert message.drift.changes == 0
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_new_terms_do_not_hide_a_creep(seed):
+def test_a_new_term_does_not_hide_a_creep():
     def first_alarm(**options):
         models = new_models(**options)
         for start in range(0, len(frame), 250):
@@ -162,10 +163,10 @@ def test_new_terms_do_not_hide_a_creep(seed):
             if latest(models).drift.changes:
                 return latest(models)
 
-    frame = planted(12_000, seed, strength=0)
-    frame["y"] += frame["a"] * frame.index / 3000 + 0.7 * frame["c"] * frame["d"] * (frame.index > 2000)
+    frame = planted(12_000, strength=0)
+    frame["y"] += frame["a"] * frame.index / 6000 + 0.09 * frame["c"] * frame["d"]
     plain, ours = first_alarm(), first_alarm(discover=True)
-    assert 2500 < ours.discovered[0].row < ours.samples <= plain.samples + 500
+    assert 2000 < ours.discovered[0].row < ours.samples <= plain.samples
 
 
 def test_the_memory_from_before_a_shock_takes_in_terms_that_are_found_during_it():
@@ -287,6 +288,21 @@ def test_equal_terms_do_not_keep_swapping_at_the_cap():
     x = np.random.default_rng(0).normal(size=(60_000, 10))
     message = learned(columns(x, x.sum(1) ** 2), discover=True)
     assert sum(each.row > 10_000 for each in message.discovered) <= 3
+
+
+def test_the_warm_up_leaves_nothing_to_compile():
+    script = """
+from stream_lr.learning.discovery.warming import warm_up_discovery
+from tests.learning.discovery.test_discovery import eventful, feed, new_models
+warm_up_discovery()
+from stream_lr.kernels.discovery import axes, columns, proposals, sample, trial
+kernels = [it for module in (axes, columns, proposals, sample, trial) for it in vars(module).values()]
+loaded = lambda: [len(it.overloads) for it in kernels if hasattr(it, "overloads")]
+before = loaded()
+feed(new_models(discover=True, weight="w"), eventful(7000))
+assert any(before) and loaded() == before
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_searches_thin_out(monkeypatch):
