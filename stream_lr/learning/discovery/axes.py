@@ -16,7 +16,6 @@ from stream_lr.learning.discovery.bounds import clipped, clipped_bend, is_stale,
 from stream_lr.rows.times import CYCLES
 from stream_lr.scoring.terms import Factor, Field
 
-
 Ranges = Mapping[str, tuple[float, float]]
 NO_RANGE = (np.inf, -np.inf)
 

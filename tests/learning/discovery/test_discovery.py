@@ -231,7 +231,7 @@ def test_a_seasonal_field_gets_its_bends_in_the_first_year_and_keeps_them_in_win
         feed(models, learned_rows)
         knots = [factor.above or factor.below for term in latest(models).terms[1:] for factor in term.factors]
         assert all(min(abs(knot - true) for knot in knots) < 1.5 for true in (14, 20))
-    assert error_on(latest(models), frame[11_000:]) < 14  # The noise is 12.
+    assert error_on(latest(models), frame[11_000:]) < error_on(learned(frame[:11_000]), frame[11_000:]) / 2
 
 
 def test_it_finds_the_rush_hours_of_working_days():
