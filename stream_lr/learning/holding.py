@@ -109,7 +109,10 @@ class _Turn:
             own = hold.frozen
             if own:
                 made = own.output.prediction(scores if own is frozen else own.scores(self._rows)[is_learned])
-                hold.add_errors(made - table[1, learned], regression.window.recent(len(learned)).weight)
+                learning, targets = table[:, learned]
+                hold.add_errors(
+                    made - targets, regression.window.recent(len(learned)).weight, learning - targets
+                )
         if learner.sentry and not learner.hold:
             # Coefficients that are a --horizon old are from before the doubt, and older than the copy's.
             early = max(0, (regression.settings.horizon_rows or 1) - learner.sentry.rows_since)

@@ -185,6 +185,7 @@ def test_a_lasting_change_stays_held_until_released_and_is_then_followed(share):
             each.send(as_rows(part(table, start, start + 500))).advance(2)
         if start == 2500:
             assert driver.latest()["coefficients"]["a"] == pytest.approx(0.5, abs=0.01)
+            assert share < 1 or driver.published()[-4]["held"]["learning_cost"] < 1 < driver.latest()["cost"]
             assert driver.trainer.models.release() == [None]
             driver.stop()
         driver.start()
