@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.costs import BLOCKS, LARGEST_SQUARE, LONGEST_BLOCK
-from stream_lr.learning.saving import State, fill
+from stream_lr.learning.saving import State
 from stream_lr.learning.serving.frozen import Frozen
 from stream_lr.scoring.message import Held, Message
 
@@ -76,6 +76,5 @@ class Hold:
     @classmethod
     def restore(cls, state: State) -> "Hold":
         hold = cls(state["why"], state["samples"], state["frozen"] and Frozen.restore(state["frozen"]))
-        hold._rows = state["rows"]
-        fill(hold._recent, state["recent"])
+        hold._rows, hold._recent[:] = state["rows"], state["recent"]
         return hold
