@@ -140,3 +140,16 @@ async def test_frozen_messages_score_as_they_did(thawed):
             assert follower.predict_many([row | {"store": key} for row in PROBES]) == pytest.approx(
                 expected, rel=1e-12
             )
+
+
+def test_a_reset_keeps_frozen_state_as_a_checkpoint(thawed, cli):
+    model, _ = thawed
+    model.catch_up(reset=True, start_offset="latest")
+    where = "--name", model.name, "--bootstrap-servers", model.servers
+    kept = [each for each in cli("checkpoints", "--json", *where).messages if each["why"] == "reset"]
+    assert (len(kept), sum(each["samples"] for each in kept)) == (model.partitions, 198)
+    before = len(model.published())
+    cli("rollback", "--to", kept[0]["version"], *where)
+    model.catch_up()
+    assert (model.samples(), len(model.published()) > before) == (198, True)
+    assert versions_only_grow(model.published())

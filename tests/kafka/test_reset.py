@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.kafka.test_saved_state import overwrite
 from tests.support.operating import assert_versions_grow, served, serving
 from tests.support.streams import fitted, make_rows
 from tests.support.waiting import wait_for
@@ -128,3 +129,11 @@ def test_no_earlier_order_acts_after_it(learned):
         message = learned.catch_up(**options)
         assert (message["samples"], "held" in message) == (500, False)
     assert "refused: It was given before --reset" in learned.order("checkpoints").out
+
+
+def test_damaged_state_can_be_replaced_by_an_earlier_checkpoint(learned):
+    overwrite(learned, b"head", b"junk")
+    learned.catch_up(**LATEST)
+    learned.order("rollback", "--to", learned.kept()[-1]["version"])
+    assert fitted(message := learned.catch_up()) == fitted(learned.old)
+    assert message["version"] > learned.old["version"]
