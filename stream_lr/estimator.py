@@ -11,6 +11,7 @@ from river import base
 from stream_lr.arrays import Floats
 from stream_lr.errors import SettingsError
 from stream_lr.learning.models import Models
+from stream_lr.learning.one_row import OneRow
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, batch_from_dicts
 from stream_lr.rows.columns import Rows, rows_of, take_rows
@@ -104,11 +105,15 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._models = Models(ModelSettings(**options), "model")
         self._models.settings.check_untimed("an estimator")
         self._pipeline = Pipeline(self._models)
+        self._short_cut = None if weight else OneRow(self._models, (self._models.settings.target, WEIGHT))
+        self._is_patient = True
 
     def learn_one(self, x: dict[Hashable, Any], y: Any, w: float = 1.0) -> None:
-        target = self._models.settings.target
-        self._learn([batch_from_dicts([{**x, target: y, WEIGHT: w} if self._takes(w) else {**x, target: y}])])
-        if self._models.samples >= _PATIENCE_ROWS:
+        if not (self._short_cut and self._short_cut.learn(x, y, w)):
+            row = {**x, self._models.settings.target: y}
+            self._learn([batch_from_dicts([row | {WEIGHT: w} if self._takes(w) else row])])
+        if self._is_patient and self._models.samples >= _PATIENCE_ROWS:
+            self._is_patient = False
             self._report_absent_fields()
 
     def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
@@ -121,6 +126,8 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._report_absent_fields()
 
     def predict_one(self, x: dict[Hashable, Any]) -> float:
+        if self._short_cut and (prediction := self._short_cut.predict(x)) is not None:
+            return prediction
         return float(self._models.predict(self._checked(_one_row(x)), self._pipeline.horizon_of)[0])
 
     def predict_many(self, X: Any) -> Any:
@@ -147,17 +154,24 @@ class StreamRegressor(base.MiniBatchRegressor):
     def messages(self) -> list[Message]:
         """What the service would publish now, for each model: coefficients, costs and the drift verdict."""
         self._report_absent_fields()
+        self._leave_short_cut()
         return self._pipeline.messages(fresh=True)
 
     def hold(self) -> None:
         """Freeze what it predicts with, until `release`. Learning goes on."""
+        self._leave_short_cut()
         self._models.hold("order")
 
     def release(self) -> None:
         """End a hold, be it from `hold` or from `on_shock`."""
         self._models.release()
 
+    def _leave_short_cut(self) -> None:
+        if self._short_cut:
+            self._short_cut.forget()
+
     def _checked(self, rows: Rows) -> Rows:
+        self._leave_short_cut()
         models, seen = self._models, self._models.seen.names
         # river's rows may keep any part of the fields that were learned, used or not.
         if models.samples >= _TELLING_ROWS and not rows.position.keys() <= seen.keys():
@@ -181,6 +195,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         return not self.weight
 
     def _learn(self, batches: Iterable[Batch]) -> None:
+        self._leave_short_cut()
         if rejections := [each for batch in batches for each in self._pipeline.learn(batch).rejections]:
             warnings.warn(f"{len(rejections)} row(s) not learned: {rejections[0].detail}", stacklevel=3)
 

@@ -63,7 +63,7 @@ class Models:
         self.keeps_bounds = False
         self.held_for = ""  # Why all the models are held, and so any new one.
         self._on_solve = on_solve
-        self._fleet = Fleet()
+        self.fleet = Fleet()
         # Ordered sets of keys, so that the work at a commit is in proportion to what changed.
         self._maybe_due: dict[str | None, None] = {}
         self.unsaved: dict[str | None, None] = {}  # Whoever saves the models clears it.
@@ -140,7 +140,7 @@ class Models:
         for learner in work if self.held_for else ():
             if not learner.regression.samples:
                 learner.begin_hold(self.held_for)
-        runs, refused, ends = take_through(self._fleet, rows, work, tasks, self.keeps_bounds)
+        runs, refused, ends = take_through(self.fleet, rows, work, tasks, self.keeps_bounds)
         if tasks:
             unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
         touched = dict.fromkeys(groups)
@@ -282,7 +282,7 @@ class Models:
             self.withdrawn[key], self.unused_version = None, max(self.unused_version, learner.version + 1)
         count, seconds = self._removed_solves
         self._removed_solves = count + learner.regression.solves, seconds + learner.regression.solve_seconds
-        self._fleet.release(learner)
+        self.fleet.release(learner)
 
     def parts(self) -> State:
         """The state beside the learners', as plain values. Each part is written when it has changed."""

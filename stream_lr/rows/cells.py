@@ -122,8 +122,8 @@ def flatten(row: Mapping[Any, object]) -> dict[str, object]:
     # Of a pandas Series, only `items` is as a mapping's.
     if (
         isinstance(row, dict)
-        and _SCALARS.issuperset(map(type, row.values()))
-        and _are_plain_names(tuple(row))
+        and SCALAR_TYPES.issuperset(map(type, row.values()))
+        and are_plain_names(tuple(row))
     ):
         return dict(row)
     cells: dict[str, object] = {}
@@ -131,11 +131,12 @@ def flatten(row: Mapping[Any, object]) -> dict[str, object]:
     return cells
 
 
-_SCALARS = frozenset([float, int, str, bool, type(None)])
+SCALAR_TYPES = frozenset([float, int, str, bool, type(None)])
+NUMBER_TYPES = frozenset([float, int, bool, np.float64])
 
 
 @lru_cache(maxsize=8)
-def _are_plain_names(keys: tuple[object, ...]) -> bool:
+def are_plain_names(keys: tuple[object, ...]) -> bool:
     return len(keys) <= MAX_FIELDS and all(
         type(key) is str and len(key) <= MAX_TEXT and key == clean(key) for key in keys
     )
@@ -152,7 +153,7 @@ def _flatten(items: Any, prefix: str, cells: dict[str, object], depth: int) -> N
         name = prefix + clean(str(key))
         if len(name) > MAX_TEXT:
             raise LimitError(f"a field's name is longer than {MAX_TEXT} characters")
-        if type(cell) not in _SCALARS and is_nested(cell):
+        if type(cell) not in SCALAR_TYPES and is_nested(cell):
             inner = cell.items() if isinstance(cell, Mapping) else enumerate(cell)
             _flatten(inner, name + ".", cells, depth - 1)
         elif name in cells:

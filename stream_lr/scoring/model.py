@@ -18,6 +18,7 @@ from stream_lr.rows.times import CYCLES, calendar_cell, calendar_cells, read_tim
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import FORMAT, Message
 from stream_lr.scoring.output import Output
+from stream_lr.scoring.quick import QuickSum
 from stream_lr.scoring.spelling import Expected
 from stream_lr.scoring.terms import Factor, Field
 
@@ -37,6 +38,7 @@ class Model:
         self.message = message
         fit = message.about_origin or message
         self._intercept, self._output = fit.intercept, Output(message.link, message.floor, message.ceiling)
+        self._has_output = self._output != Output()
         self._origins = {
             field.name: (field.origin or 0.0) if message.about_origin else 0.0 for field in message.fields
         }
@@ -76,9 +78,23 @@ class Model:
 
         Raises FieldError, a ValueError, if the row misspells one of the model's fields or has none of them.
         """
-        return float(self._output.prediction(self._linear_one(row)))
+        score = self._linear_one(row)
+        return float(self._output.prediction(score)) if self._has_output else score
+
+    @cached_property
+    def _quick(self) -> QuickSum | None:
+        fields = self.message.fields
+        return (
+            QuickSum(fields, self._effects, self._products) if QuickSum.fits(fields, self._products) else None
+        )
 
     def _linear_one(self, row: Mapping[Any, object]) -> float:
+        if (
+            type(row) is dict
+            and (quick := self._quick)
+            and (score := quick.add(self._intercept, row)) is not None
+        ):
+            return score
         cells = flatten(row)
         self.expected.check(cells)
         total, seconds = self._intercept, 0.0
