@@ -8,12 +8,14 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"  # Befo
 from benchmarks.speed import joining, library, plot, schemas, service
 from benchmarks.speed.cluster import start_cluster
 from benchmarks.speed.keys import keyed_memory
+from benchmarks.speed.one_row import one_row
 from benchmarks.speed.stages import stages
 
 WITHOUT_BROKER = {
     part.__name__: part
     for part in (
         library.learn_many,
+        one_row,
         library.file,
         library.growth,
         library.many_terms,

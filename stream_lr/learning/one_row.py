@@ -7,16 +7,16 @@ field, a nested cell or a rejection, it leaves to the pipeline. So it changes th
 import math
 import struct
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.kernels.one_row import NOT_TAKEN, learn_row, peek_row, with_arguments
+from stream_lr.kernels.layout import FITS
+from stream_lr.kernels.one_row import NOT_TAKEN, Desk, Scratch
 from stream_lr.kernels.readout import FIGURES
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
@@ -36,8 +36,7 @@ Row = dict[Any, Any]
 class _Seat:
     learner: Learner
     left: int  # Rows that it may learn.
-    learn: Callable[[], int]
-    peek: Callable[[], float]
+    desk: Desk
     terms: Floats  # Like the next, what `peek` has written.
     coefficients: Floats
     labelled: list[tuple[str, int]]  # The fields whose labels it reads, and their columns.
@@ -67,26 +66,23 @@ class OneRow:
 
     def learn(self, row: Row, target: Any, weight: Any) -> bool:
         """False if the row is still to be learned."""
-        if type(target) not in NUMBER_TYPES or type(weight) not in NUMBER_TYPES:
-            return False
-        if not (seat := self._filled(row, target, weight)) or (event := seat.learn()) == NOT_TAKEN:
+        if not (seat := self._filled(row, (target, weight))) or (event := seat.desk.learn()) == NOT_TAKEN:
             return False
         self._models.samples += 1
         seat.left -= 1
-        if event:
+        if event or not seat.left:  # Its arrays may now be replaced.
+            self._models.fleet.release(self._seats.pop(seat.learner.key).learner)
             seat.learner.attend(event)
         seat.learner.end_turn()
-        if event or not seat.left:  # Its arrays may have been replaced.
-            self._models.fleet.release(self._seats.pop(seat.learner.key).learner)
         return True
 
     def predict(self, row: Row) -> float | None:
         with self._scoring:
-            if not (seat := self._filled(row, 0.0, 1.0)):
+            if not (seat := self._filled(row, (0.0, 1.0))):
                 return None
-            return seat.peek() + float(seat.terms.dot(seat.coefficients))
+            return seat.desk.peek() + float(seat.terms.dot(seat.coefficients))
 
-    def _filled(self, row: Row, target: float, weight: float) -> _Seat | None:
+    def _filled(self, row: Row, beside: tuple[Any, Any]) -> _Seat | None:
         """The row's model, once its cells are in place."""
         if type(row) is not dict:
             return None
@@ -98,10 +94,10 @@ class OneRow:
         if not (seat := self._seats.get(key) or self._seat(key)):
             return None
         try:
-            cells = self._in_order(row) if len(row) == self._width else ()
-            if cells and _ONLY_NUMBERS(map(type, cells)) and math.hypot(*cells, target, weight) < HEX_OR_HUGE:
-                self._pack(self._cells, 0, *cells, target, weight)
-            elif not self._fill_singly(row, target, weight, seat):
+            cells = self._in_order(row) + beside if len(row) == self._width else ()
+            if cells and _ONLY_NUMBERS(map(type, cells)) and math.hypot(*cells) < HEX_OR_HUGE:
+                self._pack(*cells)
+            elif not self._fill_singly(row, beside, seat):
                 return None
         except (KeyError, OverflowError):
             return None
@@ -109,7 +105,9 @@ class OneRow:
             self._labels[column] = hash(_label_of(row.get(name)))
         return seat
 
-    def _fill_singly(self, row: Row, target: float, weight: float, seat: _Seat) -> bool:
+    def _fill_singly(self, row: Row, beside: tuple[Any, Any], seat: _Seat) -> bool:
+        if not (_ONLY_NUMBERS(map(type, beside)) and math.hypot(*beside) < HEX_OR_HUGE):
+            return False
         cells, columns = self._cells, self._columns
         cells[:] = self._absent
         for name, cell in row.items():
@@ -125,8 +123,8 @@ class OneRow:
             else:
                 return False
             cells[column] = number
-        cells[-2], cells[-1] = float(target), float(weight)
-        return math.hypot(target, weight) < HEX_OR_HUGE
+        cells[-2], cells[-1] = map(float, beside)
+        return True
 
     def _seat(self, key: str | None) -> _Seat | None:
         models = self._models
@@ -137,14 +135,18 @@ class OneRow:
             self._lay_out()
         rows, left = self._rows, min(SEATED_ROWS, learner.regression.samples, learner.turn_rows)
         place, wanted = models.fleet.seat(learner, rows, left), learner.encoder.plan_for(rows).labelled
-        arguments = models.fleet.seats, place, rows.numbers, rows.hashes(frozenset())
-        out, horizon = np.empty((2, len(learner.encoder.columns))), models.settings.horizon_rows or 1
+        terms = len(learner.encoder.columns)
+        scratch = Scratch(
+            *(rows.numbers, rows.hashes(frozenset()), np.zeros(1, np.int64)),
+            *(np.empty((1, terms)), np.empty(3), np.empty(terms)),
+            *(float(models.settings.horizon_rows or 1), np.empty((len(FITS) + 1, terms + 1)), self._figures),
+        )
         self._seats[key] = seat = _Seat(
             learner,
             left,
-            with_arguments(learn_row, *arguments),
-            with_arguments(peek_row, *arguments, float(horizon), self._figures, out),
-            *out,
+            Desk(models.fleet.seats, place, scratch),
+            scratch.x[0],
+            scratch.served,
             [(rows.names[column], column) for plane, column in wanted if plane == LABELS],
             {column for plane, column in wanted if plane == UNITS},
         )
@@ -156,11 +158,13 @@ class OneRow:
         names = [name for name in seen if name not in self._beside]
         self._known, self._width = len(seen), len(names)
         self._columns = {name: column for column, name in enumerate(names)}
-        self._in_order = itemgetter(*names) if len(names) > 1 else lambda _: ()
-        self._pack = struct.Struct(f"{len(names) + 2}d").pack_into
+        self._in_order = (
+            itemgetter(*names) if len(names) > 1 else lambda row: tuple(row[name] for name in names)
+        )
         numbers, blank = np.full((1, len(names) + 2), ABSENT), Labels(np.zeros(1, np.int64), [""])
         self._rows = Rows((*names, *self._beside), numbers, lambda _: blank)
         hashes = self._rows.hashes(frozenset())
         hashes[:] = 0
         self._cells, self._absent = numbers[0].data, numbers[0].copy().data
+        self._pack = partial(struct.Struct(f"{len(names) + 2}d").pack_into, self._cells, 0)
         self._labels = hashes[LABELS, :, 0].data
