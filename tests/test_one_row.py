@@ -91,11 +91,13 @@ def test_the_estimator(options, taken):
     assert sum(taken) > len(rows)
 
 
-def test_single_rows_among_frames_learn_as_one_frame_does(taken):
+@pytest.mark.parametrize("key", [None, "k"])
+def test_single_rows_among_frames_learn_as_one_frame_does(taken, key):
     random = np.random.default_rng(0)
     x = dict(zip("abc", random.normal(size=(3, 5000)), strict=True))
     y = x["a"] * np.where(np.arange(5000) < 3000, 1, -1) + random.normal(0, 0.1, 5000)
-    mixed, whole = StreamRegressor(), StreamRegressor()
+    x["k"] = [at % 3 for at in range(5000)]
+    mixed, whole = StreamRegressor(model_per=key), StreamRegressor(model_per=key)
     whole.learn_many(x, y)
     for start in range(0, 5000, 1000):
         mixed.learn_many({name: x[name][start : start + 200] for name in x}, y[start : start + 200])
