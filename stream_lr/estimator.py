@@ -80,6 +80,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         max_terms: int = ModelSettings.max_terms,
         max_levels: int = ModelSettings.max_levels,
         max_keys: int = ModelSettings.max_keys,
+        pool: bool = False,
         key_ttl: str | None = None,
     ) -> None:
         # river clones an estimator from the attributes that are named after its parameters.
@@ -92,7 +93,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self.formula, self.floor, self.ceiling = formula, floor, ceiling
         self.interval, self.discover, self.valid = interval, discover, valid
         self.max_terms, self.max_levels, self.max_keys = max_terms, max_levels, max_keys
-        self.key_ttl = key_ttl
+        self.pool, self.key_ttl = pool, key_ttl
         options: dict[str, Any] = self._get_params() | {
             "features": _names(features),
             "categorical": _names(categorical),
@@ -130,9 +131,15 @@ class StreamRegressor(base.MiniBatchRegressor):
             return prediction
         return float(self._models.predict(self._checked(_one_row(x)), self._pipeline.horizon_of)[0])
 
-    def predict_many(self, X: Any) -> Any:
-        """A series of the frame's own library, with its index if it has one; for a dict, an array."""
-        predictions = self._models.predict(self._checked(rows_of(X)), self._pipeline.horizon_of)
+    def predict_many(self, X: Any, *, unknown: Literal["zero", "nan"] = "zero") -> Any:
+        """A series of the frame's own library, with its index if it has one; for a dict, an array.
+
+        A row with no model to score it gets 0, as river expects, or NaN with `unknown="nan"`.
+        """
+        if unknown not in ("zero", "nan"):
+            raise ValueError(f'unknown must be "zero" or "nan", not {unknown!r}.')
+        rows, fill = self._checked(rows_of(X)), np.nan if unknown == "nan" else 0.0
+        predictions = self._models.predict(rows, self._pipeline.horizon_of, fill)
         if isinstance(X, Mapping):
             return predictions
         frame = narwhals.from_native(X, eager_only=True)

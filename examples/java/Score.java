@@ -79,16 +79,16 @@ public class Score {
     }
     var messages = new ArrayList<JsonNode>();
     for (var value : latest.values()) {
-      if (value != null) messages.add(JSON.readTree(value)); // Null is a model that --reset removed.
+      if (value != null) messages.add(JSON.readTree(value)); // Null is a model that was withdrawn.
     }
     return messages;
   }
 
-  /** With --model-per, the model of the row's key; if two shards have one, that with more rows. */
+  /** With --model-per, the model of the row's key, or else the --pool's; of two shards', that with more rows. */
   static JsonNode modelFor(Map<String, String> cells, List<JsonNode> messages) {
     return messages.stream()
         .filter(m -> m.get("key").isNull() || m.get("key").asText().equals(cells.get(m.get("model_per").asText())))
-        .max(Comparator.comparingLong(m -> m.get("samples").asLong()))
+        .max(Comparator.comparing((JsonNode m) -> !m.get("key").isNull()).thenComparingLong(m -> m.get("samples").asLong()))
         .orElseThrow(() -> new IllegalArgumentException("No model has been published for " + cells));
   }
 

@@ -34,7 +34,8 @@ def title(message: Message) -> str:
 
 def counts(messages: Sequence[Message], totals: Mapping[str, int] | None = None) -> str:
     """`totals` take the place of the messages' sums, which lack the rows that belong to no key."""
-    parts = [f"{count(sum(message.samples for message in messages), 'row')} learned"]
+    keyed = [message for message in messages if not message.is_pool]  # The pool's rows are theirs.
+    parts = [f"{count(sum(message.samples for message in keyed or messages), 'row')} learned"]
     for word in ("rejected", "skipped", "outliers"):
         if total := (totals or {}).get(word, sum(getattr(message, word) or 0 for message in messages)):
             parts.append(count(total, "outlier") if word == "outliers" else f"{total:,} {word}")
@@ -253,7 +254,8 @@ def _largest(messages: Sequence[Message], most: int) -> list[Message]:
 
 
 def _key(message: Message) -> str:
-    return printable(message.name if message.key is None else message.key)
+    name = "(unknown keys)" if message.is_pool else message.name
+    return printable(name if message.key is None else message.key)
 
 
 def _grouped(message: Message, rows: Iterable[Sequence[str]]) -> list[list[str]]:

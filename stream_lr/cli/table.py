@@ -121,7 +121,7 @@ COMMANDS = (
         common=("target", "ignore", "formula", "test", "report", "json"),
         without=(
             *("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
-            *("join_on", "label_timeout", "label_time", "max_waiting", "key_ttl"),
+            *("join_on", "label_timeout", "label_time", "max_waiting", "pool", "key_ttl"),
         ),
     ),
     Command(

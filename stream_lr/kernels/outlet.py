@@ -107,7 +107,7 @@ def settle(books: Books, pages: Floats, samples: int, has_horizon: bool, index: 
             error = min(max(learned - score, -limit), limit)
             own.spread += max(young, 1 / SPREAD_MEMORY) * (error * error - own.spread)
             own.level += rate * (learned - own.level)
-            own.mean += rate * (min(target, _undone(link, score + limit, 0.0)) - own.mean)
+            own.mean += rate * (min(target, undone(link, score + limit, 0.0)) - own.mean)
             own.bias += rate * (error - own.bias)
             if link != SQRT:
                 weight *= math.exp(min(max(score - own.level, -LEVERAGE), LEVERAGE))
@@ -164,11 +164,11 @@ def added_by_age(scored: Floats, link: int, cost: float, noise: float) -> float:
 
 @kernel(inline=True)
 def _prediction(turn: Turn, score: float, correction: float) -> float:
-    return min(max(_undone(turn.link, score, correction), turn.floor), turn.ceiling)
+    return min(max(undone(turn.link, score, correction), turn.floor), turn.ceiling)
 
 
 @kernel(inline=True)
-def _undone(link: int, score: float, correction: float) -> float:
+def undone(link: int, score: float, correction: float) -> float:
     if link == PLAIN:
         return score
     if link == SQRT:

@@ -56,6 +56,8 @@ class Learner:
         self.number = 0  # Its place among the models, in the order of their first rows.
         self.version = self.rejected = self.skipped = 0
         self.arrivals = Arrivals()  # The pipeline counts them, since it has the times.
+        self.pooled = self.shown = b""  # With --pool, its sums and its last published fit; see keys/pool/.
+        self.amend: Callable[[Learner, Message], None] | None = None  # Lets the pool serve in its place.
         self.heard: list[float] = []  # With --key-ttl, its stamp; see kernels/retiring.py.
         self.track = b""  # How its published predictions have done; see serving/track.py.
         self.hold: Hold | None = None  # By an order.
@@ -289,6 +291,8 @@ class Learner:
             Track(self.track, settings.interval_level).mark(message)
             message.cost = self.outlet.sent_cost if self.outlet else message.cost
         message.discovered = self.discovery.of(self.encoder) if self.discovery else None
+        if self.amend:
+            self.amend(self, message)
         self.undone.mark(message)
         if self._before and not self.shocked:
             Frozen(self._before.message(fresh=fresh, horizon=horizon)).mark(message)
@@ -320,6 +324,7 @@ class Learner:
             "skipped": self.skipped,
             "arrivals": self.arrivals.saved(),
             "heard": self.heard,
+            **({"pooled": self.pooled, "shown": self.shown} if self.pooled else {}),
             "held_at": self.held_at,
             "horizon": self._last_horizon,
             **self._sent(),
@@ -331,6 +336,7 @@ class Learner:
         return {"track": self.track} | sent
 
     def restore_counts(self, state: State) -> None:
+        self.pooled, self.shown = state.get("pooled", b""), state.get("shown", b"")
         state = self.counts() | state
         self.version, self.rejected, self.skipped = state["version"], state["rejected"], state["skipped"]
         self._published, self.arrivals = tuple(state["published"]), Arrivals(state["arrivals"])

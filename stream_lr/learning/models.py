@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -16,7 +17,9 @@ from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.holding import take_through
 from stream_lr.learning.keys.admission import admit
-from stream_lr.learning.keys.retirement import Moments, Retirement
+from stream_lr.learning.keys.pool.pool import Pool
+from stream_lr.learning.keys.pool.serving import PoolServer
+from stream_lr.learning.keys.retirement import Departures, Moments, Retirement
 from stream_lr.learning.learner import Learner, OnSolve
 from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.outcome import Outcome
@@ -56,6 +59,7 @@ class Models:
         self.unused_version = 1  # Above those of all removed models, so that one that returns is newer.
         self.withdrawn: dict[str | None, None] = {}  # Published, and since removed. The publisher clears it.
         self._retirement = Retirement(settings) if settings.key_ttl else None
+        self.pool = PoolServer(Pool(settings), name) if settings.pool else None
         self._removed_solves = 0, 0.0  # Their count and their seconds.
         self._updates = Updates(settings)
         self.seen = Seen()
@@ -79,13 +83,13 @@ class Models:
     def learn(self, batch: Batch, tasks: Tasks | None = None, moments: Moments | None = None) -> Outcome:
         """With `tasks`, rows are scored too, or only. Without `moments`, no time passes for --key-ttl."""
         if batch.rows.notes is None:
-            return self._learn_and_retire(batch, tasks, moments)
+            return self._learn_in_runs(batch, tasks, moments)
         whole = self._begin_parts(batch)
         whole.considered = []
         for index in self._updates.sift(batch.rows, self._fields_of, self._skip):
             whole.considered.append(index)
             own = _part(batch, index), tasks and tasks.select(index), moments and moments.select(index)
-            whole.add(index, self._learn_and_retire(*own))
+            whole.add(index, self._learn_in_runs(*own))
         whole.rejections.sort(key=attrgetter("origin"))
         return whole
 
@@ -94,23 +98,43 @@ class Models:
         whole.bounds = np.full((len(batch.rows), 2), np.nan) if self.keeps_bounds else None
         return whole
 
-    def _learn_and_retire(self, batch: Batch, tasks: Tasks | None, moments: Moments | None) -> Outcome:
-        if not (self._retirement and moments):
+    def replay(self, batch: Batch) -> None:
+        """Rows from the state's log, which only the keys' own models need."""
+        pool, self.pool = self.pool, None
+        self._learn(batch, None)
+        self.pool = pool
+
+    def _learn_in_runs(self, batch: Batch, tasks: Tasks | None, moments: Moments | None) -> Outcome:
+        """Keys are retired, and the pool renewed, between two rows. So the batch is cut there."""
+        pool, retirement, count = self.pool and self.pool.pool, moments and self._retirement, len(batch.rows)
+        if not (count and (pool or retirement)):
             return self._learn(batch, tasks)
-        count, start = len(batch.rows), 0
-        departures = self._retirement.foresee(batch.rows, moments, self.learners, exact=False)
-        gone = self._retire(departures.until(0))
-        if departures.next_stop(0, count) == count:
-            whole, start = self._learn(batch, tasks), count
-        else:
-            whole = self._begin_parts(batch)
+        departures = Departures([], {}, crowded=False)
+        if retirement and moments:
+            departures = retirement.foresee(
+                batch.rows, moments, self.learners, exact=bool(pool and pool.is_young)
+            )
+        learns, start, whole = tasks.learns if tasks else np.ones(count, np.bool_), 0, None
+        gone: dict[str, int] = {}
         while start < count:
-            index = np.arange(start, start := departures.next_stop(start, count))
-            whole.add(index, self._learn(_part(batch, index), tasks and tasks.select(index)))
             gone |= self._retire(departures.until(start))
-        whole.retired = gone | self._retire(departures.until(count))
+            end = departures.next_stop(start, start + pool.next_stop(learns[start:]) if pool else count)
+            if end - start == count:
+                whole = self._learn(batch, tasks)
+            else:
+                whole, index = whole or self._begin_parts(batch), np.arange(start, end)
+                whole.add(index, self._learn(_part(batch, index), tasks and tasks.select(index)))
+            gone |= self._retire(departures.until((start := end) - 1))
+            if pool:
+                pool.attend(self.learners)
+                self._maybe_due |= pool.changed
+                self.unsaved |= pool.changed
+                pool.changed = {}
+        assert whole
+        whole.retired = gone
         whole.rejections.sort(key=attrgetter("origin"))
-        self._retirement.settle(departures, self.learners)
+        if retirement:
+            retirement.settle(departures, self.learners)
         return whole
 
     def _retire(self, overdue: Iterable[tuple[int, str]]) -> dict[str, int]:
@@ -118,6 +142,8 @@ class Models:
         known = ((row, key, self.learners[key].hold) for row, key in overdue if key in self.learners)
         gone = {key: row for row, key, hold in known if not hold or hold.why == "shock"}
         for key in gone:
+            if self.pool:
+                self.pool.pool.note_retired(self.learners[key])
             self.remove(key)
         self.retired += len(gone)
         return gone
@@ -140,7 +166,11 @@ class Models:
         for learner in work if self.held_for else ():
             if not learner.regression.samples:
                 learner.begin_hold(self.held_for)
-        runs, refused, ends = take_through(self.fleet, rows, work, tasks, self.keeps_bounds)
+        take = partial(take_through, self.fleet, rows, tasks=tasks, keeps_bounds=self.keeps_bounds)
+        if self.pool and len(rows):
+            runs, refused, ends = self.pool.pool.learn(rows, work, tasks, self.learners, take)
+        else:
+            runs, refused, ends = take(work)
         if tasks:
             unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
         touched = dict.fromkeys(groups)
@@ -170,14 +200,16 @@ class Models:
             learner.outdate()
             self._maybe_due[None] = self.unsaved[None] = None
 
-    def predict(self, rows: Rows, horizon: Horizon = 1) -> Floats:
-        """The served predictions; 0, within the bounds, where there is no model yet."""
+    def predict(self, rows: Rows, horizon: Horizon = 1, unknown: float = 0.0) -> Floats:
+        """The served predictions; `unknown`, within the bounds, where there is no model yet."""
         rows, predictions = (
             prepared(rows, self.settings),
-            output_of(self.settings).bounded(np.zeros(len(rows))),
+            output_of(self.settings).bounded(np.full(len(rows), unknown)),
         )
-        for key, index in split_by_key(rows, self.settings.model_per)[0].items():
-            if learner := self.learners.get(key):
+        for learner, index in self._scorers(rows):
+            if self.pool and (pooled := self.pool.predict(learner, rows, index)) is not None:
+                predictions[index] = pooled[0]
+            elif learner:
                 predictions[index] = learner.predict(rows, index, _rows(horizon, learner))
         return np.asarray(predictions)
 
@@ -185,10 +217,18 @@ class Models:
         """A row of lows and one of highs; infinite where there is no interval yet."""
         rows = prepared(rows, self.settings)
         found = bounds(None, np.zeros(len(rows)), output_of(self.settings))
-        for key, index in split_by_key(rows, self.settings.model_per)[0].items():
-            if learner := self.learners.get(key):
+        for learner, index in self._scorers(rows):
+            if self.pool and (pooled := self.pool.predict(learner, rows, index)) is not None:
+                found[:, index] = pooled[1:]
+            elif learner:
                 found[:, index] = learner.predict_interval(rows, index, _rows(horizon, learner))
         return found
+
+    def _scorers(self, rows: Rows) -> list[tuple[Learner | None, Ints]]:
+        groups, keyless = split_by_key(rows, self.settings.model_per)
+        return [(self.learners.get(key), index) for key, index in groups.items()] + [(None, keyless)] * bool(
+            len(keyless)
+        )
 
     def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:
         """Each model's rows, once the new keys have their models; and the rows that no model takes."""
@@ -209,16 +249,22 @@ class Models:
         learner = Learner(self.settings, self.name, key, self._on_solve)
         after = next((last.number + 1 for last in reversed(self.learners.values())), 0)
         learner.number = max(after, len(self.learners) + self.retired)
+        learner.amend = self.pool.mark if self.pool else None
         self.learners[key] = learner
 
     def publish(self, *, fresh: bool, first_version: int = 1, horizon: Horizon = 1) -> list[Message]:
         """A new version of each model whose counts changed or, with `fresh`, whose exact fit is behind."""
         first_version = max(first_version, self.unused_version)
+        for learner in self.pool.outdated(self.learners) if self.pool else ():
+            learner.outdate()
+            self._maybe_due[learner.key] = None
         due = [learner for key in self._maybe_due if (learner := self.learners[key]).is_due(fresh=fresh)]
         messages = [
             learner.publish(fresh=fresh, first_version=first_version, horizon=_rows(horizon, learner))
             for learner in due
         ]
+        if self.pool:
+            messages = self.pool.publish(first_version, due) + messages
         self.unsaved |= {learner.key: None for learner in due}
         self._maybe_due = {key: None for key in self._maybe_due if self.learners[key].is_due(fresh=True)}
         return self._marked(messages)
@@ -226,9 +272,9 @@ class Models:
     def messages(self, *, fresh: bool, horizon: Horizon = 1) -> list[Message]:
         """Every model that has learned a row, as it stands."""
         learners = [learner for learner in self.learners.values() if learner.serves]
-        return self._marked(
-            [learner.message(fresh=fresh, horizon=_rows(horizon, learner)) for learner in learners]
-        )
+        messages = [learner.message(fresh=fresh, horizon=_rows(horizon, learner)) for learner in learners]
+        pooled = self.pool and self.pool.message()
+        return self._marked([pooled, *messages] if pooled else messages)
 
     def _marked(self, messages: list[Message]) -> list[Message]:
         if self.waiting:
@@ -241,12 +287,16 @@ class Models:
         """Freeze what a key's model serves, or what all do. Returns the keys that were not yet held."""
         if key is None:
             self.held_for = self.held_for or why
+            if self.pool:
+                self.pool.begin_hold(why)
         return self._turn(key, lambda learner: learner.begin_hold(why))
 
     def release(self, key: str | None = None) -> list[str | None]:
         """Serve what has been learned meanwhile. Returns the keys that were held."""
         if key is None:
             self.held_for = ""
+            if self.pool:
+                self.pool.release()
         if self._retirement:
             self._retirement.look_again()
         return self._turn(key, Learner.release)
@@ -268,7 +318,7 @@ class Models:
         """In the place of its key's model, if any. Save and restore them all before the next row."""
         old, last = self.learners.get(learner.key), next(reversed(self.learners.values()), None)
         learner.number = old.number if old else last.number + 1 if last else 0
-        self.learners[learner.key] = learner
+        self.learners[learner.key], learner.amend = learner, self.pool.mark if self.pool else None
         self.announce([learner.key])
 
     def remove(self, key: str | None) -> None:
@@ -298,6 +348,7 @@ class Models:
             **({"clock": self._retirement.state()} if self._retirement else {}),
             "seen": list(self.seen.names),
             **self._updates.parts(),
+            **(self.pool.parts() if self.pool else {}),
             **({"held": self.held_for} if self.held_for else {}),
         }
 
@@ -311,12 +362,16 @@ class Models:
         self.held_for = parts.get("held", "")
         self.seen = Seen(parts.get("seen", ()))
         self._updates = Updates(self.settings, parts)
+        if self.pool:
+            self.pool.restore(parts)
 
     @collected_afterwards
     def restore_learners(self, states: Iterable[State]) -> None:
         learners = [Learner.restore(self.settings, self.name, state, self._on_solve) for state in states]
         self.learners = {learner.key: learner for learner in sorted(learners, key=attrgetter("number"))}
         self._maybe_due = dict.fromkeys(self.learners)
+        for learner in learners:
+            learner.amend = self.pool.mark if self.pool else None
         if self._retirement:
             self._retirement.look_again()
 

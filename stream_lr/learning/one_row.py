@@ -51,7 +51,7 @@ class OneRow:
         settings = models.settings
         self._models, self._beside, self._key_field = models, beside, settings.model_per
         has_stages = settings.time or settings.derived or settings.missing or settings.valid
-        has_watchers = settings.has_output or settings.on_shock == "hold" or settings.key_ttl
+        has_watchers = settings.has_output or settings.on_shock == "hold" or settings.key_ttl or settings.pool
         self._is_plain = not (has_stages or has_watchers)
         self._seats: dict[str | None, _Seat] = {}
         self._scoring = threading.Lock()  # There is one place for cells, and a server may score in threads.

@@ -114,5 +114,9 @@ def predictions_of(
             keys[own] = key
     values, lows, highs = as_published(models.settings, entries)
     has_model: Flags = ~np.isnan(values)
+    if models.pool:  # It has scored the rows of keys that had no model, or none that readers could have.
+        unserved = [key for key in groups if key in models.learners and not models.learners[key].serves]
+        is_unknown = (entries["samples"] == 0) | np.isin(keys[index], np.array(unserved, object))
+        keys[index[is_unknown & has_model]], versions[index[is_unknown]] = None, models.pool.version
     named = keys[index].tolist() if models.settings.model_per else None
     return Predictions(batch.origins[index], ids, values, lows, highs, versions[index] * has_model, named)

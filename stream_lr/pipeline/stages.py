@@ -100,7 +100,8 @@ class Pipeline:
         messages = self.models.publish(fresh=fresh, first_version=first_version, horizon=self.horizon_of)
         for message in messages:
             if now and message.held and not message.held.timestamp:
-                message.held.timestamp = self.models.learners[message.key].held_at = now
+                holder = self.models.pool if message.is_pool else self.models.learners[message.key]
+                message.held.timestamp = holder.held_at = now  # type: ignore[union-attr]
         return _stamped(messages, now)
 
     def messages(self, now: float | None = None, *, fresh: bool) -> list[Message]:

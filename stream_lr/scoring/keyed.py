@@ -1,8 +1,8 @@
 """Scores each row with the model of its key."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from stream_lr.rows.columns import Rows, rows_of, take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.model import Model
 from stream_lr.scoring.spelling import lookalikes
+
+Unknown = Literal["raise", "nan"]  # What a key with no model gives.
 
 
 class NoModelError(StreamLRError, LookupError):
@@ -49,7 +51,7 @@ class Scorer:
         return max(models, key=lambda model: (model.message.samples, model.message.shard or 0))
 
     def predict(self, row: Mapping[Any, object]) -> float:
-        """Score a row; with --model-per, by the model of the row's own key."""
+        """Score a row; with --model-per, by the model of the row's own key, or else by the --pool."""
         return self._model_of(row).predict(row)
 
     def predict_interval(self, row: Mapping[Any, object]) -> tuple[float, float]:
@@ -62,36 +64,78 @@ class Scorer:
         cells = flatten(row)
         if field not in cells:
             raise self._no_model(None, None, tuple(cells))
-        return self.model(cells[field])
+        return self._model_for(read_label(cells[field]))
 
-    def predict_many(self, frame: Any) -> Floats:
-        """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above."""
+    def _model_for(self, key: str | None) -> Model:
+        try:
+            return self.model(key)
+        except NoModelError:
+            if None not in self._by_key:
+                raise
+            return self.model()
+
+    def predict_many(self, frame: Any, *, unknown: Unknown = "raise") -> Floats:
+        """Score a pandas, Polars or Arrow frame, a dict of columns or a list of rows, each row as above.
+
+        With `unknown="nan"`, a row whose key has no model gets NaN, and does not raise NoModelError.
+        """
+        lenient = is_lenient(unknown)
         if self.model_per is None:
             return self.model().predict_many(frame)
         if isinstance(frame, list | tuple):
-            return np.array([self.predict(row) for row in frame])
-        return _faultless(*self.score(rows_of(frame)))
+            models = self._models_of(frame, lenient)
+            return np.array(
+                [it.predict(row) if it else math.nan for it, row in zip(models, frame, strict=True)]
+            )
+        return self._faultless(rows_of(frame), lenient, interval=False)
 
-    def predict_interval_many(self, frame: Any) -> tuple[Floats, Floats]:
+    def predict_interval_many(self, frame: Any, *, unknown: Unknown = "raise") -> tuple[Floats, Floats]:
         """The lows and the highs, for what `predict_many` takes."""
+        lenient = is_lenient(unknown)
         if self.model_per is None:
             return self.model().predict_interval_many(frame)
         if isinstance(frame, list | tuple):
-            low, high = np.reshape([self.predict_interval(row) for row in frame], (-1, 2)).T
+            pairs = zip(self._models_of(frame, lenient), frame, strict=True)
+            ends = [model.predict_interval(row) if model else (math.nan, math.nan) for model, row in pairs]
+            low, high = np.reshape(ends, (-1, 2)).T
         else:
-            low, high = _faultless(*self.score(rows_of(frame), interval=True))
+            low, high = self._faultless(rows_of(frame), lenient, interval=True)
         return low, high
+
+    def _models_of(self, rows: Sequence[Mapping[Any, object]], lenient: bool) -> Iterator[Model | None]:
+        """If no row has the keys' field, it is misspelt or forgotten, and that is never passed over."""
+        field = self.model_per or ""
+        has_field = any(field in flatten(row) for row in rows)
+        for row in rows:
+            try:
+                yield (
+                    self._model_for(read_label(flatten(row).get(field))) if has_field else self._model_of(row)
+                )
+            except NoModelError:
+                if not (lenient and has_field):
+                    raise
+                yield None
+
+    def _faultless(self, rows: Rows, lenient: bool, *, interval: bool) -> Floats:
+        scores, faults = self.score(rows, interval=interval)
+        if lenient and self.model_per in rows.position:
+            faults = {row: fault for row, fault in faults.items() if not isinstance(fault, NoModelError)}
+        if faults:
+            raise faults[min(faults)]
+        return scores
 
     def score(self, rows: Rows, *, interval: bool = False) -> tuple[Floats, dict[int, StreamLRError]]:
         """The predictions, or a row of lows and one of highs; and why not, for each row that has NaN."""
         predictions = np.full((2, len(rows)) if interval else len(rows), math.nan)
         groups, keyless = split_by_key(rows, self.model_per)
         faults: dict[int, StreamLRError] = {}
-        if len(keyless):
+        if len(keyless) and None in self._by_key and self.model_per in rows.position:
+            groups[None] = keyless
+        elif len(keyless):
             faults = dict.fromkeys(keyless.tolist(), self._no_model(None, None, rows.names))
         for key, index in groups.items():
             try:
-                model = self.model(key)
+                model = self._model_for(key)
             except NoModelError as error:
                 faults |= dict.fromkeys(index.tolist(), error)
             else:
@@ -112,7 +156,7 @@ class Scorer:
         return NoModelError(f"{self.name} {why}.")
 
 
-def _faultless(scores: Floats, faults: dict[int, StreamLRError]) -> Floats:
-    if faults:
-        raise faults[min(faults)]
-    return scores
+def is_lenient(unknown: Unknown) -> bool:
+    if unknown not in ("raise", "nan"):
+        raise ValueError(f'unknown must be "raise" or "nan", not {unknown!r}.')
+    return unknown == "nan"

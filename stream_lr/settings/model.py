@@ -159,6 +159,11 @@ class ModelSettings:
     max_terms: int = option(2000, help="The most terms in a model.")
     max_levels: int = option(256, help="The most levels of one category.")
     max_keys: int = option(20_000, help="The most models in a shard, with --model-per.")
+    pool: bool = option(
+        False,
+        help="With --model-per, shrink each key toward a model of all keys, which scores unknown ones.",
+        fixed=True,
+    )
     key_ttl: str | None = option(
         None,
         help="With --model-per, retire a key that has had no row for this long, by the records' times.",
@@ -289,8 +294,13 @@ class ModelSettings:
     def _check_keys(self) -> None:
         if self.key_ttl is not None and not 0 < (self.key_seconds or 0) <= _LONGEST_HORIZON:
             raise SettingsError(f"--key-ttl must be a time such as 90s, 10m, 24h or 30d, not {self.key_ttl}.")
-        if self.key_ttl and not self.model_per:
-            raise SettingsError("--key-ttl needs --model-per, the field that holds the keys.")
+        if (self.key_ttl or self.pool) and not self.model_per:
+            flag = "--pool" if self.pool else "--key-ttl"
+            raise SettingsError(f"{flag} needs --model-per, the field that holds the keys.")
+        if self.pool and self.serve != "auto":
+            raise SettingsError(
+                f"--serve {self.serve} would serve each key's own fit; leave out that or --pool."
+            )
 
     def check_streamed(self) -> None:
         if not self.has_intercept:

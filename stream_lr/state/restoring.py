@@ -148,7 +148,7 @@ def _replay(saved: Saved, models: Models) -> tuple[Entries, Entries]:
     models.restore_learners(snapshots())
     with unheard():
         for piece in joined(pieces()):
-            models.learn(Batch(piece.rows(), np.arange(len(piece.numbers))))
+            models.replay(Batch(piece.rows(), np.arange(len(piece.numbers))))
     for key, own in counts.items():
         models.learners[key].restore_counts(own)
     return since, behind

@@ -111,14 +111,16 @@ async def test_java_agrees_with_python(java, learned):
     assert expected[0] == pytest.approx(214.5 + 51.1 + 18.5 + 40 + 14 + 5 + 100, rel=0.15)
 
 
-def test_java_scores_the_vectors(java, tmp_path):
+def test_java_scores_the_vectors_and_an_unknown_key_by_the_pool(java, tmp_path):
     keyed = (each["message"] | {"key": str(at), "model_per": "vector"} for at, each in enumerate(VECTORS))
-    (path := tmp_path / "models.json").write_text("\n".join(map(json.dumps, keyed)))
+    pool = VECTORS[0]["message"] | {"key": None, "model_per": "vector", "samples": 10**9, "format": 2}
+    (path := tmp_path / "models.json").write_text("\n".join(map(json.dumps, [pool, *keyed])))
     cases = [
         (json.dumps(case["row"] | {"vector": at}), case)
         for at, it in enumerate(VECTORS)
         for case in it["cases"]
     ]
+    cases += [(json.dumps(case["row"] | {"vector": "unknown"}), case) for case in VECTORS[0]["cases"]]
     printed = java(path, "--interval", text="\n".join(row for row, _ in cases))
     for line, (_, case) in zip(printed.splitlines(), cases, strict=True):
         if case["prediction"] is None:

@@ -6,6 +6,7 @@ import json
 import pytest
 from confluent_kafka.admin import AdminClient, NewPartitions
 
+from stream_lr import Follower
 from stream_lr.errors import StateError, StreamLRError
 from tests.support.streams import fitted, make_rows
 from tests.support.waiting import wait_for
@@ -123,3 +124,21 @@ async def test_instances_that_run_to_the_end_wait_for_each_others_shards(deploy)
 
     assert await asyncio.gather(*(asyncio.to_thread(offsets_at_exit) for _ in range(2))) == [[1000] * 4] * 2
     assert model.samples() == 4000
+
+
+async def test_each_shard_has_a_pool_and_a_follower_drops_the_keys_that_are_retired(deploy, caplog):
+    model = deploy(2, pool=True, key_ttl="1h", time="at", ignore=("at",), **SHARDED)
+    rows = [row | {"at": 1_700_000_000} for row in make_rows(200, keys=4)]
+    model.send(rows)
+    await asyncio.to_thread(model.catch_up)
+    async with Follower(model.servers, model.name) as follower:
+        assert {message.shard for message in follower.messages() if message.is_pool} == {0, 1}
+        assert follower.predict(rows[2]) == follower.model("s2").predict(rows[2])
+        model.send([row | {"at": 1_700_010_000} for row in rows[::4]], place=on(0))
+        await asyncio.to_thread(model.catch_up)
+        await asyncio.to_thread(wait_for, lambda: follower.model().message.samples == 150)
+        await asyncio.to_thread(wait_for, lambda: len(follower.messages()) == 5)
+        assert {message.key for message in follower.messages()} == {None, "s0", "s1", "s3"}
+        assert follower.predict(rows[2]) == follower.model(shard=0).predict(rows[2])
+    assert "in each of the shards" not in caplog.text
+    assert "more than one shard" not in caplog.text

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from stream_lr.cli.backtest import Backtest
 from stream_lr.cli.outputs import check_outputs, replacing
-from stream_lr.cli.reading import Reading, label
+from stream_lr.cli.reading import Reading, label, warn_all
 from stream_lr.cli.report.trace import Trace
 from stream_lr.cli.sheet import number_cells
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
-from stream_lr.cli.warming import announcing_compiles
+from stream_lr.cli.text import count
+from stream_lr.cli.warming import announcing_compiles, warm_up_keys
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
 from stream_lr.learning.discovery.warming import warm_up_discovery
@@ -48,12 +49,13 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
         warm_up(keyed=bool(model.model_per))
         if model.discover:
             warm_up_discovery()
+        warm_up_keys(pool=model.pool, ttl=bool(model.key_ttl))
         if backtest:
             warm_up_join()
     with ExitStack() as files:
         recorder = _Recorder(model, settings, files)
         models = _open_models(model, settings, recorder)
-        models.keeps_bounds = bool(settings.predictions and model.interval)
+        models.keeps_bounds, retired_before = bool(settings.predictions and model.interval), models.retired
         pipeline = Pipeline(models, FROZEN, survey := reading.survey)
         if backtest:
             for lesson in backtest.lessons(models):
@@ -68,6 +70,8 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
         pipeline.publish(fresh=True)  # For the versions; it leaves out resumed models that got no row.
         messages = pipeline.messages(time.time(), fresh=True)
         warnings = reading.warn(messages) + (backtest.warn(messages) if backtest else [])
+        if retired := models.retired - retired_before:
+            warnings += warn_all([f"Retired {count(retired, 'key')} that had no row for {model.key_ttl}."])
         recorder.write_report(label(path), models, messages, warnings)
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:

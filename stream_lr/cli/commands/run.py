@@ -84,6 +84,8 @@ def _prepare_interpreter(context: "Context") -> None:
         schemas=bool(context.schemas.registry or context.schemas.given),
         outlet=context.model.has_output,
         discover=context.model.discover,
+        pool=context.model.pool,
+        ttl=bool(context.model.key_ttl),
     )
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()

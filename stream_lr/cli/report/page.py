@@ -40,7 +40,7 @@ def learn_report(
 ) -> bytes:
     with plots.style():
         scatter = _scatter(trace.pairs, messages[0].target, _how_predicted(messages, trace))
-        if len(messages) == 1:
+        if len(messages) == 1 and not messages[0].is_pool:
             course = _course(messages[0], trace)
             parts = [*course[:-1], scatter, course[-1]]
         else:
@@ -81,6 +81,8 @@ def fit_report(
 def _how_predicted(messages: Sequence[Message], trace: Trace) -> str:
     if rows := trace.settings.horizon_rows:
         how = f"Each row was predicted with coefficients at least {count(rows, 'row')} old."
+    elif trace.settings.pool:
+        how = "Each row was predicted just before it was learned. Paths are of the keys' own fits."
     elif len(messages) == 1:
         how = (
             "Each row was predicted as a saved model would: with coefficients at least "

@@ -122,11 +122,11 @@ class Trace:
     def add(self, message: Message, *, final: bool = False) -> None:
         if message.key in self.paths or len(self.paths) < MAX_TRACED_MODELS:
             self.paths.setdefault(message.key, Path()).add(message, final=final)
-            if not (self.settings.horizon_rows or self.settings.join_on):
+            if not (self.settings.horizon_rows or self.settings.join_on or self.settings.pool):
                 self._readers[message.key].add(message)
 
     def finish(self, messages: list[Message], models: Models) -> None:
-        for message in messages:
+        for message in (each for each in messages if not each.is_pool):
             self.add(message, final=True)
             learner = models.learners[message.key]
             if message.key in self.paths and learner.discovery:
@@ -134,12 +134,12 @@ class Trace:
                 self.effects[message.key] = effects(message, learner.encoder, sample)
 
     def add_rows(self, rows: Rows, outcome: Outcome, models: Models) -> None:
-        """With --horizon, the learner's own predictions are the reader's."""
+        """With --horizon or --pool, the learner's own predictions are the reader's."""
         predictions = outcome.predictions
         for key in outcome.retired:
             self.paths.pop(key, None)
             self._readers.pop(key, None)
-        if not self.settings.horizon_rows:
+        if not (self.settings.horizon_rows or self.settings.pool):
             predictions, learned = np.full(len(predictions), np.nan), take_rows(rows, outcome.learned)
             for key, index in split_by_key(learned, self.settings.model_per)[0].items():
                 if key in self._readers and key not in outcome.retired and len(index):

@@ -180,7 +180,7 @@ class Follower(Scorer):
         for unread in self._listeners.values():
             unread[place] = model.message
         self._wake_listeners()
-        if shards > 1 and not old:
+        if shards > 1 and not (old or model.message.is_pool):
             log.warning(
                 "The key %r of %s is learned in more than one shard, and the model with more rows scores it; "
                 "make every producer use the same partitioner.",
