@@ -63,6 +63,39 @@ def test_a_model_that_has_learned_is_left_alone(deploy, learn, tmp_path):
     assert model.catch_up(init_state=tmp_path / "year.state")["samples"] == 20
 
 
+def test_a_reset_starts_from_the_file_once(deploy, learn, tmp_path):
+    state, rows = tmp_path / "year.state", make_rows(340, keys=2)
+    printed = learn(rows[:300], state=state, model_per="store")
+    model = deploy(model_per="store")
+    model.send(make_rows(30, keys=3))
+    model.catch_up()
+    version = max(message["version"] for message in model.published())
+    again = {"reset": True, "init_state": state, "start_offset": "latest"}
+    model.catch_up(**again)
+    assert readers_have(model) == printed
+    assert model.latest()["version"] > version
+
+    state.unlink()
+    model.send(rows[300:])
+    model.catch_up(**again)
+    assert {key: it["samples"] for key, it in readers_have(model).items()} == {"s0": 170, "s1": 170}
+
+
+def readers_have(model):
+    values = {record.key(): record.value() for record in model.read("coefficients")}.values()
+    return by_key(json.loads(value) for value in values if value)
+
+
+def test_the_files_keys_get_a_whole_ttl_on_the_topic(deploy, learn, tmp_path):
+    learn(make_rows(100, keys=2), state=tmp_path / "year.state", model_per="store")
+    model = deploy(init_state=tmp_path / "year.state", model_per="store", key_ttl="1h")
+    for minutes, keys in ((0, {"s0", "s1"}), (40, {"s0", "s1"}), (80, {"s0"})):
+        stamp = {"timestamp": 1_790_000_000_000 + 60_000 * minutes}
+        model.send(make_rows(10, keys=1), place=lambda *_, stamp=stamp: stamp)
+        model.catch_up()
+        assert readers_have(model).keys() == keys
+
+
 def test_it_starts_at_the_start_offset(deploy, learn, tmp_path):
     learn(make_rows(300), state=tmp_path / "year.state")
     model = deploy(init_state=tmp_path / "year.state", start_offset="latest")
