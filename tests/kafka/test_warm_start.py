@@ -34,7 +34,7 @@ def by_key(messages):
     return {message["key"]: fitted(message) for message in messages}
 
 
-@pytest.mark.parametrize("options", [{}, {"model_per": "store"}])
+@pytest.mark.parametrize("options", [{}, {"model_per": "store"}, {"model_per": "store", "pool": True}])
 def test_it_publishes_at_once_and_goes_on_as_if_file_and_topic_were_one(deploy, learn, tmp_path, options):
     rows, state = make_rows(1500, keys=3), tmp_path / "year.state"
     printed = learn(rows[:1000], state=state, name="history", **options)
@@ -51,7 +51,7 @@ def test_it_publishes_at_once_and_goes_on_as_if_file_and_topic_were_one(deploy, 
     model.send(rows[1200:])
     model.catch_up(horizon=1)
     assert by_key(model.published()) == learn(rows, horizon=1, **options)
-    versions = [it["version"] for it in model.published() if it["key"] in (None, "s0")]
+    versions = [it["version"] for it in model.published() if it["key"] == ("s0" if options else None)]
     assert versions == sorted(set(versions))
 
 
@@ -79,6 +79,18 @@ def test_a_reset_starts_from_the_file_once(deploy, learn, tmp_path):
     model.send(rows[300:])
     model.catch_up(**again)
     assert {key: it["samples"] for key, it in readers_have(model).items()} == {"s0": 170, "s1": 170}
+
+
+def test_readers_never_have_a_single_old_model_beside_the_files_keys(deploy, learn, tmp_path):
+    learn(make_rows(100, keys=2), state=tmp_path / "year.state", model_per="store")
+    model = deploy()
+    model.send(make_rows(30, keys=2))
+    model.catch_up()
+    before = len(model.read("coefficients"))
+    model.catch_up(reset=True, init_state=tmp_path / "year.state", model_per="store")
+    first = model.read("coefficients")[before]
+    assert (first.key().decode(), first.value()) == (model.name, None)
+    assert readers_have(model).keys() == {"s0", "s1"}
 
 
 def readers_have(model):

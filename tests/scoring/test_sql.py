@@ -355,11 +355,14 @@ def test_keys_whose_models_have_different_terms(agrees, levels):
     assert agrees(list(map(own, range(12))), columns).count(None) == 1
 
 
-def test_the_pooled_model_scores_unknown_keys(database):
-    models = {message.key: message for message in stores(3)}
-    models[None] = replace(models["0"], key=None, intercept=99)
-    found = database.select(to_sql(models, "portable"), {"store": ["0.0", "9"], "x": [0, 0], "c": ["a", "a"]})
-    assert found == [0, 99]
+def test_the_pooled_model_scores_unknown_keys(agrees):
+    columns, y = sales(600, 0)
+    model = StreamRegressor(model_per="year", pool=True, time="at", floor=31)
+    model.learn_many(columns, y)
+    later = sales(30, 1)[0]
+    later["year"][:3] = [1066, None, 2500]
+    assert any(message.is_pool for message in model.messages())
+    assert None not in agrees(model.messages(), later)
 
 
 @pytest.mark.parametrize("message", [category("a", "b"), message_of(Field("c", "number", 2.0))])

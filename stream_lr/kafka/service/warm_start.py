@@ -5,6 +5,7 @@ import time
 
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.saved import old_models
 from stream_lr.kafka.service.writer import Transaction, Writer
 from stream_lr.pipeline.warm_start import first_records
 from stream_lr.state.initial import initial_models
@@ -22,7 +23,9 @@ async def warm_started(context: Context, writer: Writer, saved: Saved) -> Saved:
         log.info("The model %s has saved state, so --init-state is not read.", service.name)
         return saved
     models = await context.work(initial_models, service.init_state, context.model, service.name)
-    state, messages = await context.work(first_records, models, service, saved.head, time.time())
-    await writer.commit(Transaction({names.state: state, names.coefficients: messages}, saved.head.offsets))
+    published, head = writer.readers[1], saved.head
+    old = old_models(await published.table(0, *await published.span(0)), head.first_version).values()
+    state, messages = await context.work(first_records, models, service, head, old, time.time())
+    await writer.commit(Transaction({names.state: state, names.coefficients: messages}, head.offsets))
     log.info("Started from %s, which has learned %s rows.", service.init_state, f"{models.samples:,}")
     return read_saved({key or b"": value for key, value, _ in state})

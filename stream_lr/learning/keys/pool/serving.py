@@ -150,6 +150,10 @@ class PoolServer:
         self._published, self._last = self.pool.samples, message
         return [message]
 
+    def outdate(self) -> None:
+        """Have its message published again."""
+        self._published = 0
+
     def _shown(self, served: Served) -> Floats:
         return np.append(served.spread * self.pool.errors.calibration, served.fit)
 
