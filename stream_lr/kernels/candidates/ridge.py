@@ -78,7 +78,7 @@ def solve_due(memories: Memories, memory: Memory) -> None:
             # A first pass with next to no penalty shows the noise without that penalty's own misfit.
             probes = is_tight and own.rows > terms and own.penalty <= UNSEEN_NOISE * spread
             own.penalty *= PROBE if probes else 1.0
-            for _ in range(FIRST_PASSES if is_tight or (own.rows < YOUNG_ROWS and not least) else 1):
+            for _ in range(FIRST_PASSES if own.rows < YOUNG_ROWS and not least else 1 + probes):
                 penalty = own.penalty = max(own.penalty, least)
                 explained = _solve(moments, own, min(own.penalty, MOST_FAR_PENALTY), l2, work, bank, LONG + k)
                 # Before any row is seen, slopes are taken to be as large as would explain what these do.
