@@ -169,6 +169,7 @@ class Keeper:
         learners = self.models.learners.values()
         unused = max(self._head.first_version, self.models.unused_version)
         published = max([unused - 1, *(learner.version for learner in learners)])
+        published = max(published, self.models.pool.version if self.models.pool else 0)
         has_news = any(learner.is_due(fresh=False) for learner in learners)
         least = max(published + has_news, self.catalogue.last_version + 1)
         return least + (self._shard - least) % self._shards

@@ -39,14 +39,24 @@ def due_keys(
     if not is_alike:  # A reader cannot score with some of each.
         is_ready = is_late or all(_is_fit(learner, handover.deadline) for learner in learners.values())
         return list(old) if is_ready and any(learner.serves for learner in learners.values()) else None
-    return [
-        key
-        for key, each in old.items()
-        if (_is_fit(learners[key], 0 if is_late else each.samples) if key in learners else is_late)
-    ]
+    return [key for key, each in old.items() if _is_replaced(models, key, 0 if is_late else each.samples)]
+
+
+def _is_replaced(models: Models, key: str | None, enough: int) -> bool:
+    """With no row needed, a key that has no new model is withdrawn."""
+    if learner := models.learners.get(key):
+        return _is_fit(learner, enough)
+    if key is None and models.pool:
+        pool = models.pool.pool
+        return not pool.hold and pool.samples >= _needed(len(pool.encoder.columns), enough)
+    return not enough
 
 
 def _is_fit(learner: Learner, enough: int) -> bool:
     """A hold would have frozen it before it was."""
-    needed = min(enough, max(LEAST_ROWS, ROWS_PER_TERM * len(learner.encoder.columns)))
+    needed = _needed(len(learner.encoder.columns), enough)
     return learner.serves and not learner.hold and learner.regression.samples >= needed
+
+
+def _needed(terms: int, enough: int) -> int:
+    return min(enough, max(LEAST_ROWS, ROWS_PER_TERM * terms))

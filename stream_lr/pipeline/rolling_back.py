@@ -35,6 +35,8 @@ def hollow(models: Models) -> Models:
 def lift_orders(models: Models) -> None:
     """A checkpoint does not bring back a hold that was ordered in its time."""
     models.held_for = ""
+    if models.pool:
+        models.pool.release()
     for learner in models.learners.values():
         if learner.hold:
             _lift(learner)
@@ -56,12 +58,19 @@ def take_over(
     for key, learner in earlier.learners.items():
         _succeed(learner, legacies.get(key), present.held_for)
     earlier.announce(earlier.learners)
+    if earlier.pool and present.held_for:
+        earlier.pool.begin_hold(HELD_BY_ORDER)
+    elif earlier.pool:
+        earlier.pool.release()
 
 
 def transplant(earlier: Models, present: Models, key: str) -> None:
     """Of one key. If `earlier` lacks it, it goes."""
     new, old = earlier.learners.get(key), present.learners.get(key)
     present.samples += (new.samples if new else 0) - (old.samples if old else 0)
+    if new and earlier.pool and present.pool:
+        then, now = earlier.pool.pool.encoder.names, present.pool.pool.encoder.names
+        new.pooled = new.pooled if now[: len(then)] == then else b""  # Its sums are in the pool's terms.
     if new:
         _succeed(new, Legacy.of(old) if old else None, present.held_for)
         present.install(new)

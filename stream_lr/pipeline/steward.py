@@ -120,7 +120,8 @@ class Steward:
             rolling_back.transplant(earlier, present, only)
             trainer.go_on_with(present, trainer.offsets, rewind.checkpoint.head)
             samples = 0 if gone else earlier.learners[only].samples
-        trainer.hand_over(keys, withdrawn=gone)
+        trainer.hand_over(keys, withdrawn=[*gone, *[None] * bool(earlier.pool and only is None)])
+        gone = [key for key in gone if key is not None]
         self._keeper.models = trainer.models
         self._keeper.branch(version)
         facts = [

@@ -193,6 +193,8 @@ class Trainer:
     def hand_over(self, keys: Collection[str | None], withdrawn: Collection[str | None]) -> None:
         """Readers are to get the present models of these keys, and to drop those."""
         self.models.withdrawn |= dict.fromkeys(withdrawn)
+        if self.models.pool and None in withdrawn:  # Its message, if it has one, takes the tombstone's place.
+            self.models.pool.outdate()
         for key in keys:
             self.old.pop(key, None)
 

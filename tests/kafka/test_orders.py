@@ -216,7 +216,10 @@ def test_orders_act_once_through_kills_and_failovers(operate):
         wait_for(lambda: model.members() == 2 and all(it.get("/readyz")[0] == 200 for it in instances))
         owner = next(it for it in instances if "Learning shard" in it.log)
         assert model.order(*words, "--wait", 0).status == 0
-        time.sleep(random.uniform(0, 0.3))
+        if words is orders[1]:
+            owner.wait_for_log("Replaying")
+        else:
+            time.sleep(random.uniform(0, 0.3))  # A moment at which to kill, not a wait.
         owner.kill()
         instances.remove(owner)
         instances[0].wait_for_log("Learning shard")

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from stream_lr.kafka.service.writer import Writer
 from tests.kafka.test_saved_state import overwrite
 from tests.support.operating import assert_versions_grow, served, serving
 from tests.support.streams import fitted, make_rows
@@ -57,6 +58,19 @@ def test_each_key_is_replaced_when_it_is_fit_and_none_stays_for_ever(operate):
     model.catch_up()
     assert {key: it["samples"] for key, it in served(model).items()} == {"s0": 700, "s1": 1, "new": 1}
     assert_versions_grow(model)
+
+
+def test_an_old_pool_stays_until_a_new_one_is_fit_or_there_is_to_be_none(operate):
+    model, rows = operate(model_per="store"), make_rows(300, keys=30)
+    model.send(rows)
+    model.catch_up(pool=True)
+    model.catch_up(**LATEST, pool=True)
+    for lot, samples in [(rows[:99], 300), (rows[99:100], 100)]:
+        model.send(lot)
+        model.catch_up(pool=True)
+        assert served(model)[None]["samples"] == samples
+    model.catch_up(reset=True)
+    assert (None in served(model), len(served(model))) == (False, 30)
 
 
 def test_a_change_of_model_per_reaches_readers_all_at_once(learned):
@@ -137,3 +151,23 @@ def test_damaged_state_can_be_replaced_by_an_earlier_checkpoint(learned):
     learned.order("rollback", "--to", learned.kept()[-1]["version"])
     assert fitted(message := learned.catch_up()) == fitted(learned.old)
     assert message["version"] > learned.old["version"]
+
+
+def test_the_same_command_finishes_a_reset_that_was_cut_short(operate, monkeypatch):
+    model, commit = operate(2, model_per="store", shards="partition"), Writer.commit
+    model.send(make_rows(40, keys=2))
+    model.catch_up()
+
+    async def dying(writer, transaction):
+        if writer.shard:
+            raise RuntimeError("killed")
+        await commit(writer, transaction)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "commit", dying)
+        with pytest.raises(RuntimeError, match="killed"):
+            model.catch_up(reset=True)
+    model.catch_up(reset=True)
+    assert [(kept["shard"], kept["samples"]) for kept in model.kept("reset")] == [(0, 20), (1, 20)]
+    assert model.samples() == 40
+    assert_versions_grow(model)

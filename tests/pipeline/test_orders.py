@@ -13,7 +13,7 @@ from stream_lr.pipeline.sources import Sources
 from stream_lr.state.standing import Skip
 from tests.support.driver import START, Driver
 from tests.support.ordering import Operated, in_cents
-from tests.support.streams import fitted, make_rows
+from tests.support.streams import TRUTH, fitted, make_rows
 
 ROWS = make_rows(3000)
 SPOILED = [*ROWS[:2000], *in_cents(ROWS[2000:2300]), *ROWS[2300:]]
@@ -156,6 +156,38 @@ def test_the_present_models_are_out_of_memory_before_the_checkpoints_come_in(key
     monkeypatch.setattr(Learner, "restore", lambda *given: left.append(present()) or restore(*given))
     keyed.order("rollback", to=keyed.checkpoints("hold")[0].version)
     assert set(left) == {None}
+
+
+def by_key(driver):
+    return {key: fitted(message) for key, message in driver.served().items()}
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_the_pool_goes_back_with_its_keys(held):
+    rows, options = make_rows(900, keys=30), {"model_per": "store", "pool": True} | AGE
+    driver = Operated(**options).send(rows[:300])
+    driver.order("hold")
+    driver.order("release")
+    version, good = driver.checkpoints("hold")[0].version, driver.served()[None]
+    driver.send(in_cents(rows[300:600]) + rows[600:])
+    if held:
+        driver.order("hold")
+    assert "withdrew" not in driver.order("rollback", to=version).text
+    pool = driver.served()[None]
+    assert (coefficients(pool), "held" in pool) == (coefficients(good), held)
+
+    driver.send(rows[:30]).order("rollback", to=version, replay=True, skip=["300..599"])
+    expected = Operated(**options).send(rows[:300] + rows[600:] + rows[:30])
+    expected.stop()
+    if held:
+        driver.order("release")
+    assert by_key(driver) == by_key(expected)
+
+    driver.order("rollback", to=version, only="s0")
+    own = driver.served()["s0"]
+    assert (own["samples"], own["fits"]["blend"]["shares"]) == (10, {"pool": 1.0})
+    assert own["coefficients"] == pytest.approx(TRUTH, rel=0.05)
+    assert_versions_grow(driver)
 
 
 def test_only_one_key_goes_back(keyed):
