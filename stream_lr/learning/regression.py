@@ -83,7 +83,7 @@ class Regression:
         self.blending.find_trend(columns)
         self.drift.forget_estimates(len(columns))
         if long.first >= window.oldest and np.count_nonzero(added != added[0]):
-            long.start_from(self._since(long.first), self.samples, long.memories.prior)
+            long.sum_again(self._since(long.first), self.samples)
 
     def relearn(self, change: Change, columns: Sequence[Column]) -> None:
         """Learn the rows that the window holds again, as they read now."""

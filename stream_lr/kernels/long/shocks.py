@@ -34,6 +34,7 @@ HUGE_ERROR, LARGE_ERROR, NOTABLE_ERROR = 15.0, 5.0, 2.5
 CALM, CALM_ROWS = 0.15, 2000
 OUTRUN = 9.0  # A stream is not calm either if the long fit has so many times a fast fit's squared error.
 ROWS_TO_JUDGE_BY, NOISE_ROWS = 64, 500
+MANY_TERMS = ROWS_TO_JUDGE_BY // 2
 RUN, LONGEST_GAP, LONGEST_WAIT = 8, 4, 64  # So many strange rows, none farther apart than that, are a shock.
 MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 10.0
 WORST_LOSS, AS_GOOD, LOSS_ROWS = 25.0, 1.5, 16
@@ -62,8 +63,12 @@ def note(
         memories.totals[0],
         error * error,
     )
-    index, strange, noise = int(progress.samples), False, max(status.noise, totals.noise)
-    if square > NOTABLE_ERROR**2 * totals.noise and totals.rows >= ROWS_TO_JUDGE_BY:
+    usual = totals.noise
+    if row.size > MANY_TERMS:  # A fit with few rows for each term misses new ones by far more than its own.
+        left = max(1 - row.size / (totals.rows + 1), 0.0) ** 2
+        usual = max(usual, progress.noise) if progress.noise * left <= usual else usual / left
+    index, strange, noise = int(progress.samples), False, max(status.noise, usual)
+    if square > NOTABLE_ERROR**2 * usual and totals.rows >= ROWS_TO_JUDGE_BY:
         least = LEAST_NOISE * moments[row.size, row.size] / totals.weight
         noise, is_calm = max(noise, least), progress.streaks < CALM and square > NOTABLE_ERROR**2 * least
         is_calm &= status.noise < OUTRUN * max(progress.noise, least)

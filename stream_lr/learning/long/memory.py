@@ -107,6 +107,12 @@ class LongMemory:
         self.status["first"], self.status["noise"], self.status["swing"] = end - len(rows.y), 0, 0
         self._go_on(end)
 
+    def sum_again(self, rows: Samples, end: int) -> None:
+        """These are its rows, as they read now. Its fit and its noise stand until the next solve."""
+        noise, recent = self.memories.totals["noise"][0], self.status["noise"][0]
+        self.start_from(rows, end, self.memories.prior)
+        self.memories.totals["noise"][0], self.status["noise"] = noise, recent
+
     def _go_on(self, end: int) -> None:
         self.status["taken"], self.status["look_at"] = end, end + 1
         self.memories.totals["unsolved"] = math.inf

@@ -5,9 +5,22 @@ import itertools
 import numpy as np
 import pytest
 
+from stream_lr.features.encoder import Column
+from stream_lr.learning.regression import Regression
 from stream_lr.learning.serving.reading import FROZEN
+from stream_lr.settings.model import ModelSettings
 from tests.support.drifting import autocorrelated
-from tests.support.learning import all_records, columns, feed, latest, new_models, reopened, rmse
+from tests.support.learning import (
+    add_terms,
+    all_records,
+    columns,
+    feed,
+    latest,
+    learn_rows,
+    new_models,
+    reopened,
+    rmse,
+)
 
 ROWS, START, END = 12_000, 6010, 7010
 SLOPES = np.array([1, 2, 0.5, 1])
@@ -93,3 +106,26 @@ def test_an_incident_passes_alike_through_restarts():
         found += feed(parts, {name: column[start:end] for name, column in table.items()}).predictions.tolist()
         parts = reopened(parts)
     assert (found, all_records(parts)) == (expected, all_records(whole))
+
+
+@pytest.mark.parametrize("at", [300, 3000])
+def test_a_term_that_comes_with_its_earlier_values_is_no_shock(at):
+    (x, y), regression = stream(), Regression(ModelSettings())
+    add_terms(regression, x[0, :3])
+    learn_rows(regression, x[:at, :3].copy(), y[:at], np.ones(at))
+    add_terms(regression, x[at], lambda earlier: x[at - len(earlier) : at])
+    learn_rows(regression, x[at:], y[at:], np.ones(ROWS - at))
+    assert regression.long.first == 0
+
+
+def test_errors_that_come_of_few_rows_for_each_term_are_no_shock():
+    """Such a fit's residuals are far below its errors on new rows, and every rare level looks far out."""
+    random, rows = np.random.default_rng(0), 4000
+    x = np.zeros((rows, 600))
+    x[np.arange(rows)[:, None], 150 * np.arange(4) + random.integers(150, size=(rows, 4))] = 1
+    y, regression = x @ random.normal(size=600) + random.normal(size=rows), Regression(ModelSettings())
+    regression.widen(lambda earlier: earlier, [Column(True, -1)] * 600, x[0])
+    learn_rows(regression, x, y, np.ones(rows))
+    assert regression.long.first == 0
+    learn_rows(regression, x[:200], 100 * y[:200], np.ones(200))
+    assert rows <= regression.long.first < rows + 20
