@@ -20,7 +20,8 @@ LEAST_NEWS = 1e-3  # The share of a term's variance that the other terms must le
 DOUBT, BENEFIT = 0.5, 0.5  # Standard errors over the stretches: against a new term, and for an old one.
 STAYING = 6.0  # The square of t.
 TENURE = 2.0  # At the cap, a new term must be worth so many times an old one. Chance alone gives less.
-MOST_SHIFT = 2.0  # A term's news in one of the last three stretches, over that in all the others.
+# A term's news in one of the last three stretches, over that in all the others; unless it gains in each.
+MOST_SHIFT = 2.0
 STREAKY = 0.1  # The correlation of a residual with the next.
 LAGS = 64  # Each is about a quarter longer than the last.
 LONGEST_STREAK = 64
@@ -187,7 +188,7 @@ def best_candidate(fits: Fits, first: int, done: int, bars: Floats) -> tuple[int
         fitted, unseen, least = lane(gains, WHOLE), _unseen(gains, 0.0), bars[at] * error / freedom
         if not (fitted > max(least, LEAST_GAIN * error) and lane(news, WHOLE) > LEAST_NEWS * rows):
             continue
-        is_steady = not any_of(is_late & ~(held_news < MOST_SHIFT * news))
+        is_steady = not (any_of(is_late & ~(held_news < MOST_SHIFT * news)) and any_of(~(gains > 0.0)))
         if is_steady and _unseen(gains, -DOUBT) > 0 and min(fitted, unseen) - least > most:
             best, most, its_gain = at, min(fitted, unseen) - least, unseen
     return best, its_gain / _unseen(load(held, TARGET, TARGET), 0.0)
