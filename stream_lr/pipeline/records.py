@@ -39,6 +39,17 @@ class Step(NamedTuple):
     last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.
     schemas: Schemas | None = None  # Those that the records need.
 
+    def reached(self, end: int) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
+        """What `offsets` and `last_read` would be, if it ended before this record."""
+        (own_offsets, times, _, _), offsets, last_read = self.records, dict(self.offsets), {}
+        for source in offsets:
+            own = (self.partitions == source).nonzero()[0]
+            if done := own.searchsorted(end):
+                last_read[source] = int(own_offsets[own[done - 1]]), int(times[own[done - 1]])
+            if done < len(own):
+                offsets[source] = int(own_offsets[own[done]])
+        return offsets, last_read
+
     def where(self, kept: Flags) -> "Step":
         """With only these records. The offsets still pass them all."""
         if kept.all():

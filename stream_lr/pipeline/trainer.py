@@ -35,6 +35,7 @@ from stream_lr.state.vault import Vault
 log = logging.getLogger(__name__)
 
 TRIAL_RECORDS = 1000
+LEAST_YIELD = 1 / 8  # What records that teach nothing count as, in rows, so that ever more are taken at once.
 _TOO_LARGE = Unusable(Reason.OVER_LIMIT, f"its batch decompresses to more than {MAX_BATCH_BYTES >> 20} MiB")
 
 
@@ -131,7 +132,7 @@ class Trainer:
             while first < len(values):
                 end, samples = min(first + self._records_at_once(), len(values)), self.models.samples
                 self._learn(step, first, values[first:end])
-                self._rows_per_record = max(1, (self.models.samples - samples) / (end - first))
+                self._rows_per_record = max(self.models.samples - samples, LEAST_YIELD) / (end - first)
                 first = end
                 if self.models.rejected.total() >= TRIAL_RECORDS:
                     self.check_trial()
@@ -165,15 +166,9 @@ class Trainer:
 
     def _place_in(self, step: Step, end: int) -> Head:
         """With the step's records before this one."""
-        place, (offsets, times, _, _) = self.place(), step.records
-        place.offsets, place.last_read = dict(place.offsets), dict(place.last_read)
-        for source in step.offsets:
-            own = np.flatnonzero(step.partitions == source)
-            if done := own.searchsorted(end):
-                place.last_read[source] = int(offsets[own[done - 1]]), int(times[own[done - 1]])
-            place.offsets[source] = int(offsets[own[done]]) if done < len(own) else step.offsets[source]
-        place.label_topic = self._sources.label_topic(place.offsets)
-        return place
+        offsets, last_read = step.reached(end)
+        place = replace(self._head, offsets=offsets, last_read=self._head.last_read | last_read)
+        return replace(place, label_topic=self._sources.label_topic(offsets))
 
     def drop_outputs(self) -> None:
         self._rejected.drain()
@@ -259,12 +254,7 @@ class Trainer:
             raise self._failure
         self._head.standing = self.standing
         if self.on_trial:
-            blank: list[Record] = [(HEAD_KEY, self._head.encode(), ())]
-            return (
-                Commit(blank, [], [], [], self._head.offsets, self.report(), self._checkpoints())
-                if order.answers
-                else None
-            )
+            return self._answer_alone() if order.answers else None
         if order.last:
             self._log_absent_fields()
         head, messages = self._head, []
@@ -294,6 +284,11 @@ class Trainer:
             ),
             self._checkpoints(),
         )
+
+    def _answer_alone(self) -> Commit:
+        """The head is still the blank one, with the offsets of the start."""
+        blank: list[Record] = [(HEAD_KEY, self._head.encode(), ())]
+        return Commit(blank, [], [], [], self._head.offsets, self.report(), self._checkpoints())
 
     def _checkpoints(self) -> list[Record]:
         return [(*record, ()) for record in self._keeper.vault.records()] if self._keeper else []

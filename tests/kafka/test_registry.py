@@ -108,7 +108,7 @@ def test_an_outage_pauses_the_shard_and_a_refused_login_stops_it(deploy, tmp_pat
 
 async def test_a_paused_shard_is_not_stuck_and_stops_at_once_with_what_it_has(deploy, registry, monkeypatch):
     monkeypatch.setattr("stream_lr.kafka.service.session.SLOW_REGISTRY_SECONDS", 0)
-    from stream_lr.kafka.service.session import open_session
+    from stream_lr.kafka.service.opening import open_session
 
     model = deploy(schema_registry=registry.url, publish_interval=3600)
     model.send(as_avro(FLAT, make_rows(10), registry.add(FLAT)))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from stream_lr.formats.decoder import Decoder
 from stream_lr.state import thinning
 from stream_lr.state.catalogue import Checkpoint
 from stream_lr.state.format import Head
@@ -93,6 +94,13 @@ def test_an_incident_that_a_shocks_hold_has_undone_has_one_too():
     rows[3000:3100] = in_cents(rows[3000:3100])
     driver = Operated(on_shock="hold").send(rows).advance(1)
     assert 2000 < driver.checkpoints("shock")[0].samples <= 3000
+
+
+def test_records_that_teach_nothing_are_not_taken_a_few_at_a_time(monkeypatch):
+    driver, pieces, decode = Operated(predicts=True).send(make_rows(63)), [], Decoder.decode
+    monkeypatch.setattr(Decoder, "decode", lambda *given: pieces.append(len(given[1])) or decode(*given))
+    driver.send([{"a": 1}] * 20_000)
+    assert (sum(pieces), len(pieces) < 10) == (20_000, True)
 
 
 def test_a_key_that_has_not_changed_is_not_stored_again():
