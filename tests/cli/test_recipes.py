@@ -86,7 +86,7 @@ def test_a_wrong_number_or_word_is_noticed():
     )
 
 
-@pytest.mark.parametrize("page", ["arrival-times.md"])
+@pytest.mark.parametrize("page", ["arrival-times.md", "day-ahead.md", "elasticity.md"])
 def test_a_recipe(follow, page):
     follow(page)
 
