@@ -1,12 +1,14 @@
 """The follower on a real broker, fed by an independent transactional producer."""
 
 import asyncio
+import gc
 import logging
 import re
 import socket
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import pandas as pd
@@ -247,3 +249,21 @@ print(*set(sys.modules).intersection(["numba", "llvmlite", "scipy", "river"]))
     command = [sys.executable, "-W", "error", "-c", script, publisher.servers, publisher.name]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["7", "144.0", "7.0"], "")
+
+
+async def test_memory_stays_flat_while_keys_come_and_go(publisher):
+    sizes = []
+    async with publisher.follower() as follower:
+        publisher.send(message("0-0"))
+        unread = aiter(follower)  # A reader that has fallen behind.
+        await anext(unread)
+        tracemalloc.start()
+        for turn in range(1, 9):
+            new, old = ([f"{at}-{number}" for number in range(300)] for at in (turn, turn - 1))
+            publisher.send(*map(message, new), *((key, None) for key in old))
+            await until(lambda: {kept.key for kept in follower.messages()} == set(new))  # noqa: B023
+            follower.predict_many({"store": new, "x": [1] * len(new)})
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert min(sizes[5:]) < 1.05 * max(sizes[1:4]), sizes

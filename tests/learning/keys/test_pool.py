@@ -160,3 +160,13 @@ def test_a_key_serves_the_terms_that_it_has_discovered_and_a_small_one_the_pool(
 def test_a_pool_that_cannot_work_is_refused(options, cause):
     with pytest.raises(SettingsError, match=cause):
         ModelSettings(pool=True, **options)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit", "noise"), [(1, 1e-60, 0.5), (1e-70, 1e40, 0.5), (1, 1, 0)])
+def test_extreme_units_and_exact_data_keep_their_intervals(x_unit, y_unit, noise):
+    shops = Shops(keys=40, noise=noise, slopes=0, scales=(x_unit,) * 5)
+    fresh = shops.draw(shops.owners, shops.truth)[0]
+    fresh["y"] *= y_unit
+    reader = pooled(shops.columns | {"y": y_unit * shops.columns["y"]})
+    assert rmse((reader.predict_many(fresh) - fresh["y"]) / y_unit) < 1.1 * noise + 1e-9
+    assert coverage(reader, fresh) > 0.85

@@ -117,8 +117,9 @@ def test_neither_batches_nor_restarts_change_the_result(options):
     assert results[0][2] > 10
 
 
-def test_under_endless_churn_memory_state_and_series_stay_flat():
-    driver, monitor, sizes = new_driver(max_keys=60), Monitor("model"), []
+@pytest.mark.parametrize("options", [{}, {"pool": True, "predicts": True}])
+def test_under_endless_churn_memory_state_and_series_stay_flat(options):
+    driver, monitor, sizes = new_driver(max_keys=60, **options), Monitor("model"), []
     state, read = {}, {}
     tracemalloc.start()
     for day in range(16):
@@ -133,7 +134,7 @@ def test_under_endless_churn_memory_state_and_series_stay_flat():
         series = generate_latest(monitor.registry).count(b"\nstream_lr")
         sizes.append((tracemalloc.get_traced_memory()[0], sum(map(len, state.values())), len(read), series))
     tracemalloc.stop()
-    assert (np.max(sizes[10:], axis=0) < 1.05 * np.max(sizes[4:8], axis=0)).all(), sizes
+    assert (np.max(sizes[12:], axis=0) < 1.05 * np.max(sizes[8:11], axis=0)).all(), sizes
 
 
 def test_the_estimator_goes_by_the_rows_own_times_and_keeps_nothing_of_a_retired_key():

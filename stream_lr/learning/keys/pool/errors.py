@@ -11,7 +11,7 @@ from stream_lr.scoring.interval import Interval, bound_line
 
 KEPT, FEWEST = 2048, 100  # Errors, each in the deviations that were expected for it.
 FIRST_GUESS = 1.15  # Times the normal quantile, until there are that many.
-LARGEST_ERROR = 8.0
+LARGEST_ERROR, NARROWEST = 8.0, 0.01  # The second leaves room for rounding, where there is no noise.
 FEWEST_KEYS = 3
 WILD_KEY = 100.0  # No key's squared error counts for more than so many times that of the ninth in ten.
 
@@ -41,7 +41,7 @@ class Errors:
             self.calibration = max(float(np.mean(np.minimum(errors**2, LARGEST_ERROR**2))), 1e-6)
             self.coverage = round(float(self._inside[-count:].mean()), 3)
             low, high = np.quantile(errors, [tail, 1 - tail], method="weibull") / self._normal
-            least = FIRST_GUESS * math.sqrt(self.calibration) * (tail * count < 2)
+            least = FIRST_GUESS * math.sqrt(self.calibration) if tail * count < 2 else NARROWEST
             self.known = [min(float(low), -least), max(float(high), least)]
         if len(levels) >= FEWEST_KEYS:
             # These keys have had their say in the mean, and a new one has not.

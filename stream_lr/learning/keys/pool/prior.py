@@ -22,7 +22,7 @@ from stream_lr.scoring.terms import Term
 MOST_PASSES, SETTLED = 12, 0.05  # The second is a share of a variance, and the square of one of a deviation.
 CAUTION = 0.5  # Standard errors, added to each variance: too little shrinking costs less than too much.
 NOISE_ROWS = 2.0, 16.0, 64.0  # The least, the first guess and the most.
-SMALLEST, LARGEST = 1e-100, 1e200  # Variances. Their products must stay within floats.
+SMALLEST, LARGEST = 1e-280, 1e280  # Variances.
 
 
 class Scores(NamedTuple):
