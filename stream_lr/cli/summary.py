@@ -163,6 +163,8 @@ def _stream_facts(message: Message) -> list[tuple[str, str]]:
 def _batch_facts(message: Message) -> list[tuple[str, str]]:
     fit = message.fits[message.served]
     assert fit
+    if message.is_pool:
+        return [("Pool", f"the keys' mean, for unknown keys; RMSE {_rmse(message.cost)}")]
     found = [("Training", f"{_quality(fit)}, RMSE {_rmse(fit.cost)}, cost {number(fit.cost)}")]
     if test := message.test:
         found.append(("Test", f"R² {number(test.r2, 5)}, RMSE {number(test.rmse)}, MAE {number(test.mae)}"))

@@ -111,6 +111,7 @@ class Models:
             return self._learn(batch, tasks)
         departures = Departures([], {}, crowded=False)
         if retirement and moments:
+            self.unsaved |= dict.fromkeys(retirement.take_in(self.learners))
             departures = retirement.foresee(
                 batch.rows, moments, self.learners, exact=bool(pool and pool.is_young)
             )
@@ -393,6 +394,7 @@ def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
         BYTES_PER_MODEL
         + BYTES_PER_OUTLET * settings.has_output
         + history
+        + 4 * (terms + 10) ** 2 * settings.pool
         + BYTES_PER_TERM * terms
         + long_bytes(terms)
     )

@@ -183,6 +183,8 @@ def _guard(
         head[s.STRIKES], head[s.TINY], head[s.SURPRISE], head[s.UNSOLVED] = 0, 0, 0, math.inf
         if not is_far:
             head[s.ROWS] = head[s.WEIGHT] = 0
+            if head[s.SEEN] >= FIRST_ROWS:  # The pooled fit must show anew that it is the better.
+                head[s.EVIDENCE] = max(head[s.EVIDENCE], CONVINCING)
     elif is_far or not abs(error) <= ABSURD / WILD * limit or (head[s.STRIKES] and math.isinf(rule.patience)):
         line[WEIGHT], line[ERROR] = 0, math.nan
     elif head[s.STRIKES]:

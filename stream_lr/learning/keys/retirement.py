@@ -95,17 +95,21 @@ class Retirement:
         """For models that are not in the table, as after a restore. A key that is keeps its stamp."""
         self._knows_all = False
 
-    def _take_in(self, learners: Learners) -> None:
+    def take_in(self, learners: Learners) -> list[str | None]:
+        """Before a batch. A key with no stamp has the whole time from now; returns those, to be saved."""
+        if self._knows_all:
+            return []
+        unstamped = [key for key, learner in learners.items() if not learner.heard]
         for key, learner in learners.items():
+            learner.heard = learner.heard or [math.nan, self._clock["now"].item()]
             if key is not None and key not in self._slots:
                 slot = self._slot(key)
-                self._stamps[slot] = *(learner.heard or (math.nan, math.nan)), 1
+                self._stamps[slot] = *learner.heard, 1
         self._knows_all, self._watch["next_look"] = True, -math.inf
+        return unstamped
 
     def foresee(self, rows: Rows, moments: Moments, learners: Learners, *, exact: bool) -> Departures:
         """Call `settle` once the rows are learned. With `exact`, no key goes later than at its row."""
-        if not self._knows_all:
-            self._take_in(learners)
         groups, slots = split_by_key(rows, self._settings.model_per)[0], np.full(len(rows), -1)
         for key, index in groups.items():
             slots[index] = self._slot(key)

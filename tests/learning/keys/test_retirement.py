@@ -13,6 +13,7 @@ from stream_lr.monitoring.monitor import Monitor
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.restoring import read_saved
 from tests.support.driver import START, Driver
+from tests.support.ordering import Operated
 from tests.support.saving import compacted
 
 HOUR, YEAR = 3600, 365 * 86_400
@@ -158,3 +159,12 @@ def test_the_estimator_goes_by_the_rows_own_times_and_keeps_nothing_of_a_retired
 def test_a_ttl_that_cannot_work_is_refused(options, cause):
     with pytest.raises(SettingsError, match=cause):
         ModelSettings(**options).check_untimed("a file")
+
+
+@pytest.mark.parametrize("pool", [False, True])
+def test_a_rollback_brings_back_the_keys_that_a_gap_retired_and_gives_them_the_whole_time(pool):
+    driver = send(Operated(model_per="k", key_ttl="1h", pool=pool), "abc" * 10, 0).advance(HOUR)
+    assert set(held(send(driver, "aaaaa", 5 * HOUR))) - {""} == {"a"}
+    driver.order("rollback", to=next(it.version for it in driver.checkpoints() if it.samples == 30))
+    assert set(held(send(driver, "aaaaa", 5.5 * HOUR))) - {""} == set("abc")
+    assert set(held(send(driver, "aaaaa", 7 * HOUR))) - {""} == {"a"}

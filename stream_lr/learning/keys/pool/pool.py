@@ -35,7 +35,7 @@ from stream_lr.settings.model import ModelSettings
 Learners = Mapping[str | None, Learner]
 
 FIRST_ROWS = 512
-GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 4  # A renewal is due when an eighth of the rows are new.
+GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 16  # A renewal is due when an eighth of the rows are new.
 MOST_KEYS, FEWEST_KEYS, RENEWAL_WORK = (
     1024,
     64,
@@ -210,8 +210,8 @@ class Pool:
     def attend(self, learners: Learners) -> None:
         if self._offered < self._due:
             return
-        period = min(self._offered // GROWTH, max(USUAL_PERIOD, ROWS_PER_KEY * len(learners)))
-        self._due = self._offered + max(1, period)
+        longest = max(USUAL_PERIOD, ROWS_PER_KEY * min(len(learners), MOST_KEYS), 2 * len(learners))
+        self._due = self._offered + max(1, min(self._offered // GROWTH, longest))
         if self._first:
             self._sum_again(
                 self._first, [learners[key] for key in self._first.drop_wild() if key in learners]

@@ -20,6 +20,7 @@ from stream_lr.learning.serving.trend import wild_times
 from stream_lr.scoring.terms import Term
 
 MOST_PASSES, SETTLED = 12, 0.05  # The second is a share of a variance, and the square of one of a deviation.
+FEWEST_PASSES, PASS_WORK = 3, 2e7  # Wide keys get fewer; their work is the cube of their terms.
 CAUTION = 0.5  # Standard errors, added to each variance: too little shrinking costs less than too much.
 NOISE_ROWS = 2.0, 16.0, 64.0  # The least, the first guess and the most.
 SMALLEST, LARGEST = 1e-280, 1e280  # Variances.
@@ -102,7 +103,8 @@ class Prior:
         is_noisy = (variances[:, -1] > 0) | (
             heads[:, s.ROWS] < 2
         )  # A constant target says nothing of others.
-        for passes in range(MOST_PASSES):
+        work = ((has | varies).sum(axis=1).astype(np.float64) ** 3).sum()
+        for passes in range(min(max(int(PASS_WORK / work), FEWEST_PASSES), MOST_PASSES)):
             squares, lines, figures = self._survey(states, ends)
             at = np.flatnonzero((holders > 0) & ~is_own & (lines[2] > 0) & (wide > 0))
             information, fisher = squares[:, at[:, None], at]
