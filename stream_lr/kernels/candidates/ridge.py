@@ -15,7 +15,7 @@ from stream_lr.kernels.lapack import UPPER, dposv
 from stream_lr.kernels.layout import LONG, Memory, Record
 from stream_lr.kernels.linear import add_times, copy_column, dot
 from stream_lr.kernels.long.moments import HALF_LIVES, Memories
-from stream_lr.kernels.wide.cholesky import solve_positive
+from stream_lr.kernels.wide.penalized import solve_penalized
 from stream_lr.kernels.window.qr import NARROW, ROUNDING, SMALLEST_SPREAD
 from stream_lr.kernels.window.serving import untested_penalty
 
@@ -37,7 +37,7 @@ TIGHT, FEWEST_SPARE, UNSEEN_NOISE, PROBE = 2.0, 3.0, 0.02, 1e-3
 STREAKY, VERY_STREAKY = 0.08, 0.23
 FAR_VARIANCES, FAR_WEIGHT, MOST_FAR_PENALTY, FAR_ROWS = 12.0, 30.0, 2.0, 1000.0
 
-_solve_wide = deferred(solve_positive, types.boolean)
+_solve_wide = deferred(solve_penalized, types.boolean)
 
 
 class _Work(NamedTuple):
@@ -146,7 +146,9 @@ def _solve(
         diagonal[i] = moments[i, i] * (1 + l2) + penalty if scales[i] else 1.0
         move[i] = pull[i] - l2 * moments[i, i] * prior[i] if scales[i] else 0.0
     is_solved = (
-        _solve_narrow(moments, work) if terms < NARROW else _solve_wide(moments, varies, diagonal, move)
+        _solve_narrow(moments, work)
+        if terms < NARROW
+        else _solve_wide(moments, varies, diagonal, move, totals.rows)
     )
     explained, bank[0, column] = 0.0, moments[-1, terms]
     for i in range(terms):

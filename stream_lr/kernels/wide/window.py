@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.wide.cholesky import solve_positive
 from stream_lr.kernels.wide.leaves import moments_of
+from stream_lr.kernels.wide.penalized import solve_penalized
 from stream_lr.kernels.wide.solving import UNSURE, is_redundancy_exact, needs_rows, solve_moments
 from stream_lr.kernels.window.blocks import Blocks
 from stream_lr.kernels.window.qr import CONSTANT, IDENTIFIED, MEAN, VALUE, Solved
@@ -38,7 +38,7 @@ def solve_by_sums(blocks: Blocks, start: int, stop: int, l2: float, served: Floa
             varies[j] = kinds[j] != CONSTANT
             fitted[j], diagonal[j] = (IDENTIFIED, (1 + l2) * moments[j, j]) if varies[j] else (CONSTANT, 1.0)
             values[j] = varies[j] * moments[terms, j]
-        if l2 < LEAST_PENALTY or not solve_positive(moments, varies, diagonal, values):
+        if l2 < LEAST_PENALTY or not solve_penalized(moments, varies, diagonal, values, float(rows)):
             return solved, 0
         intercept = table[MEAN, terms]
         for j in range(terms):

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.drift.comparing import (
@@ -15,7 +14,8 @@ from stream_lr.kernels.drift.comparing import (
     plain_estimate,
 )
 from stream_lr.kernels.drift.variances import CLUSTERS, sum_variances
-from stream_lr.kernels.window.qr import ERROR, VALUE
+from stream_lr.kernels.wide.triangles import multiply_triangle
+from stream_lr.kernels.window.qr import ERROR, NARROW, VALUE
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.window.solution import QuickSolution, Solution
 
@@ -95,11 +95,13 @@ def whiten(solution: Solution, x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 
 def _multiply(columns: Floats, solution: Solution, *, transposed: bool) -> None:
-    """In place, by the inverse of the identified terms' R. As a triangle it takes half the work."""
+    """In place, by the inverse of the identified terms' R."""
     kept = solution.identified
-    if kept.any():
-        inverse = solution.inverse if kept.all() else solution.inverse[kept].compress(kept, 1)
-        dtrmm(1.0, inverse.T, columns, side=1, lower=True, trans_a=not transposed, overwrite_b=True)
+    inverse = solution.inverse if kept.all() else solution.inverse[kept].compress(kept, 1)
+    if len(inverse) > NARROW:
+        multiply_triangle(inverse, not transposed, columns.T)
+    else:
+        columns[:] = ((inverse if transposed else inverse.T) @ columns.T).T
 
 
 def _widened(plain: Evidence, whitened: Floats, pulls: Floats) -> Evidence:

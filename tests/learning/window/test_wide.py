@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from stream_lr.kernels.wide.cholesky import solve_positive
+from stream_lr.kernels.wide.penalized import solve_penalized
+from stream_lr.kernels.wide.triangles import multiply_triangle
 from stream_lr.kernels.wide.window import solve_by_sums
 from stream_lr.kernels.window.blocks import factor_range
 from stream_lr.kernels.window.qr import IDENTIFIED, REDUNDANT, VALUE, solve_factor, solve_ridge
@@ -105,6 +107,32 @@ def test_a_positive_system_is_solved_and_another_refused(terms):
     assert solve_positive(np.tril(matrix), np.ones(terms), matrix.diagonal().copy(), solution)
     assert solution == pytest.approx(np.linalg.solve(matrix, right))
     assert not solve_positive(np.tril(matrix), np.ones(terms), np.zeros(terms), right)
+
+
+@pytest.mark.parametrize("make", [numbers, awkward, levels])
+@pytest.mark.parametrize(("rows", "said", "l2"), [(1, 1, 1.0), (2, 2, 1e5), (20, 20, 1e-6), (20, 7.5, 0.1)])
+def test_ridge_on_few_rows_is_that_on_the_terms(make, rows, said, l2):
+    random = np.random.default_rng(rows)
+    x = make(random, rows, 200)
+    x -= x[0]
+    x -= x.mean(axis=0)
+    moments, sizes = np.tril(x.T @ x), np.linalg.norm(x, axis=0)
+    varies, diagonal = 1.0 * (sizes > 0), np.where(sizes > 0, (1 + l2) * sizes**2, 1.0)
+    found = random.normal(size=rows) @ x + l2 * sizes * random.normal(size=200)
+    expected = found.copy()
+    assert solve_penalized(moments, varies, diagonal, found, float(said))
+    assert solve_positive(moments, varies, diagonal, expected)
+    assert found * sizes == pytest.approx(expected * sizes, abs=1e-12 * (1 + 100 / l2))
+
+
+@pytest.mark.parametrize(("terms", "length"), [(65, 1), (80, 32), (103, 57)])
+def test_a_triangle_multiplies_as_a_matrix(terms, length):
+    random = np.random.default_rng(terms)
+    upper, series = np.triu(numbers(random, terms, terms)), numbers(random, terms, length)
+    for transposed, matrix in enumerate([upper, upper.T]):
+        found = series.copy()
+        multiply_triangle(upper, bool(transposed), found)
+        assert found == pytest.approx(matrix @ series, abs=1e-12)
 
 
 @pytest.mark.parametrize("make", [numbers, levels])
