@@ -236,6 +236,54 @@ def test_codes_and_flags_among_levels(agrees):
     agrees([category("", "true", flag=True)], {"c": [True, False, None]})
 
 
+@pytest.mark.parametrize("levels", [("no", "yes"), ("Yes", "No"), ("f", "t"), ("1", "0"), ("", "y")])
+@pytest.mark.parametrize("role", ["category", "ordinal", "key"])
+def test_yes_and_no_that_were_imported_as_booleans(database, levels, role):
+    models = {None: message_of(Field("c", role, 0.5 if role == "ordinal" else None, levels=levels))}
+    if role == "key":
+        models = {it: message_of(key=it, model_per="c", intercept=at) for at, it in enumerate(levels) if it}
+    words = [level for level in levels if level]
+    kind = "TEXT" if database.dialect == "sqlite" else "BOOLEAN"  # It has none, and imports the words.
+    truths = [database.connection.execute(f"SELECT CAST('{it}' AS {kind})").fetchone()[0] for it in words]
+    right = [Model(models.get(it) or models[None]).predict({"c": it}) for it in words]
+    assert database.select(to_sql(models, "portable"), {"c": truths}) == pytest.approx(right)
+
+
+def test_true_is_an_unseen_level_beside_other_words(agrees):
+    agrees([category("maybe", "yes", "no")], {"c": [True, False]})
+    agrees([category("a", "b", missing=("n",))], {"c": ["false", "n"]})
+
+
+def test_an_editor_may_strip_the_ends_of_lines(database):
+    message = category("a", "b")
+    pasted = "\n".join(line.rstrip() for line in to_sql({None: message}, "portable").splitlines())
+    assert database.select(pasted, {"c": [" b\t"]}) == pytest.approx([Model(message).predict({"c": "b"})])
+
+
+def test_a_generated_column_holds_it(database):
+    many = [] if database.dialect == "duckdb" else list(map(str, range(24)))
+    fields = Field("c", "category", levels=("a", "b\\c", *many)), Field("x", "number", 2.0, unit="$")
+    message, run = message_of(*fields), database.connection.execute
+    run("DROP TABLE IF EXISTS g")
+    run(
+        f"CREATE TABLE g (c TEXT, x TEXT, score DOUBLE PRECISION GENERATED ALWAYS AS "
+        f"({to_sql({None: message}, database.dialect)}) {'STORED' * (database.dialect == 'postgres')})"
+    )
+    run("INSERT INTO g (c, x) VALUES ('b\\c', '$1,200.50')")
+    right = Model(message).predict({"c": "b\\c", "x": 1200.5})
+    assert run("SELECT score FROM g").fetchall() == [(pytest.approx(right),)]
+
+
+def test_a_column_of_money(database):
+    message = message_of(Field("x", "number", 2.0, unit="$"))
+    kind = "MONEY" if database.dialect == "postgres" else "DECIMAL(9, 2)"
+    if kind == "MONEY":
+        database.connection.execute("SET lc_monetary = 'C'")
+    query = f"SELECT {to_sql({None: message}, 'portable')} FROM (SELECT CAST(-1200.5 AS {kind}) AS x) AS t"
+    right = Model(message).predict({"x": -1200.5})
+    assert database.connection.execute(query).fetchall() == [(pytest.approx(right),)]
+
+
 ODD = [
     "it's",
     'a "b"',
@@ -355,14 +403,18 @@ def test_keys_whose_models_have_different_terms(agrees, levels):
     assert agrees(list(map(own, range(12))), columns).count(None) == 1
 
 
-def test_the_pooled_model_scores_unknown_keys(agrees):
-    columns, y = sales(600, 0)
+@pytest.fixture(scope="module")
+def pooled():
     model = StreamRegressor(model_per="year", pool=True, time="at", floor=31)
-    model.learn_many(columns, y)
+    model.learn_many(*sales(600, 0))
+    return model.messages()
+
+
+def test_the_pooled_model_scores_unknown_keys(agrees, pooled):
     later = sales(30, 1)[0]
     later["year"][:3] = [1066, None, 2500]
-    assert any(message.is_pool for message in model.messages())
-    assert None not in agrees(model.messages(), later)
+    assert any(message.is_pool for message in pooled)
+    assert None not in agrees(pooled, later)
 
 
 @pytest.mark.parametrize("message", [category("a", "b"), message_of(Field("c", "number", 2.0))])

@@ -17,6 +17,7 @@ from stream_lr.settings.commands import Dialect
 _NAME_BYTES = 63  # PostgreSQL cuts a longer name short.
 _FEW_LEVELS = 16  # DuckDB works out the subject of a CASE again for each branch.
 _WHOLE = re.compile(r"-?[0-9]+")
+_TRUTHS = {"true": {"yes", "y", "t", "on", "1"}, "false": {"no", "n", "f", "off", "0"}}
 _FAILURE = "abs(-9223372036854775807 - 1)"  # SQLite has no other way to fail from within an expression.
 
 
@@ -39,14 +40,14 @@ class Columns:
         """Trimmed, or NULL."""
         spelled = {"postgres": " || ".join(f"chr({ord(space)})" for space in SPACES)}
         spelled |= {"duckdb": spelled["postgres"], "sqlite": f"char{tuple(map(ord, SPACES))}"}
-        # In this order, no editor takes them for the end of a Windows line.
-        spaces = spelled.get(self._dialect, text(SPACES.replace("\r\n", "\n\r")))
+        # The line breaks come first, or an editor would strip the others as the end of a line.
+        spaces = spelled.get(self._dialect, text("\n\r" + SPACES.replace("\r\n", "")))
         return self._share(f"trim({self._raw(name)}, {spaces})")
 
     def label(self, name: str, levels: Collection[str], missing: Collection[str] = ()) -> str:
         """As far as it takes to tell these levels apart. Empty for NULL, and for `missing` in any case."""
         cell = self.text(name)
-        self._share.needs_names |= len(levels) > _FEW_LEVELS
+        self._share.needs_names |= len(levels) > _FEW_LEVELS and self._dialect in ("portable", "duckdb")
         if name in levels:
             self._own_levels.add(name)
         branches = [(among(f"lower({cell})", missing), "''")] if missing else []
@@ -69,7 +70,8 @@ class Columns:
         elif self._dialect == "sqlite":
             size = f"abs({double(column)}) <= {number(FLOAT_MAX)}"
             branches.append((f"typeof({column}) IN ('integer', 'real') AND {size}", double(column)))
-        elif not may_be_boolean:  # As text, SQLite's doubles lose two digits. PostgreSQL casts no boolean.
+        elif not (may_be_boolean or unit):  # PostgreSQL casts neither a boolean nor money.
+            # As text, SQLite's doubles would lose two digits.
             value = case([(f"{cell} = {self._raw(name)}", double(column))], value)
         branches.append((self._is_decimal(cell), value))
         if unit:
@@ -156,7 +158,16 @@ def whole_number(cell: str) -> tuple[str, str]:
 
 
 def spellings(levels: Collection[str]) -> dict[str, str]:
-    """The level of each text that a database may give for one."""
+    """The level of each text that a database may give for one.
+
+    A file's column of yes and no is imported as booleans, which must not all count as an unseen level.
+    """
+    truths = {truth: it for truth, words in _TRUTHS.items() for it in levels if it.lower() in words}
+    are_all_truths = {*truths.values(), ""}.issuperset(levels)
+    return text_spellings(levels) | (truths if are_all_truths else {})
+
+
+def text_spellings(levels: Collection[str]) -> dict[str, str]:
     found = {}
     for level in levels:
         found[unicodedata.normalize("NFD", level)] = level

@@ -10,7 +10,7 @@ from stream_lr.rows.times import CYCLES, DAY
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.model import level_of
 from stream_lr.scoring.output import LARGEST_LOG
-from stream_lr.scoring.sql.columns import Columns, spellings
+from stream_lr.scoring.sql.columns import Columns, spellings, text_spellings
 from stream_lr.scoring.sql.keys import Table
 from stream_lr.scoring.sql.sharing import MOST_COLUMNS, Sharing
 from stream_lr.scoring.sql.syntax import among, case, chained, clipped, double, minus, number, text
@@ -149,7 +149,7 @@ class _Writer:
         label = self._columns.label(field.input, (*field.levels, *words), _NO_VALUE)
         if codes := [number(code) for code in field.missing if not isinstance(code, str)]:
             label = self._share(case(((code, "''") for code in codes), label, of=self._read(field)))
-        cells: dict[str, str | None] = {**spellings(field.levels), **dict.fromkeys(["", *spellings(words)])}
+        cells = spellings(field.levels) | dict.fromkeys(["", *text_spellings(words)])
         levels = {text(cell): level_of(field, level) for cell, level in cells.items()}
         return _Category(label, levels, field.levels[0] if field.levels else None)
 

@@ -21,8 +21,7 @@ def text(value: str) -> str:
     if "\\" not in value:
         return quoted
     # The same text, whether or not the server takes a backslash for an escape.
-    doubled = quoted.replace("\\", "\\\\")
-    return rf"replace({doubled}, '\\', substr('\\', 1, 1))"
+    return "(" + quoted.replace("\\", r"' || substr('\\', 1, 1) || '") + ")"
 
 
 def double(value: str) -> str:
