@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from stream_lr.scoring.model import Model
 
 def load_models(path: Path) -> list[Model]:
     """The last message of each model."""
-    data = path.read_bytes()
+    data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     try:
         text = data.decode(json.detect_encoding(data))
         models = [Model.from_json(document) for document in _documents(text)]

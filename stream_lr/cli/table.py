@@ -42,7 +42,7 @@ class Command(NamedTuple):
 
 
 _FILE = Argument("FILE", "CSV, TSV, .xlsx, JSON or Parquet, gzipped or not; - is standard input.")
-_MODEL = Argument("MODEL.json", "What learn, fit or watch --once printed with --json.")
+_MODEL = Argument("MODEL.json", "What learn, fit or watch --once printed with --json; - is standard input.")
 _BROKER = "--bootstrap-servers localhost:9092"
 
 COMMANDS = (

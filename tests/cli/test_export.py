@@ -25,6 +25,13 @@ def test_the_query_gives_what_predict_does(cli, flags, dialect):
     assert found == pytest.approx([float(row["prediction"]) for row in printed], abs=1e-9)
 
 
+def test_the_model_may_come_through_a_pipe(cli, monkeypatch):
+    Path("sales.jsonl").write_text("\n".join(map(json.dumps, make_rows(50))))
+    Path("model.json").write_text(message := cli("fit", "sales.jsonl", "--json").out)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(message.encode())))
+    assert cli("export", "-").out == cli("export", "model.json").out != ""
+
+
 def test_what_cannot_be_exported_is_named(cli):
     Path("model.json").write_text("x,y\n1,2\n")
     assert "is not a model in JSON" in cli("export", "model.json", "--to", "sql").error(1)
