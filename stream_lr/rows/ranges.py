@@ -22,8 +22,10 @@ def out_of_range(rows: Rows, settings: ModelSettings, are_labels: Flags | None =
         if (column := rows.position.get(valid.field)) is None:
             continue
         values = _values(rows, column, named_codes(settings.missing, valid.field))
-        outside = values < (-math.inf if valid.low is None else valid.low)
-        outside |= values > (math.inf if valid.high is None else valid.high)
+        outside = np.zeros(len(values), bool)
+        for end, is_beyond in ((valid.low, np.less), (valid.high, np.greater)):
+            if end is not None:
+                outside |= is_beyond(values, end) & (values != _in_four_bytes(end))
         if are_labels is not None and valid.field != settings.target:
             outside &= ~are_labels
         for earlier in refusals:
@@ -32,6 +34,11 @@ def out_of_range(rows: Rows, settings: ModelSettings, are_labels: Flags | None =
             detail = partial(_detail, valid, values)
             refusals.append(Refusal(np.flatnonzero(outside), Reason.OUT_OF_RANGE, detail))
     return refusals
+
+
+def _in_four_bytes(end: float) -> float:
+    """As a column of 4-byte floats holds it: its 0.1 is a little over 0.1, and yet within ..0.1."""
+    return float(np.float32(end)) if end % 1 else end
 
 
 def _values(rows: Rows, column: int, codes: Sequence[float | str]) -> Floats:

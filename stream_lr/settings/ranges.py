@@ -33,7 +33,8 @@ def read_ranges(raw: object) -> tuple[Range, ...]:
 def _range(field: str, span: object) -> Range:
     # 0...5 could be 0 to .5, or 0. to 5.
     ends = span.split("..") if isinstance(span, str) and "..." not in span else span
-    if not (field.strip() and isinstance(ends, list | tuple)):
+    has_run_on = ".." in field.partition("=")[2]  # Two ranges with no comma between them.
+    if has_run_on or not (field.strip() and isinstance(ends, list | tuple)):
         raise ValueError
     low, high = (_end(*pair) for pair in zip(ends, (-math.inf, math.inf), strict=True))
     if low is high is None:

@@ -42,6 +42,10 @@ def test_a_range_that_is_not_clear_is_refused(cli, text):
     assert "as in price=0..5000" in cli("learn", "sales.csv", "--valid", text).error(2)
 
 
+def test_ranges_with_no_comma_between_are_not_taken_for_a_name(cli):
+    assert "as in price=0..5000" in cli("learn", "sales.csv", "--valid", "x=0..5 y=0..").error(2)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -1,5 +1,6 @@
 """--valid, on a topic and in the estimator."""
 
+import numpy as np
 import pytest
 
 from stream_lr.estimator import StreamRegressor
@@ -45,6 +46,14 @@ def test_the_ends_and_missing_cells_are_valid():
     cells = [0, 100, None, "n/a", -999, "100.0"]
     driver = Driver(valid=VALID, missing=("-999",)).send([{"a": cell, "y": 1} for cell in cells] + [{"y": 2}])
     assert (driver.stop()["samples"], driver.read("rejected")) == (7, [])
+
+
+def test_the_ends_are_valid_in_a_column_of_four_byte_floats():
+    model = StreamRegressor(valid="x=0.7..1.1,n=16777217..")
+    x = np.array([0.7, 1.1, 0.699999, 1.100001, 1], np.float32)
+    assert float(x[0]) < 0.7 < 1.1 < float(x[1])
+    with pytest.warns(UserWarning, match="3 row.*'x' is 0.69999"):
+        model.learn_many({"x": x, "n": [16777217] * 4 + [16777216]}, [1, 2, 3, 4, 5])
 
 
 def test_a_row_out_of_range_makes_no_model_for_its_key():
