@@ -89,13 +89,16 @@ def compare_settings(then: dict[str, Any], now: dict[str, Any]) -> None:
     if changed:
         before = " and ".join(_as_flag(name, then[name]) for name in changed)
         after = " and ".join(_as_flag(name, now.get(name)) for name in changed)
-        raise StateError(f"was made with {before}, not {after}; go back to those settings")
+        contrast = "but this run has" if after.startswith("no ") else "not"
+        raise StateError(f"was made with {before}, {contrast} {after}; go back to those settings")
 
 
 def _as_flag(name: str, value: Any) -> str:
     flag = "--" + name.replace("_", "-")
     if value is None or value in ([], "") or value is False:
         return f"no {flag}"
+    if value is True:
+        return flag
     if name == "formula":
         return f'{flag} "{value}"'
     if name == "ordinal":

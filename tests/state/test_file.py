@@ -63,6 +63,12 @@ def test_other_model_settings_are_named(saved, change, cause):
         load_models(saved, ModelSettings(**change), "test")
 
 
+def test_settings_that_were_left_out_are_named(tmp_path):
+    learn(tmp_path / "state", make_rows(20, keys=2), ModelSettings(model_per="store", pool=True))
+    with pytest.raises(StateError, match="made with --pool, but this run has no --pool;"):
+        load_models(tmp_path / "state", ModelSettings(model_per="store"), "test")
+
+
 def test_the_order_of_listed_fields_and_harmless_settings_may_change(tmp_path):
     learn(tmp_path / "state", make_rows(200), ModelSettings(features=("a", "b"), window=64))
     (message,) = learn(tmp_path / "state", make_rows(50, 1), ModelSettings(features=("b", "a"), window=16))
