@@ -7,10 +7,15 @@ import os
 from pathlib import Path
 
 from stream_lr.errors import SettingsError
-from stream_lr.learning.models import memory_needed
-from stream_lr.settings.model import ModelSettings
+from stream_lr.learning.discovery.history import history_rows
+from stream_lr.learning.long.memory import long_bytes
+from stream_lr.learning.window.window import window_bytes
+from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
 
 log = logging.getLogger(__name__)
+
+BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
+BYTES_PER_OUTLET = 60_000  # Of a keyed model with a link or a bound.
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -28,6 +33,21 @@ def least_terms(settings: ModelSettings) -> int:
     typed = {*settings.categorical, *(ordinal.field for ordinal in settings.ordinal)}
     numbers = len(set(settings.features) - typed) or int(not typed)
     return min(math.comb(numbers + settings.degree, numbers) - 1 + len(typed), settings.max_terms)
+
+
+def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
+    """An upper estimate in bytes, once every window is full."""
+    terms += MOST_DISCOVERED * settings.discover
+    history = history_rows(terms, keyed=bool(settings.model_per)) * 8 * (terms + 3) * settings.discover
+    models *= 1 + (settings.on_shock == "hold")  # A shock can have each one copied.
+    return window_bytes(settings, terms, models) + models * (
+        BYTES_PER_MODEL
+        + BYTES_PER_OUTLET * settings.has_output
+        + history
+        + 4 * (terms + 10) ** 2 * settings.pool
+        + BYTES_PER_TERM * terms
+        + long_bytes(terms)
+    )
 
 
 def check_memory(settings: ModelSettings) -> None:

@@ -12,7 +12,6 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.features.derived import prepared
 from stream_lr.formats.updates import Updates
 from stream_lr.garbage import collected_afterwards
-from stream_lr.learning.discovery.history import history_rows
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.holding import take_through
@@ -21,12 +20,10 @@ from stream_lr.learning.keys.pool.pool import Pool
 from stream_lr.learning.keys.pool.serving import PoolServer
 from stream_lr.learning.keys.retirement import Departures, Moments, Retirement
 from stream_lr.learning.learner import Learner, OnSolve
-from stream_lr.learning.long.memory import long_bytes
 from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
 from stream_lr.learning.waiting.room import WaitingRoom
-from stream_lr.learning.window.window import window_bytes
 from stream_lr.rows.batch import Batch, Reason, Refusal, Rows, batch_from_columns
 from stream_lr.rows.columns import take_rows
 from stream_lr.rows.keys import split_by_key
@@ -36,10 +33,7 @@ from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.seen import Seen
 from stream_lr.scoring.terms import Field
-from stream_lr.settings.model import MOST_DISCOVERED, ModelSettings
-
-BYTES_PER_MODEL, BYTES_PER_TERM = 50_000, 3500  # Of the fits, the blend and the encoder.
-BYTES_PER_OUTLET = 60_000  # Of a keyed model with a link or a bound.
+from stream_lr.settings.model import ModelSettings
 
 _NO_ROWS = batch_from_columns({}).rows
 
@@ -140,8 +134,7 @@ class Models:
 
     def _retire(self, overdue: Iterable[tuple[int, str]]) -> dict[str, int]:
         """A model that was held by an order stays until it is released."""
-        known = ((row, key, self.learners[key].hold) for row, key in overdue if key in self.learners)
-        gone = {key: row for row, key, hold in known if not hold or hold.why == "shock"}
+        gone = {key: row for row, key in overdue if key in self.learners and not self.learners[key].hold}
         for key in gone:
             if self.pool:
                 self.pool.pool.note_retired(self.learners[key])
@@ -383,21 +376,6 @@ def _part(batch: Batch, index: Ints) -> Batch:
 
 def _rows(horizon: Horizon, learner: Learner) -> float:
     return horizon(learner) if callable(horizon) else horizon
-
-
-def memory_needed(settings: ModelSettings, terms: int, models: int) -> int:
-    """An upper estimate in bytes, once every window is full."""
-    terms += MOST_DISCOVERED * settings.discover
-    history = history_rows(terms, keyed=bool(settings.model_per)) * 8 * (terms + 3) * settings.discover
-    models *= 1 + (settings.on_shock == "hold")  # A shock can have each one copied.
-    return window_bytes(settings, terms, models) + models * (
-        BYTES_PER_MODEL
-        + BYTES_PER_OUTLET * settings.has_output
-        + history
-        + 4 * (terms + 10) ** 2 * settings.pool
-        + BYTES_PER_TERM * terms
-        + long_bytes(terms)
-    )
 
 
 def warm_up(*, keyed: bool = True) -> None:
