@@ -93,7 +93,7 @@ def test_the_walkthrough(terminal, tmp_path):
     (example,) = re.findall(r"^```json\n(.*)", (DOCS / "walkthrough.md").read_text(), re.MULTILINE)
     assert json.loads(example).keys() == newest[0].keys()
 
-    (flights,) = (block for block in blocks("../README.md") if "--join-on" in block)
+    (flights,) = blocks("predictions.md")
     finish("printf 'flight_id,miles\\nSK1,300\\nSK2,900\\n' | stream-lr produce - --topic departures")
     finish("printf 'flight_id,delay\\nSK2,14\\n' | stream-lr produce - --topic arrivals")
     out = finish(f"{flights.strip()} --exit-when-caught-up; stream-lr watch --name eta --once --json")
