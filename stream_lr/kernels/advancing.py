@@ -37,6 +37,7 @@ class Event(IntEnum):
     RETURN = 3  # The rows follow the fit from before a shock again.
     REVIEW = 4  # Enough rows may have come since a shock to tell what changed.
     SUSPECTED_DRIFT = 5
+    BURST = 6  # A run of wild rows has ended before it was taken for a shock.
 
 
 # The entries of `tally`. SOLVE_DUE is 1 while a solve must come before the next row.
@@ -152,6 +153,8 @@ def _look(serving: Serving, blocks: Blocks, samples: int) -> tuple[int, int, boo
         return Event.SHOCK.value, 0, False
     if 0 < status.review_at <= samples:
         return Event.REVIEW.value, 0, False
+    if status.run_forced >= shocks.BURST and not strange:
+        return Event.BURST.value, 0, False
     block = memories.resting_block if blend.plan[0].resting else memories.block
     due = min(int((samples - status.first) * memories.share), block)
     status.look_at = samples + min(max(due, 1), LONGEST_LOOK)

@@ -25,7 +25,7 @@ from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
-from stream_lr.learning.upsets import MOST_NOTED, Upset
+from stream_lr.learning.upsets import MOST_NOTED, Upset, return_of
 from stream_lr.rows.batch import Rows
 from stream_lr.rows.columns import take_rows
 from stream_lr.scoring.interval import bounds
@@ -132,7 +132,8 @@ class Learner:
             log.info("%s changed near sample %d: %s.", self.label, self.regression.samples, terms)
 
     def note_upsets(self, upsets: tuple[Upset, ...]) -> None:
-        self.upsets = (self.upsets + upsets)[:MOST_NOTED]
+        for upset in upsets:  # Of too many, the first and the last say most.
+            self.upsets = (*self.upsets[: MOST_NOTED - 1], upset._replace(undone=self.undone.rows))
 
     def _log_rollbacks(self) -> None:
         reading = self.regression.read(1)
@@ -217,6 +218,8 @@ class Learner:
 
     def go_back_to(self, before: "Learner") -> None:
         """Take on the fits of a copy. The rows since then stay counted."""
+        if self.regression.long.before and not before.regression.long.before:
+            self.note_upsets((return_of(self.regression),))
         self.undone.add(before.message(fresh=False), self.message(fresh=False))
         self.encoder, self.regression, self.publisher = before.encoder, before.regression, before.publisher
         self.outlet, self.discovery, self.track = before.outlet, before.discovery, before.track

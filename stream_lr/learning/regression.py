@@ -21,7 +21,7 @@ from stream_lr.learning.long.memory import LongMemory
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.blending import Blending
 from stream_lr.learning.serving.reading import Reading, read
-from stream_lr.learning.upsets import Upset, upsets_after
+from stream_lr.learning.upsets import Upset, Upsets
 from stream_lr.learning.window.window import Window
 from stream_lr.settings.model import ModelSettings
 
@@ -109,13 +109,12 @@ class Regression:
         self.window.make_room(*x.shape)
         return a.advance(self.core, x, y, weight, predictions)
 
-    def attend(self, event: int) -> tuple[Upset, ...]:
+    def attend(self, event: int) -> Upsets:
         """Deal with an event, and with any other before the next row."""
-        upsets: tuple[Upset, ...] = ()
+        upsets: Upsets = ()
         while event:
-            started, first, changes = time.perf_counter_ns(), self.long.first, self.drift.changes
-            _HANDLERS[Event(event)](self)
-            upsets += upsets_after(self, event, first, changes)
+            started = time.perf_counter_ns()
+            upsets += _HANDLERS[Event(event)](self) or ()
             self._tally[a.SOLVE_NANOSECONDS] += time.perf_counter_ns() - started
             x, y, weight, _ = self.window.recent(0)
             event = self.learn(x, y, weight, y)[1]
@@ -148,10 +147,10 @@ class Regression:
         blending.widen(terms, ())
         return Serving(long.memories, long.lookout, blending.blend, blending.readers)
 
-    def _examine_drift(self) -> None:
+    def _examine_drift(self) -> Upsets:
         """After a real change, the long memory starts again from the rows that surely follow it."""
         lately = max(0, self.samples - RESTLESS_WINDOWS * self.settings.window_rows)
-        is_restless = self.drift.has_changed_since(lately)
+        is_restless, changes = self.drift.has_changed_since(lately), self.drift.changes
         if change := self.drift.examine(self.window):
             fit = self.online.memory.bank[:, LONG].copy()
             stale, stands_out = staleness(*change, fit)
@@ -161,6 +160,7 @@ class Regression:
                 self.start_serving_from(rows, fit[1:], keep_scores=is_restless)
             else:
                 self.long.status["swing"] = max(stale, self.long.status["swing"][0])
+        return (Upset("change", self.samples),) * (self.drift.changes > changes)
 
     def state(self) -> State:
         pieces = ("online", "long", "blending", "drift", "window")
@@ -191,10 +191,11 @@ class Regression:
             self.blending.start_afresh(self.samples)
 
 
-_HANDLERS = {
+_HANDLERS: dict[Event, Callable[[Regression], Upsets | None]] = {
     Event.WILD_START: Regression._drop_wild_start,
     Event.SHOCK: incidents.follow_shock,
     Event.REVIEW: incidents.review_shock,
     Event.RETURN: incidents.end_incident,
+    Event.BURST: incidents.note_burst,
     Event.SUSPECTED_DRIFT: Regression._examine_drift,
 }

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from stream_lr.kernels.advancing import Event
+from stream_lr.kernels.long.shocks import LARGE_ERROR
 from stream_lr.kernels.window.ring import Samples
 from stream_lr.learning.window.factors import Factor
 from stream_lr.learning.window.solution import Solution
@@ -12,28 +12,36 @@ from stream_lr.learning.window.solution import Solution
 if TYPE_CHECKING:
     from stream_lr.learning.regression import Regression
 
-MOST_NOTED = 16
+MOST_NOTED = 64
 LATEST_WINDOWS, LATEST_ROWS = 2, 1500  # The drift test's longest delay is the larger of these.
 SHOCK_ROWS = 64  # The longest gap between the first rows of a huge shock.
 LESSER_SHOCK_ROWS = 500
 SURE = 12.0  # A log of odds.
 MOST_ROWS = 20_000  # To look at.
+RETURN_ROWS = 512  # To look at for a shock's last row.
 
 
 class Upset(NamedTuple):
-    kind: Literal["change", "shock"]
-    samples: int  # Where a change was confirmed, or a shock's run of rows began.
+    kind: Literal["change", "shock", "return"]
+    samples: int  # Where a change was confirmed, or a shock began.
     is_huge: bool = False
+    opens: bool = False  # A return will tell of this shock's end, if it has one.
+    end: int = 0  # Of a return: the count after the shock's last row.
+    undone: int = 0  # What its learner's count was above that of the fits.
 
 
-def upsets_after(regression: "Regression", event: int, first: int, changes: int) -> tuple[Upset, ...]:
-    """What an event was. Before it, the long memory began at `first`, with so many changes."""
-    long = regression.long
-    if event == Event.SHOCK and long.first > first:
-        return (Upset("shock", long.first, bool(long.status["review_at"][0])),)
-    if event == Event.SUSPECTED_DRIFT and regression.drift.changes > changes:
-        return (Upset("change", regression.samples),)
-    return ()
+Upsets = tuple[Upset, ...]
+
+
+def return_of(regression: "Regression") -> Upset:
+    """Of the shock that is set aside. Its rows end with the last that the fit from before it misses."""
+    long, rows = regression.long, regression.window.recent(RETURN_ROWS)
+    errors = rows.y - long.lookout.old_fit[0] - rows.x @ long.lookout.old_fit[1:]
+    far = np.flatnonzero(np.abs(errors) > LARGE_ERROR * np.sqrt(long.status["old_noise"][0]))
+    start = (long.before or {})["start"]
+    last = int(far[-1]) if len(far) else len(errors) - 1
+    end = regression.samples - len(errors) + last + 1
+    return Upset("return", start, end=end if end > start else regression.samples)
 
 
 def surely_before(regression: "Regression", upset: Upset) -> int:
@@ -43,23 +51,21 @@ def surely_before(regression: "Regression", upset: Upset) -> int:
         return regression.window.oldest
     if upset.kind == "shock":
         # A lesser one may pass as noise for a while, but not for as long as the fit's earlier rows.
-        unnoticed = (
-            SHOCK_ROWS if upset.is_huge else min(max(size // 2, LESSER_SHOCK_ROWS), upset.samples // 2)
-        )
-        return _first_wild(regression, upset.samples) - unnoticed
+        if upset.is_huge:
+            return upset.samples - min(SHOCK_ROWS, upset.samples // 8)
+        return upset.samples - min(max(size // 2, LESSER_SHOCK_ROWS), upset.samples // 2)
     start = _change_point(regression, upset.samples)
     return upset.samples - max(LATEST_WINDOWS * size, LATEST_ROWS) if start is None else start - size // 8
 
 
-def _first_wild(regression: "Regression", start: int) -> int:
+def first_wild(regression: "Regression", start: int) -> int:
     """Bad rows among good ones are outliers, until enough of them happen to come together."""
     window, reach = regression.window, min(regression.settings.window_rows, MOST_ROWS)
     first = max(window.oldest, start - reach)
-    if first < start:
-        for row in (first + np.flatnonzero(_rows(regression, first, start).outlier))[::-1].tolist():
-            if start - row > SHOCK_ROWS:
-                break
-            start = row
+    while len(rows := np.arange(max(first, start - SHOCK_ROWS), start)):
+        if not len(wild := rows[window.read(rows).outlier]):
+            break
+        start = int(wild[0])
     return start
 
 

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
-from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS, surely_before
-from stream_lr.pipeline.orders import Directive
+from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS, Upset, surely_before
+from stream_lr.pipeline.orders import Directive, skips_of
+from stream_lr.pipeline.stretches import Offsets, Recent, note_return, note_shock
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.catalogue import Checkpoint, Incident, Outcome, Reason
 from stream_lr.state.format import Head, stored_settings
@@ -41,6 +42,7 @@ class Keeper:
         """It raises the head's `first_version` above each checkpoint's."""
         self.vault, self.catalogue = vault, vault.catalogue
         self.models, self._head, self._shard, self._shards = models, head, shard, shards
+        self.recent = Recent(models.settings.model_per)
         self._changed: set[str | None] = set()  # The keys that have had rows since the last checkpoint.
         self._credit, self._paid_at = float(FREE_UNITS), models.samples
         self._origin = origin_of(models.settings, head)
@@ -89,9 +91,17 @@ class Keeper:
         """After some rows."""
         learners = self.models.learners
         self._changed.update(self.models.unsaved)
+        found = []
         for key in self.models.unsaved:
             if (learner := learners.get(key)) and learner.upsets:
-                self._mark(learner, now)
+                found += [(self.recent.locate(learner, upset), learner, upset) for upset in learner.upsets]
+                learner.upsets = ()
+        for offsets, learner, upset in sorted(found, key=lambda each: sum(each[0].values())):
+            if upset.kind == "return":
+                self._mark_return(learner, upset, offsets)
+            else:
+                self._mark(learner, upset, offsets, now)
+        self.recent.trim()
         if self.rows_to_next() <= 0:
             self._take_on_credit("interval", now, place())
 
@@ -118,19 +128,31 @@ class Keeper:
         self._credit, self._paid_at = self._balance(), self.models.samples
         self.take(reason, now, place)
 
-    def _mark(self, learner: Learner, now: float) -> None:
-        catalogue, regression = self.catalogue, learner.regression
-        upsets, learner.upsets = learner.upsets, ()
-        for upset in upsets:
-            if checkpoint := self._last_before(learner.key, max(0, surely_before(regression, upset))):
-                calm = self.models.samples - catalogue.upset_samples, now - catalogue.upset_time
-                why = checkpoint.why
-                incident = checkpoint.incident = checkpoint.incident or Incident(False, [], now, *calm)
-                incident.is_shock |= upset.kind == "shock"
-                if learner.key is not None:
-                    incident.keys = list(dict.fromkeys([*incident.keys, learner.key]))[:NAMED_KEYS]
-                self.vault.changed |= checkpoint.why != why
-            catalogue.upset_samples, catalogue.upset_time = self.models.samples, now
+    def _mark(self, learner: Learner, upset: Upset, since: Offsets, now: float) -> None:
+        catalogue = self.catalogue
+        if kept := self._last_before(learner.key, max(0, surely_before(learner.regression, upset))):
+            calm, why = (self.models.samples - catalogue.upset_samples, now - catalogue.upset_time), kept.why
+            incident = kept.incident = kept.incident or Incident(False, [], now, *calm)
+            incident.is_shock |= upset.kind == "shock"
+            if learner.key is not None:
+                incident.keys = list(dict.fromkeys([*incident.keys, learner.key]))[:NAMED_KEYS]
+            self.vault.changed |= kept.why != why or upset.opens
+            if upset.opens and note_shock(incident.stretches, since or kept.head.offsets):
+                log.info("%s had a shock; checkpoint %d is from before it.", learner.label, kept.version)
+        catalogue.upset_samples, catalogue.upset_time = self.models.samples, now
+
+    def _mark_return(self, learner: Learner, upset: Upset, until: Offsets) -> None:
+        latest = self._last_before(learner.key, upset.samples)
+        for kept in reversed(self.catalogue.lineage()):
+            if latest and kept.version <= latest.version and kept.stretches:
+                self.vault.changed = True
+                if stretch := note_return(kept.stretches, until):
+                    log.info(
+                        "The shock of %s has passed; it was at offsets %s. If those rows were wrong, "
+                        "`stream-lr checkpoints` shows how to take them out.",
+                        *(learner.label, ", ".join(skips_of(stretch, kept.head, self._shards))),
+                    )
+                return
 
     def _last_before(self, key: str | None, samples: int) -> Checkpoint | None:
         for checkpoint in reversed(self.catalogue.lineage()):

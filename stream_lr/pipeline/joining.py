@@ -161,9 +161,8 @@ class Join:
         if pairs:
             failed, whys = tasks[[each.origin for each in pairs]], [each[1:] for each in pairs]
             dropped += self._describe(room.rows, np.array(failed["row"]), whys, failed["label"])
-        return Lesson(
-            rows, outcome, at.times[tasks["arrival"]], room.rows.entries.take(tickets[outcome.learned])
-        )
+        entries, arrivals = room.rows.entries.take(tickets[outcome.learned]), tasks["arrival"]
+        return Lesson(rows, outcome, at.times[arrivals], entries, batch.origins[arrivals])
 
     def _open(
         self, shelf: Shelving, places: Ints, labels: Ints | None = None, without: Sequence[str] = ()

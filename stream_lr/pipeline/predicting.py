@@ -51,6 +51,7 @@ class Lesson(NamedTuple):
     outcome: Outcome
     times: Ints  # For each row, when it went.
     entries: Records  # For each learned row, its place and what was predicted for it.
+    origins: Ints  # For each row, the record that sent it there.
 
 
 class Passed(NamedTuple):
@@ -73,7 +74,7 @@ def predict_and_learn(models: Models, batch: Batch, places: Places) -> Passed:
     scored = np.arange(count) if outcome.considered is None else np.concatenate(outcome.considered)
     models.taken += len(scored)
     predictions = predictions_of(models, batch, scored, entries[scored], None)
-    lesson = Lesson(batch.rows, outcome, places.times[origins], entries[outcome.learned])
+    lesson = Lesson(batch.rows, outcome, places.times[origins], entries[outcome.learned], origins)
     return Passed(outcome.rejections, predictions, [], [lesson])
 
 

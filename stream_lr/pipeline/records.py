@@ -1,5 +1,6 @@
 """Records as the pipeline takes them."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from stream_lr.arrays import Flags, Ints
@@ -39,20 +40,31 @@ class Step(NamedTuple):
     last_read: dict[int, tuple[int, int]]  # The offset and timestamp of each partition's last record here.
     schemas: Schemas | None = None  # Those that the records need.
 
-    def reached(self, end: int) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
-        """What `offsets` and `last_read` would be, if it ended before this record."""
-        (own_offsets, times, _, _), offsets, last_read = self.records, dict(self.offsets), {}
-        for source in offsets:
-            own = (self.partitions == source).nonzero()[0]
-            if done := own.searchsorted(end):
-                last_read[source] = int(own_offsets[own[done - 1]]), int(times[own[done - 1]])
-            if done < len(own):
-                offsets[source] = int(own_offsets[own[done]])
-        return offsets, last_read
-
     def where(self, kept: Flags) -> "Step":
         """With only these records. The offsets still pass them all."""
         if kept.all():
             return self
         index = kept.nonzero()[0]
         return self._replace(records=self.records.select(index), partitions=self.partitions[index])
+
+
+class Course:
+    """How far each source has been read at any record of a step. It holds on to no keys or values."""
+
+    def __init__(self, step: Step) -> None:
+        self._offsets, self._times = step.records.offsets, step.records.timestamps
+        self._sources, self._ends = step.partitions, step.offsets
+
+    @cached_property
+    def _own(self) -> dict[int, Ints]:
+        return {source: (self._sources == source).nonzero()[0] for source in self._ends}
+
+    def reached(self, end: int) -> tuple[dict[int, int], dict[int, tuple[int, int]]]:
+        """What the step's `offsets` and `last_read` would be, if it ended before this record."""
+        offsets, last_read = dict(self._ends), {}
+        for source, own in self._own.items():
+            if done := own.searchsorted(end):
+                last_read[source] = int(self._offsets[own[done - 1]]), int(self._times[own[done - 1]])
+            if done < len(own):
+                offsets[source] = int(self._offsets[own[done]])
+        return offsets, last_read

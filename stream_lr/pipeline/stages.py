@@ -62,7 +62,7 @@ class Pipeline:
         """In place of `learn`: each row is scored first, and with --join-on may then wait for its label."""
         take = self._join.take if self._join else partial(predict_and_learn, self.models)
         passed = take(batch, places)
-        for number, (rows, outcome, times, _) in enumerate(passed.lessons, 1):
+        for number, (rows, outcome, times, *_) in enumerate(passed.lessons, 1):
             later = (key for lesson in passed.lessons[number:] for key in lesson.outcome.retired)
             self._count(rows, outcome, times, later)
         if self._surveying or passed.rejections:

@@ -9,20 +9,23 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from stream_lr.arrays import Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
 from stream_lr.learning.models import Models
+from stream_lr.learning.outcome import Outcome
 from stream_lr.pipeline import predicted, rejected
 from stream_lr.pipeline.checkpoints import Keeper
 from stream_lr.pipeline.handover import Old, due_keys
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
-from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Lot, Step
+from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Course, Lot, Step
 from stream_lr.pipeline.schemas import plain_keys
 from stream_lr.pipeline.skips import covered, still_ahead
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable
+from stream_lr.rows.columns import Rows
 from stream_lr.rows.framing import Record
 from stream_lr.scoring.message import Message
 from stream_lr.settings.kafka import ServiceSettings
@@ -95,6 +98,7 @@ class Trainer:
         self._failure: BaseException | None = None
         self._is_saved = bool(saved.parts)
         self._keeper: Keeper | None = None
+        self._course: Course  # Of the step that is being learned.
         self._rows_per_record = math.inf
         self.old: dict[str | None, Old] = {}  # The models from before a reset that readers still have.
         self.standing = saved.head.standing
@@ -127,6 +131,7 @@ class Trainer:
         try:
             step = self._without_skipped(step)
             values, first, keeper = step.records.values, 0, self._keeper
+            self._course = Course(step)
             if keeper and len(values):
                 keeper.begin(now, self.place)
             while first < len(values):
@@ -137,7 +142,7 @@ class Trainer:
                 if self.models.rejected.total() >= TRIAL_RECORDS:
                     self.check_trial()
                 if keeper and not self.on_trial:
-                    keeper.look(now, partial(self._place_in, step, end))
+                    keeper.look(now, partial(self._place_in, end))
         except BaseException as error:
             self._failure = error
             raise
@@ -164,9 +169,9 @@ class Trainer:
         """What it has read."""
         return replace(self._head, offsets=self.offsets, label_topic=self._sources.label_topic(self.offsets))
 
-    def _place_in(self, step: Step, end: int) -> Head:
+    def _place_in(self, end: int) -> Head:
         """With the step's records before this one."""
-        offsets, last_read = step.reached(end)
+        offsets, last_read = self._course.reached(end)
         place = replace(self._head, offsets=offsets, last_read=self._head.last_read | last_read)
         return replace(place, label_topic=self._sources.label_topic(offsets))
 
@@ -208,14 +213,22 @@ class Trainer:
     def _pass(self, step: Step, first: int, batch: Batch) -> list[Rejection]:
         offsets, times, keys, _ = step.records.select(slice(first, None))
         if not self._predicts:
-            return self._pipeline.learn(batch, times, offsets).rejections
+            outcome = self._pipeline.learn(batch, times, offsets)
+            self._note_learned(first + batch.origins, batch.rows, outcome)
+            return outcome.rejections
         keys = plain_keys(batch, self.models.settings.join_on, keys, step.schemas)
         passed = self._pipeline.predict(batch, Places(times, step.partitions[first:], offsets, keys))
+        for lesson in passed.lessons:
+            self._note_learned(first + lesson.origins, lesson.rows, lesson.outcome)
         self._predicted.add(step, first, passed.predictions)
         self._rejected.add_dropped(passed.dropped)
         for source, offset, _, _, reason, detail in passed.dropped:
             self._log_if_new(source, offset, reason, detail)
         return passed.rejections
+
+    def _note_learned(self, records: Ints, rows: Rows, outcome: Outcome) -> None:
+        if self._keeper:
+            self._keeper.recent.add(self._course, records, rows, outcome.learned)
 
     def check_trial(self) -> None:
         if self.on_trial and self.models.rejected.total():

@@ -15,6 +15,20 @@ Value = TypeVar("Value")
 Reason = Literal["start", "interval", "stop", "hold", "rollback", "reset"]
 
 
+class Stretch(Struct, omit_defaults=True):
+    """Where in the input a shock's rows are, or those of several that overlap."""
+
+    since: dict[int, int]  # For each source, the next offset before the first of them.
+    until: dict[int, int] = {}  # And after the last, as far as any have passed.
+    shocks: int = 0
+    passed: int = 0
+
+    @property
+    def lasts(self) -> bool:
+        """With keys, a rare one may take long to show that it is back."""
+        return 2 * self.passed <= self.shocks
+
+
 class Incident(Struct, omit_defaults=True):
     """The changes and shocks that a checkpoint is the last one before."""
 
@@ -23,6 +37,7 @@ class Incident(Struct, omit_defaults=True):
     time: float  # When the first was noticed.
     calm_rows: int  # Since the one before it, like the next.
     calm_seconds: float
+    stretches: list[Stretch] = []
 
 
 class Checkpoint(Struct, kw_only=True, omit_defaults=True):
@@ -44,6 +59,10 @@ class Checkpoint(Struct, kw_only=True, omit_defaults=True):
         keys = f" in {', '.join(self.incident.keys)}" * bool(self.incident.keys)
         own = f"{self.reason}, " * (self.reason != "interval")
         return f"{own}before change{' (shock)' * self.incident.is_shock}{keys}"
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        return self.incident.stretches if self.incident else []
 
     @property
     def last_row_time(self) -> int:

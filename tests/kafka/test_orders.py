@@ -13,7 +13,6 @@ from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.schemas import SchemaStore
 from stream_lr.kafka.service.service import Service
 from stream_lr.pipeline.orders import shown_time
-from tests.cli.test_manual import blocks
 from tests.kafka.test_saved_state import delete_records, delete_topic
 from tests.support.driver import Driver
 from tests.support.operating import assert_versions_grow, served, serving
@@ -40,28 +39,25 @@ def spoiled(operate):
     return model
 
 
-def test_the_manuals_way_from_a_bad_deploy_to_recovery(operate, cli):
-    model = operate()
-    model.send(SPOILED[:2300])
-
-    def run(block, version=""):
-        for line in block.splitlines():
-            line = re.sub(r"--to \d+", f"--to {version}", line.replace("prices", model.name))
-            result = cli(*shlex.split(line, comments=True)[1:], "--bootstrap-servers", model.servers)
-            assert result.status == 0, result.err
-        return result.out
-
-    look, mend = blocks("recovery.md")[:2]
+@pytest.mark.parametrize(
+    ("partitions", "options"), [(1, {}), (3, {}), (2, {"model_per": "store", "shards": "partition"})]
+)
+def test_what_checkpoints_prints_takes_out_the_rows_of_a_shock(operate, partitions, options):
+    model = operate(partitions, **options)
+    rows = [row | {"store": f"s{at % 2}"} for at, row in enumerate(SPOILED)] if options else SPOILED
+    start = int(time.time() * 1000) - len(rows)
+    model.send(rows, place=lambda at, _: {"partition": at % partitions, "timestamp": start + at})
     with serving(model):
-        wait_for(lambda: model.samples() == 2300)
-        (version,) = re.findall(r"^ *(\d+) .*shock", run(look), re.MULTILINE)
-        frozen = model.latest()["coefficients"]
-        model.send(SPOILED[2300:])
         wait_for(lambda: model.samples() == 3000)
-        assert (model.latest()["coefficients"], model.latest()["held"]["why"]) == (frozen, "order")
-        assert "Released" in run(mend, version)
-    assert fitted(model.latest()) == alone(ROWS[:2000] + ROWS[2300:])
-    assert "held" not in model.latest()
+        model.order("hold")
+        (line,) = re.findall(r"^  (--to .*)", model.order("checkpoints").out, re.MULTILINE)
+        assert model.order("rollback", *shlex.split(line)).status == 0
+        assert "Released" in model.order("release").out
+    assert (model.samples(), "held" in model.latest()) == (2700, False)
+    if not options:
+        assert fitted(model.latest()) == alone(ROWS[:2000] + ROWS[2300:])
+    for message in served(model).values():
+        assert message["fits"]["exact"]["coefficients"]["a"] == pytest.approx(3, rel=0.02)
     assert_versions_grow(model)
 
 
@@ -104,7 +100,7 @@ def test_mistakes_are_refused_at_once_and_leave_no_order(spoiled, cli, operate):
     assert spoiled.read("directives") == []
 
     (blank := operate()).catch_up()
-    assert "has learned nothing yet" in blank.order("hold").error(1)
+    assert "has no checkpoint yet" in blank.order("hold").error(1)
 
 
 def test_a_replay_is_refused_for_rows_that_retention_has_taken(spoiled):

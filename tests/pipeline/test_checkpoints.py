@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stream_lr.formats.decoder import Decoder
+from stream_lr.pipeline.orders import as_json, ways_back
 from stream_lr.state import thinning
 from stream_lr.state.catalogue import Checkpoint
 from stream_lr.state.format import Head
@@ -55,6 +56,71 @@ def test_a_shock_of_one_key_names_it():
     (kept,) = Operated(model_per="store").send(rows).advance(1).checkpoints("before")
     assert (kept.why, kept.models) == ("before change (shock) in s0", 6)
     assert 4000 < kept.samples <= 9000
+
+
+def skips(driver):
+    return {it.version: own for it in driver.checkpoints() if (own := as_json(it, 0, 1)["skip"])}
+
+
+@pytest.mark.parametrize("step", [7, 100_000], ids=["live", "one backlog step"])
+@pytest.mark.parametrize(("good", "bad"), [(90, 20), (2000, 6), (2000, 15), (2000, 20), (2000, 300)])
+def test_a_shock_of_any_length_has_one_before_it_and_its_offsets_are_told(step, good, bad, caplog):
+    caplog.set_level("INFO")
+    rows, driver = make_rows(good + bad + 200), Operated().send([{"y": "rejected"}] * 5)
+    rows[good : good + bad] = in_cents(rows[good : good + bad])
+    driver.send(rows[: good - 30])
+    for start in range(good - 30, len(rows), step):
+        driver.send(rows[start : start + step])
+    (kept,), text = driver.advance(1).checkpoints("shock"), f"{5 + good}..{4 + good + bad}"
+    assert good / 2 < kept.samples <= good
+    assert skips(driver) == {kept.version: [text]}
+    assert f"has passed; it was at offsets {text}." in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"on_shock": "hold"},
+        {"predicts": True},
+        {"model_per": "store"},
+        {"model_per": "store", "pool": True},
+    ],
+    ids=str,
+)
+def test_two_shocks_are_told_apart_and_one_that_lasts_has_no_end(options):
+    rows = make_rows(6000, keys=2)
+    for part in (slice(5000, 5100), slice(5600, 5700), slice(5900, None)):
+        rows[part] = in_cents(rows[part])
+    found = skips(Operated(**options).send(rows).advance(1))
+    assert [text for own in found.values() for text in own] == ["5000..5099", "5600..5699", "5900.."]
+
+
+def test_the_way_back_from_a_shock_skips_later_ones_also_after_a_rollback():
+    rows = make_rows(4000)
+    for part in (slice(1000, 1020), slice(3000, 3020)):
+        rows[part] = in_cents(rows[part])
+    driver = Operated().send(rows).advance(1)
+    first, second = skips(driver)
+    both = f"--to {first} --replay --skip 1000..1019 --skip 3000..3019"
+    assert ways_back({0: driver.vault().catalogue}, 1) == [both, f"--to {second} --replay --skip 3000..3019"]
+    driver.order("rollback", to=first, replay=True, skip=["1000..1019", "3000..3019"])
+    assert ways_back({0: driver.vault().catalogue}, 1) == [both]
+
+
+def test_the_offsets_of_a_shock_outlast_a_kill():
+    rows = make_rows(2500)
+    driver = Operated().send(rows[:2000] + in_cents(rows[2000:2100])).advance(1)
+    driver.start().send(in_cents(rows[2100:2200]) + rows[2200:]).advance(1)
+    assert list(skips(driver).values()) == [["2000..2199"]]
+
+
+def test_the_offsets_of_a_shock_with_a_join_are_those_of_its_labels():
+    rows = [row | {"id": number} for number, row in enumerate(make_rows(1300))]
+    labels = [{"id": row["id"], "y": row.pop("y")} for row in rows]
+    labels[1000:1050] = in_cents(labels[1000:1050])
+    driver = Operated(join_on="id").send(rows + labels).advance(1)
+    assert list(skips(driver).values()) == [["2300..2349"]]
 
 
 def test_a_burst_of_changes_leaves_the_one_from_before_it():

@@ -104,7 +104,8 @@ async def open_desk(connection: ConnectionSettings, name: str) -> AsyncIterator[
             await desk.look()
             if not any(catalogue.checkpoints for catalogue in desk.catalogues.values()):
                 raise StreamLRError(
-                    f"{name} has learned nothing yet; start `stream-lr run`, and send it rows."
+                    f"{name} has no checkpoint yet; start `stream-lr run`, and send it rows. If release "
+                    "0.1.0 still learns it, stop that instance."
                 )
             yield desk
         except StateError as error:

@@ -24,6 +24,9 @@ STATUS = record(
     "evidence",  # That the rows follow the fit from before it again, as a log of odds.
     "old_loss",  # That fit's squared error on the last rows, in its old noise.
     "review_at",  # The sample count at which to test for drift since the shock.
+    "run_start",  # Of the latest run of strange rows, like the next two.
+    "run_end",
+    "run_forced",
 )
 ORDINARY, STRANGE, FORCED = range(3)  # A forced row is a strange one that a run of wild rows let through.
 
@@ -36,6 +39,7 @@ OUTRUN = 9.0  # A stream is not calm either if the long fit has so many times a 
 ROWS_TO_JUDGE_BY, NOISE_ROWS = 64, 500
 MANY_TERMS = ROWS_TO_JUDGE_BY // 2
 RUN, LONGEST_GAP, LONGEST_WAIT = 8, 4, 64  # So many strange rows, none farther apart than that, are a shock.
+BURST = 4  # With so many forced rows, a run that ends before it is taken for a shock is still told of.
 MOST_OF_A_ROW, ENOUGH_EVIDENCE = 2.0, 10.0
 WORST_LOSS, AS_GOOD, LOSS_ROWS = 25.0, 1.5, 16
 
@@ -88,6 +92,11 @@ def note(
             status.usual_error += pace * scaled
             progress.streaks += pace * (scaled * status.last_error - progress.streaks)
             status.last_error = scaled
+    else:
+        if index - status.run_end > LONGEST_GAP and status.run_forced < BURST:
+            status.run_start, status.run_forced = index, 0
+        status.run_end = index + 1
+        status.run_forced += forced
     lookout.kinds[index & (len(lookout.kinds) - 1)] = (FORCED if forced else STRANGE) if strange else ORDINARY
     return bool(strange and (kind_of(lookout, index - 1) or kind_of(lookout, index - 2)))
 

@@ -115,6 +115,7 @@ class LongMemory:
 
     def _go_on(self, end: int) -> None:
         self.status["taken"], self.status["look_at"] = end, end + 1
+        self.status["run_forced"] = 0
         self.memories.totals["unsolved"] = math.inf
 
     def solve(self, memory: Memory) -> None:
@@ -149,7 +150,7 @@ class LongMemory:
         """Take the waiting rows for ordinary ones, and learn them at once."""
         self.lookout.kinds[:] = shocks.ORDINARY
         self.memories.totals["unsolved"] = math.inf
-        self.status["look_at"] = end
+        self.status["look_at"], self.status["run_forced"] = end, 0
 
     def set_aside(self, start: int, memory: Memory, others: State) -> None:
         """Keep the memory as it was before the shock at sample `start`, with other things from then."""
