@@ -51,7 +51,7 @@ def megabytes():
 
 
 def fill(case, path):
-    load_kernels(keyed=False, records=True, predictions=True)
+    load_kernels(ModelSettings(), records=True, predictions=True)
     trainer, before = start(Saved.blank(Head(offsets={0: 0}))), megabytes()[0]
     with path.open("wb") as file:
         for first in range(0, ROWS, STEP):
@@ -67,7 +67,7 @@ def fill(case, path):
 
 
 def restore(path):
-    load_kernels(keyed=False, records=True, predictions=True)
+    load_kernels(ModelSettings(), records=True, predictions=True)
     table, before, began = {}, megabytes()[0], time.perf_counter()
     with path.open("rb") as file:
         while file.peek(1):

@@ -9,7 +9,7 @@ from benchmarks.speed.cluster import peak_megabytes
 from benchmarks.speed.rows import make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr import StreamRegressor
-from stream_lr.learning.models import warm_up
+from stream_lr.learning.warming import warm_up
 
 FRAMES, FRAME_ROWS = 20, 100_000
 

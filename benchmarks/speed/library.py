@@ -22,8 +22,8 @@ from benchmarks.speed.rows import make_frame, make_levels
 from benchmarks.speed.timing import alternate, print_rates, print_table, rate
 from stream_lr import StreamRegressor
 from stream_lr.formats.files.reader import read_file
-from stream_lr.learning.models import Models, warm_up
-from stream_lr.learning.window.warming import warm_up_wide
+from stream_lr.learning.models import Models
+from stream_lr.learning.warming import warm_up, warm_up_wide
 from stream_lr.settings.model import ModelSettings
 
 POLARS_ENVIRONMENT = Path(".venv-polars")

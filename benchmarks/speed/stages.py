@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
-from stream_lr.learning.models import warm_up
+from stream_lr.learning.warming import warm_up
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
 from stream_lr.state.format import Head

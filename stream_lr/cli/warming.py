@@ -10,17 +10,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import numpy as np
 from numba.core import event
 
 from stream_lr.cli.terminal.screen import console
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
-from stream_lr.learning.discovery.warming import warm_up_discovery
-from stream_lr.learning.models import Models, warm_up
-from stream_lr.learning.window.warming import warm_up_wide
-from stream_lr.pipeline.stages import Pipeline, warm_up_join
-from stream_lr.rows.batch import batch_from_columns
+from stream_lr.learning.warming import warm_up_for, warm_up_wide
+from stream_lr.pipeline.stages import warm_up_join
 from stream_lr.settings.model import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -55,37 +51,12 @@ def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
         status.stop()
 
 
-def warm_up_keys(*, pool: bool, ttl: bool) -> None:
-    if pool or ttl:
-        models = Models(ModelSettings(model_per="k", pool=pool, key_ttl="1s" if ttl else None), "warm-up")
-        rows = {"k": [0, 1, 0, 1], "x": [0, 1, 2, 4], "y": [1, 2, 4, 3]}
-        Pipeline(models).learn(batch_from_columns(rows), np.arange(4))
-        models.learn(batch_from_columns(rows | {"z": [0, 2, 1, 5]}))  # A new term has the rows summed again.
-        models.messages(fresh=True)
-
-
 def load_kernels(
-    *,
-    keyed: bool,
-    records: bool,
-    predictions: bool = False,
-    schemas: bool = False,
-    outlet: bool = False,
-    discover: bool = False,
-    pool: bool = False,
-    ttl: bool = False,
+    model: ModelSettings, *, records: bool = False, predictions: bool = False, schemas: bool = False
 ) -> None:
-    """Ahead of work that must not pause. `records` adds the kernels that read from Kafka.
-
-    `outlet` is for a link or a bound.
-    """
+    """Ahead of work that must not pause. `records` adds the kernels that read from Kafka."""
     with announcing_compiles():
-        warm_up(keyed=keyed)
-        warm_up_keys(pool=pool, ttl=ttl)
-        if discover:
-            warm_up_discovery()
-        if outlet:
-            Models(ModelSettings(floor=0), "warm-up").learn(batch_from_columns({"y": [1]}))
+        warm_up_for(model)
         if records:
             from stream_lr.kafka.service.records import warm_up as warm_up_records
 
@@ -109,6 +80,6 @@ if __name__ == "__main__":
             variables = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""}
             subprocess.run([sys.executable, "-m", __spec__.name], env=variables, check=True)
     else:
-        load_kernels(keyed=True, records=True, predictions=True, schemas=True, outlet=True, discover=True)
-        warm_up_keys(pool=True, ttl=True)
+        every = ModelSettings(model_per="k", pool=True, key_ttl="1s", discover=True, floor=0)
+        load_kernels(every, records=True, predictions=True, schemas=True)
         warm_up_wide()

@@ -376,11 +376,3 @@ def _part(batch: Batch, index: Ints) -> Batch:
 
 def _rows(horizon: Horizon, learner: Learner) -> float:
     return horizon(learner) if callable(horizon) else horizon
-
-
-def warm_up(*, keyed: bool = True) -> None:
-    """Load or compile the learner's kernels, by taking a small stream through each of them."""
-    models = Models(ModelSettings(window=128, model_per="k" if keyed else None), "warm-up")
-    for row in np.arange(400).reshape(2, -1):
-        models.learn(batch_from_columns({"k": row % 2 * keyed, "x": row % 7, "y": row % 7 + row % 3 / 9}))
-    models.messages(fresh=True)

@@ -11,6 +11,7 @@ import pytest
 
 from stream_lr.cli import warming
 from stream_lr.cli.sales import NOISE, Sales
+from stream_lr.settings.model import ModelSettings
 from tests.support.terminal import on_terminal
 
 
@@ -68,9 +69,9 @@ def test_a_taken_port_is_named(cli):
 def test_compiling_is_announced_only_when_it_happens(monkeypatch, caplog):
     caplog.set_level(logging.INFO, "stream_lr")
     kernels = [numba.njit(lambda: 1), numba.njit(lambda: 2)]
-    monkeypatch.setattr(warming, "warm_up", lambda keyed: [kernel() for kernel in kernels])
-    warming.load_kernels(keyed=False, records=False)
-    warming.load_kernels(keyed=False, records=False)
+    monkeypatch.setattr(warming, "warm_up_for", lambda _: [kernel() for kernel in kernels])
+    warming.load_kernels(ModelSettings())
+    warming.load_kernels(ModelSettings())
     assert caplog.messages == [warming.NOTICE]
 
 

@@ -42,8 +42,7 @@ def test_only_a_wide_model_loads_the_wide_kernels_and_the_image_has_them_all():
     program = """
 import gc
 from stream_lr.kernels.compiler import Kernel
-from stream_lr.learning.models import warm_up
-from stream_lr.learning.window.warming import warm_up_wide
+from stream_lr.learning.warming import warm_up, warm_up_wide
 
 wide = [it for it in gc.get_objects() if type(it) is Kernel and ".kernels.wide." in it.__module__]
 for step in (lambda: warm_up(keyed=False), warm_up_wide):

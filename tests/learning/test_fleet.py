@@ -12,7 +12,8 @@ import pytest
 from stream_lr.learning import fleet
 from stream_lr.learning.footprint import memory_needed
 from stream_lr.learning.learner import Learner
-from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.models import Models
+from stream_lr.learning.warming import warm_up
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.store import all_records
 from tests.support.learning import columns, feed, linear_stream, messy_rows, new_models

@@ -32,6 +32,7 @@ from stream_lr.settings.model import ModelSettings
 log = logging.getLogger(__name__)
 
 _NAME = "demo"
+_MODEL = ModelSettings(target=TARGET)
 _SECONDS = 20.0
 _SLOW_FRAMES, _EVEN_FRAMES = 30, 170
 _NEXT = (
@@ -50,7 +51,7 @@ def demo(settings: DemoSettings) -> None:
     seconds = _SECONDS * screen.is_interactive if settings.seconds is None else settings.seconds
     with closing(Monitor(_NAME)) as monitor:
         address = f"http://127.0.0.1:{monitor.serve('127.0.0.1', settings.metrics_port)}/metrics"
-        load_kernels(keyed=False, records=False)
+        load_kernels(_MODEL)
         frames = _frames(sales, settings.samples, seconds, monitor)
         show = _show_live if screen.is_interactive else _show_lines
         show(screen, frames, sales, settings.samples, address)
@@ -60,7 +61,7 @@ def demo(settings: DemoSettings) -> None:
 
 def _frames(sales: Sales, rows: int, seconds: float, monitor: Monitor) -> Iterator[Message]:
     """Most of the learning is done in the first few hundred rows, so those pass in slow motion."""
-    pipeline = Pipeline(Models(ModelSettings(target=TARGET), _NAME))
+    pipeline = Pipeline(Models(_MODEL, _NAME))
     early = max(1, rows // 40)
     ends = np.concatenate([np.geomspace(1, early, _SLOW_FRAMES), np.linspace(early, rows, _EVEN_FRAMES)])
     stops = np.unique(ends.round().astype(int)).tolist()

@@ -12,15 +12,15 @@ from stream_lr.cli.sheet import number_cells
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.text import count
-from stream_lr.cli.warming import announcing_compiles, warm_up_keys
+from stream_lr.cli.warming import announcing_compiles
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.features.diagnosis import Survey
-from stream_lr.learning.discovery.warming import warm_up_discovery
 from stream_lr.learning.footprint import check_memory
-from stream_lr.learning.models import Models, warm_up
+from stream_lr.learning.models import Models
 from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.outlet import as_published
 from stream_lr.learning.serving.reading import FROZEN
+from stream_lr.learning.warming import warm_up_for
 from stream_lr.pipeline.ages import TELLING_ROWS, rows_in_horizon
 from stream_lr.pipeline.predicting import Lesson
 from stream_lr.pipeline.stages import Pipeline, warm_up_join
@@ -46,10 +46,7 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
             model = replace(model, horizon=rows_in_horizon(reading.first(TELLING_ROWS), model))
             reading.survey = Survey(model)
         backtest = Backtest(reading, settings.labels, model, file) if model.join_on else None
-        warm_up(keyed=bool(model.model_per))
-        if model.discover:
-            warm_up_discovery()
-        warm_up_keys(pool=model.pool, ttl=bool(model.key_ttl))
+        warm_up_for(model)
         if backtest:
             warm_up_join()
     with ExitStack() as files:

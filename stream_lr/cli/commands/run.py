@@ -78,14 +78,10 @@ def _prepare_interpreter(context: "Context") -> None:
     from stream_lr.cli.warming import load_kernels
 
     load_kernels(
-        keyed=bool(context.model.model_per),
+        context.model,
         records=True,
         predictions=context.service.publish_predictions,
         schemas=bool(context.schemas.registry or context.schemas.given),
-        outlet=context.model.has_output,
-        discover=context.model.discover,
-        pool=context.model.pool,
-        ttl=bool(context.model.key_ttl),
     )
     # Decoding makes many short-lived objects, and each collection would walk all that was imported.
     gc.freeze()

@@ -292,7 +292,7 @@ def test_equal_terms_do_not_keep_swapping_at_the_cap():
 
 def test_the_warm_up_leaves_nothing_to_compile():
     script = """
-from stream_lr.learning.discovery.warming import warm_up_discovery
+from stream_lr.learning.warming import warm_up_discovery
 from tests.learning.discovery.test_discovery import eventful, feed, new_models
 warm_up_discovery()
 from stream_lr.kernels.discovery import axes, columns, proposals, sample, trial
