@@ -1,1 +1,1 @@
-"""The stream-lr command, a file per subcommand."""
+"""The stream-lr command."""

@@ -9,9 +9,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from stream_lr.cli.outputs import check_outputs
+from stream_lr.cli.commands.table import setting_names
+from stream_lr.cli.files.outputs import check_outputs
 from stream_lr.cli.parser import Call, overview, parse
-from stream_lr.cli.table import setting_names
 from stream_lr.cli.terminal.logs import set_up_logs
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.settings.commands import DemoSettings, FitSettings, GeneralSettings, LearnSettings

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, NamedTuple, NoReturn
 
-from stream_lr.cli.table import COMMANDS, Command
+from stream_lr.cli.commands.table import COMMANDS, Command
 from stream_lr.errors import SettingsError
 from stream_lr.settings.sources import Setting
 from stream_lr.settings.values import suggestion

@@ -1,7 +1,7 @@
 """Writes the settings page from the code: `python -m stream_lr.cli.reference > docs/settings.md`."""
 
+from stream_lr.cli.commands.table import COMMANDS
 from stream_lr.cli.parser import spelling, title
-from stream_lr.cli.table import COMMANDS
 from stream_lr.settings.sources import Setting, settings_of
 
 _INTRODUCTION = """\

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 TERMINATED = 128 + signal.SIGTERM
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from stream_lr.cli.commands.table import COMMANDS
 from stream_lr.cli.parser import parse, spelling
 from stream_lr.cli.reference import page
-from stream_lr.cli.table import COMMANDS
 from stream_lr.cli.text import number, printable
 
 COMMAND = [sys.executable, "-m", "stream_lr"]

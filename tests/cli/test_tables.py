@@ -1,7 +1,7 @@
 import pytest
 from rich.console import Console
 
-from stream_lr.cli.summary import Grid
+from stream_lr.cli.grids import Grid
 from stream_lr.cli.terminal.tables import table
 
 

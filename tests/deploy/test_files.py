@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from stream_lr.cli.table import setting_names
+from stream_lr.cli.commands.table import setting_names
 from tests.support.compose import DOCKERFILE, ROOT, variables
 from tests.support.learning import messy_rows
 from tests.support.programs import require

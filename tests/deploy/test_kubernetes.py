@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from deploy.kafka.broker import free_port
-from stream_lr.cli.table import setting_names
+from stream_lr.cli.commands.table import setting_names
 from tests.support import streams
 from tests.support.broker import create_topic
 from tests.support.compose import DOCKERFILE, ENTRYPOINT, IMAGE_VARIABLES, ROOT, get, running

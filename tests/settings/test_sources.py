@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from stream_lr.cli.table import setting_names
+from stream_lr.cli.commands.table import setting_names
 from stream_lr.errors import SettingsError
 from stream_lr.settings.commands import FitSettings, WatchSettings
 from stream_lr.settings.kafka import ConnectionSettings

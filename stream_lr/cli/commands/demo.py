@@ -13,8 +13,8 @@ from rich.console import Console, ConsoleDimensions, Group
 from rich.live import Live
 from rich.text import Text
 
-from stream_lr.cli import summary
-from stream_lr.cli.outputs import check_outputs, replacing
+from stream_lr.cli import grids, summary
+from stream_lr.cli.files.outputs import check_outputs, replacing
 from stream_lr.cli.sales import NOISE, TARGET, Sales
 from stream_lr.cli.terminal.dashboard import Dashboard
 from stream_lr.cli.terminal.screen import console
@@ -104,7 +104,7 @@ def _show_lines(screen: Console, frames: Iterable[Message], sales: Sales, rows: 
             moved = f" ({listing(message.drift.terms)})" if message.drift and message.drift.terms else ""
             screen.print(f"row {message.samples:>7,}  cost: {costs}  {verdict}{moved}")
     screen.line()
-    screen.print(table(summary.stream_grid(message, sales.truth(rows - 1)), screen.width))
+    screen.print(table(grids.stream_grid(message, sales.truth(rows - 1)), screen.width))
     screen.print(f"\nServed {summary.served_error(message)}.\n{_story(message, sales, rows)}")
 
 

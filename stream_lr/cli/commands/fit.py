@@ -4,8 +4,8 @@ import logging
 import time
 from pathlib import Path
 
-from stream_lr.cli.outputs import check_outputs, replacing
-from stream_lr.cli.reading import Reading, label
+from stream_lr.cli.files.outputs import check_outputs, replacing
+from stream_lr.cli.files.reading import Reading, label
 from stream_lr.cli.report.trace import Pairs
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models

@@ -4,11 +4,11 @@ import time
 from contextlib import ExitStack
 from dataclasses import replace
 
-from stream_lr.cli.backtest import Backtest
-from stream_lr.cli.outputs import check_outputs, replacing
-from stream_lr.cli.reading import Reading, label, warn_all
+from stream_lr.cli.files.backtest import Backtest
+from stream_lr.cli.files.outputs import check_outputs, replacing
+from stream_lr.cli.files.reading import Reading, label, warn_all
+from stream_lr.cli.files.sheet import number_cells
 from stream_lr.cli.report.trace import Trace
-from stream_lr.cli.sheet import number_cells
 from stream_lr.cli.terminal.screen import print_json
 from stream_lr.cli.terminal.tables import print_models
 from stream_lr.cli.text import count

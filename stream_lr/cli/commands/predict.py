@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_lr.arrays import Floats
-from stream_lr.cli.reading import absent_fields, label, rejected_rows, warn_all
-from stream_lr.cli.saved import load_models
-from stream_lr.cli.sheet import Sheet
+from stream_lr.cli.files.messages import read_models, scorer_of
+from stream_lr.cli.files.reading import absent_fields, label, rejected_rows, warn_all
+from stream_lr.cli.files.sheet import Sheet
 from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count, listing
 from stream_lr.errors import SettingsError, StreamLRError
@@ -20,7 +20,6 @@ from stream_lr.formats.files.reader import FileReader
 from stream_lr.rows.amounts import miswritten
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.cells import MISWRITTEN, TEXT
-from stream_lr.scoring.keyed import Scorer
 from stream_lr.scoring.model import Model, field_numbers
 from stream_lr.scoring.spelling import FieldError
 from stream_lr.scoring.terms import Field
@@ -29,7 +28,7 @@ from stream_lr.settings.model import ModelSettings
 
 
 def predict(model_path: str, path: str, file: FileSettings, settings: PredictSettings) -> None:
-    models = load_models(Path(model_path))
+    models = read_models(Path(model_path))
     remarks = _check_level(models, settings.interval, model_path) if settings.interval else []
     scorer = _Account(models)
     reader = FileReader(path, scorer.reading_settings(), file)
@@ -75,9 +74,7 @@ class _Account:
     def __init__(self, models: list[Model]) -> None:
         self.scored = 0
         self.tally = Tally()
-        self._scorer = Scorer(models[0].message.name)
-        for model in models:
-            self._scorer.replace(None, model)
+        self._scorer = scorer_of(models)
         fields = [field for model in models for field in model.message.fields]
         self._time = next((field.input for field in fields if field.timezone), None)
         fields = [replace(field, name=field.input) for field in fields if not field.timezone]

@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.cli.late import ID, LateLabels
-from stream_lr.cli.reading import label, rejected_rows, warn_all
+from stream_lr.cli.files.reading import label, rejected_rows, warn_all
+from stream_lr.cli.late_labels import ID, LateLabels
 from stream_lr.cli.sales import TARGET, Sales
-from stream_lr.cli.signals import run_until_terminated
+from stream_lr.cli.signals import STOP_SIGNALS, run_until_terminated
 from stream_lr.cli.terminal.screen import console, progress_bar
 from stream_lr.cli.text import count
 from stream_lr.errors import SettingsError, StreamLRError
@@ -37,7 +37,6 @@ log = logging.getLogger(__name__)
 _DEMO_RATE = 500.0
 _ERA_SECONDS, _LEAST_ERA_ROWS = 120, 10_000
 _RECORD_ROWS = 10_000
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Record(NamedTuple):
@@ -57,9 +56,8 @@ def produce(
         raise SettingsError("Give either a FILE to send, or --demo for a made-up stream.")
     if settings.samples and not settings.demo:
         raise SettingsError("--samples applies only to --demo; a file is sent whole.")
-    if not settings.demo and (
-        settings.label_topic or settings.label_delay
-    ):  # As in a file shared with `run`.
+    # Only a warning, since they may come from a --config file that is shared with `run`.
+    if not settings.demo and (settings.label_topic or settings.label_delay):
         log.warning("--label-topic and --label-delay apply only to --demo; the file goes whole to --topic.")
     endless = settings.demo and not settings.samples
     feed = _Feed(
@@ -159,7 +157,7 @@ class _Feed:
     async def records(
         self, batches: Iterator[Batch], show_progress: Callable[[], None]
     ) -> AsyncIterator[tuple[bytes | None, bytes]]:
-        for number in _SIGNALS:
+        for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
         began = time.monotonic()
         # In a thread, so that what has been read goes out while a pipe is silent.
@@ -188,7 +186,7 @@ class _Feed:
     def _on_signal(self) -> None:
         """The first signal lets the broker confirm what was sent; a second does not wait."""
         self.stop.set()
-        for number in _SIGNALS:
+        for number in STOP_SIGNALS:
             asyncio.get_running_loop().remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 

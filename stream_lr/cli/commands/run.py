@@ -10,6 +10,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING
 
+from stream_lr.cli.signals import STOP_SIGNALS
 from stream_lr.errors import StreamLRError
 from stream_lr.settings.kafka import DEFAULT_METRICS_PORT, ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # As in malloc.h.
 
 

@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleDimensions, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from stream_lr.cli import summary
+from stream_lr.cli import grids, summary
 from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.terminal.dashboard import Dashboard
 from stream_lr.cli.terminal.screen import console, print_json
@@ -125,7 +125,7 @@ def _heading(follower: Follower, settings: WatchSettings, messages: list[Message
 
 def _overview(messages: list[Message], size: ConsoleDimensions) -> Group:
     footer = Text(f"{count(len(messages), 'model')}; --only VALUE shows one in full.", "dim")
-    return Group(table(summary.models_grid(messages, max(1, size.height - 2)), size.width, live=True), footer)
+    return Group(table(grids.models_grid(messages, max(1, size.height - 2)), size.width, live=True), footer)
 
 
 def _age(seconds: float) -> str:

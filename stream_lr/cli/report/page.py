@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 
 from stream_lr.arrays import Floats
-from stream_lr.cli import summary
+from stream_lr.cli import grids, summary
 from stream_lr.cli.report import plots, shapes
 from stream_lr.cli.report.trace import MAX_PAIRS, Pairs, Trace
 from stream_lr.cli.text import count, listing, printable
@@ -74,7 +74,7 @@ def fit_report(
             note = "Robust 95% intervals, the surest first. One that crosses 0 may have no effect."
             parts.append(_section("Intervals", note, figure))
         parts.append(_scatter(pairs, message.target, "These are the training rows."))
-    parts.append(_section("Coefficients", f"{_units(message)}.", _table(summary.batch_grid(message))))
+    parts.append(_section("Coefficients", f"{_units(message)}.", _table(grids.batch_grid(message))))
     return _page(source, [message], warnings, parts)
 
 
@@ -94,7 +94,7 @@ def _how_predicted(messages: Sequence[Message], trace: Trace) -> str:
 
 
 def _models(messages: Sequence[Message], detailed: int) -> str:
-    grid = summary.models_grid(messages, _MAX_TABLE_MODELS)
+    grid = grids.models_grid(messages, _MAX_TABLE_MODELS)
     which = "All" if len(grid.rows) == len(messages) else f"The {len(grid.rows)} largest"
     note = f"{which}, by their count of rows. Details of {detailed} that came early in the file follow."
     return _section("Models", note, _table(grid))
@@ -119,7 +119,7 @@ def _course(message: Message, trace: Trace) -> list[str]:
         _section("Cost", cost, plots.cost_curve(path)),
         *_by_age(message),
         _section("Coefficient paths", terms, plots.coefficient_paths(path, message)),
-        _section("Coefficients", last, _table(summary.stream_grid(message))),
+        _section("Coefficients", last, _table(grids.stream_grid(message))),
     ]
 
 
@@ -200,7 +200,7 @@ def _facts(message: Message) -> str:
     )
 
 
-def _table(grid: summary.Grid) -> str:
+def _table(grid: grids.Grid) -> str:
     lines = ["".join(_tag("th", cell) for cell in grid.header)]
     lines += ["".join(_tag("td", cell) for cell in row) for row in grid.rows]
     return "<table>" + "\n".join(f"<tr>{line}</tr>" for line in lines) + "</table>"

@@ -79,7 +79,7 @@ class Pairs:
         return self._kept[:, 1], self._kept[:, 2], self._kept[:, 3]
 
 
-class Reader:
+class AgedReader:
     """Scores rows as the printed RMSE does: with messages that are at least the present horizon old."""
 
     def __init__(self) -> None:
@@ -117,7 +117,7 @@ class Trace:
         self.paths: dict[str | None, Path] = {}
         self.pairs = Pairs()
         self.effects: dict[str | None, Effects] = {}
-        self._readers: defaultdict[str | None, Reader] = defaultdict(Reader)
+        self._readers: defaultdict[str | None, AgedReader] = defaultdict(AgedReader)
 
     def add(self, message: Message, *, final: bool = False) -> None:
         if message.key in self.paths or len(self.paths) < MAX_TRACED_MODELS:

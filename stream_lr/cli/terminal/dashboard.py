@@ -9,7 +9,7 @@ import plotext
 from rich.console import ConsoleDimensions, Group
 from rich.text import Text
 
-from stream_lr.cli import summary
+from stream_lr.cli import grids, summary
 from stream_lr.cli.terminal.tables import FIT_COLOURS, table
 from stream_lr.cli.text import number
 from stream_lr.scoring.message import Message
@@ -43,7 +43,7 @@ class Dashboard:
         self, message: Message, size: ConsoleDimensions, truth: Mapping[str, float] | None = None
     ) -> Group:
         """At most `size.height` lines, if that leaves room for a small chart."""
-        grid = summary.stream_grid(message, truth)
+        grid = grids.stream_grid(message, truth)
         held = [_badged("held", "red", summary.held_detail(message))] * bool(message.held)
         fixed = 4 + len(held)  # The legend, the table's header, the error and the verdict.
         room = max(2, size.height - fixed - _CHART_LINES[0])
@@ -57,7 +57,7 @@ class Dashboard:
             self._chart(size.width, lines),
             table(grid._replace(rows=grid.rows[:shown]), size.width, live=True),
             Text(f"{rest}Served {summary.served_error(message)}", "dim", no_wrap=True, overflow="ellipsis"),
-            verdict_line(message),
+            _verdict_line(message),
             *held,
         )
 
@@ -120,7 +120,7 @@ def _legend(message: Message) -> Text:
     return legend
 
 
-def verdict_line(message: Message) -> Text:
+def _verdict_line(message: Message) -> Text:
     verdict = message.drift.verdict if message.drift else "warming_up"
     return _badged(verdict, _VERDICT_STYLES[verdict], summary.drift_detail(message))
 

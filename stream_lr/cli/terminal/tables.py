@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from stream_lr.cli import summary
+from stream_lr.cli import grids, summary
 from stream_lr.cli.terminal.screen import console
 from stream_lr.cli.text import count, printable
 from stream_lr.scoring.message import Message
@@ -18,7 +18,7 @@ _NAME_WIDTH = 16
 _FIRST_TO_GO = ("minibatch", "std error", "sgd", "t", "changes", "R²")
 
 
-def table(grid: summary.Grid, width: int, *, live: bool = False) -> Table:
+def table(grid: grids.Grid, width: int, *, live: bool = False) -> Table:
     """A `live` table keeps to one line a row, and its columns stay put."""
     grid = _narrowed(grid, width, live)
     has_words = live or any(row[-1] for row in grid.rows)
@@ -41,7 +41,7 @@ def table(grid: summary.Grid, width: int, *, live: bool = False) -> Table:
     return result
 
 
-def _narrowed(grid: summary.Grid, width: int, live: bool) -> summary.Grid:
+def _narrowed(grid: grids.Grid, width: int, live: bool) -> grids.Grid:
     """Leaves out whole columns until the names have room."""
     columns = list(zip(grid.header, *grid.rows, strict=True))
     least, gap = (_LIVE_WIDTH, 1) if live else (0, 2)
@@ -53,7 +53,7 @@ def _narrowed(grid: summary.Grid, width: int, live: bool) -> summary.Grid:
         ):
             columns = [column for column in columns if column[0] != name]
     header, *rows = map(list, zip(*columns, strict=True))
-    return summary.Grid(header, rows)
+    return grids.Grid(header, rows)
 
 
 def print_models(messages: Sequence[Message], totals: Mapping[str, int] | None = None) -> None:
@@ -62,8 +62,8 @@ def print_models(messages: Sequence[Message], totals: Mapping[str, int] | None =
         return
     screen = console()
     screen.print(f"{count(len(messages), 'model')}: {summary.counts(messages, totals)}\n", style="bold")
-    screen.print(table(summary.models_grid(messages, MAX_LISTED_MODELS), screen.width))
-    if slopes := summary.slopes_grid(messages, MAX_LISTED_MODELS):
+    screen.print(table(grids.models_grid(messages, MAX_LISTED_MODELS), screen.width))
+    if slopes := grids.slopes_grid(messages, MAX_LISTED_MODELS):
         screen.print()
         screen.print(table(slopes, screen.width))
     rest = f"{len(messages) - MAX_LISTED_MODELS:,} more; " if len(messages) > MAX_LISTED_MODELS else ""
@@ -75,7 +75,7 @@ def _print_model(message: Message, totals: Mapping[str, int] | None) -> None:
     key = "" if message.key is None else f" for {printable(message.key)}"
     screen.print(f"{printable(message.target)}{key}: {summary.counts([message], totals)}\n", style="bold")
     screen.print(
-        table(summary.stream_grid(message) if message.drift else summary.batch_grid(message), screen.width)
+        table(grids.stream_grid(message) if message.drift else grids.batch_grid(message), screen.width)
     )
     screen.print()
     facts = summary.facts(message)

@@ -1,4 +1,4 @@
-"""The table of commands. Command NAME is the function NAME in commands/NAME.py, imported when it runs."""
+"""The table of commands. Command NAME is the function NAME in NAME.py, imported when it runs."""
 
 from typing import NamedTuple
 

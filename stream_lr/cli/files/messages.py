@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stream_lr.errors import StreamLRError
+from stream_lr.scoring.keyed import Scorer
 from stream_lr.scoring.model import Model
 
 
-def load_models(path: Path) -> list[Model]:
+def read_models(path: Path) -> list[Model]:
     """The last message of each model."""
     data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     try:
@@ -25,6 +26,13 @@ def load_models(path: Path) -> list[Model]:
     if len({(model.message.name, model.message.target, model.message.model_per) for model in models}) > 1:
         raise StreamLRError(f"{path} holds the messages of different models; keep those of one.")
     return list({(model.message.key, model.message.shard): model for model in models}.values())
+
+
+def scorer_of(models: list[Model]) -> Scorer:
+    scorer = Scorer(models[0].message.name)
+    for model in models:
+        scorer.replace(None, model)
+    return scorer
 
 
 def _documents(text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_lr.cli.reading import Reading, label, rejected_rows, warn_all
+from stream_lr.cli.files.reading import Reading, label, rejected_rows, warn_all
 from stream_lr.cli.text import count
 from stream_lr.errors import StreamLRError
 from stream_lr.features.diagnosis import Survey
