@@ -72,6 +72,8 @@ def test_the_settings_page_is_current():
         ("learn x --l2 nan", "--l2 must be at least 0"),
         ("learn x --config none.toml", "Cannot read none.toml"),
         ("fit x --window 9", "--window does not apply to fit"),
+        ("fit x --on-shock hold", "--on-shock does not apply to fit"),
+        ("fit x --min-change 2", "--min-change does not apply to fit"),
         ("run --name n", "--topic is required"),
         ("demo --samples 0", "--samples must be at least 1"),
         ("produce --topic t", "either a FILE to send, or --demo"),

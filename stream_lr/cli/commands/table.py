@@ -122,6 +122,7 @@ COMMANDS = (
         without=(
             *("model_per", "max_keys", "serve", "horizon", "batch_size", "window", "solve_every"),
             *("join_on", "label_timeout", "label_time", "max_waiting", "pool", "key_ttl"),
+            *("on_shock", "min_change"),
         ),
     ),
     Command(
