@@ -52,8 +52,17 @@ def shops(random):
     return {"shops.csv": pd.concat(frames).sort_index(kind="stable")}
 
 
+def flats(random, count=3000):
+    """Sales of flats, at 3 for each square metre. For 300 of them, a producer sends the price in cents."""
+    area, rooms = random.uniform(30, 150, count).round(1), random.integers(1, 6, count)
+    price = (10 + 3 * area + 5 * rooms + random.normal(0, 8, count)).round(2)
+    price[2000:2300] *= 100
+    frame = pd.DataFrame({"area": area, "rooms": rooms, "price": price})
+    return {"monday.csv": frame[:2000], "broken.csv": frame[2000:2300], "mended.csv": frame[2300:]}
+
+
 if __name__ == "__main__":
-    for make in (flights, power, shops):
+    for make in (flights, power, shops, flats):
         for name, frame in make(np.random.default_rng(0)).items():
             frame.to_csv(name, index=False, float_format="%g")
             print(f"Wrote {len(frame):,} rows to {name}.")

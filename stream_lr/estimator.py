@@ -170,7 +170,7 @@ class StreamRegressor(base.MiniBatchRegressor):
         self._models.hold("order")
 
     def release(self) -> None:
-        """End a hold, be it from `hold` or from `on_shock`."""
+        """End a hold, be it from `hold` or from `on_shock`. With both, the first call ends the former."""
         self._models.release()
 
     def _leave_short_cut(self) -> None:

@@ -184,10 +184,10 @@ class Learner:
         return True
 
     def release(self) -> bool:
-        """Whether it was held."""
+        """Whether it was held. If an order held it, a shock's hold stays: whoever gave it may not know."""
         if not self.standing_hold:
             return False
-        if self.sentry and self.sentry.hold:  # What was usual before the shock is no guide now.
+        if self.sentry and not self.hold:  # What was usual before the shock is no guide now.
             self.sentry.start_afresh(self.regression.samples)
         self.hold = None
         self.note_turn()

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_lr.arrays import Flags
+from stream_lr.learning.learner import Learner
 from stream_lr.pipeline.records import Step
 from stream_lr.pipeline.rolling_back import lift_orders
 from stream_lr.pipeline.skips import covered
@@ -36,11 +37,20 @@ class Rewind:
         self._trainer = Trainer(model, service, 0, saved, lambda: True)
         self.models = self._trainer.models
         self.models.on_learn = None
+        self._held: Sequence[str | None] = ()
+        self._last_held: dict[str | None, Learner] = {}
         self._matches = Counter({skip.text: 0 for skip in skips})
 
-    def begin_replay(self, start: Mapping[int, int]) -> None:
-        self._trainer.offsets = dict(start)
+    def begin_replay(self, start: Mapping[int, int], held: Sequence[str | None]) -> None:
+        """`held` are the keys that an order holds now."""
+        self._trainer.offsets, self._held = dict(start), held if self.models.settings.key_ttl else ()
         lift_orders(self.models)
+
+    def bring_back_held(self) -> None:
+        """Those that --key-ttl retired on the way. Readers must keep them until the release."""
+        for key, learner in self._last_held.items():
+            if key not in self.models.learners:
+                self.models.install(learner)
 
     @property
     def is_replayed(self) -> bool:
@@ -59,6 +69,8 @@ class Rewind:
             self._matches[skip.text] += int(own.sum())
             kept &= ~own
         self.replayed, self.skipped = self.replayed + int(kept.sum()), self.skipped + int((~kept).sum())
+        learners = self.models.learners
+        self._last_held |= {key: learners[key] for key in self._held if key in learners}
         with unheard():
             self._trainer.learn(step.where(kept))
         self._trainer.drop_outputs()

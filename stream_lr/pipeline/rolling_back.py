@@ -83,7 +83,7 @@ def _succeed(new: Learner, old: Legacy | None, held_for: str) -> None:
     new.heard = list(old.heard) if old else []
     if old:
         new.rejected, new.skipped = old.rejected, old.skipped
-    if held_for or (old and old.is_held):
+    if old.is_held if old else held_for:
         new.begin_hold(HELD_BY_ORDER)
     elif new.hold:
         _lift(new)

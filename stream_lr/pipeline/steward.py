@@ -11,6 +11,7 @@ from stream_lr.pipeline.orders import HELD_BY_ORDER, Directive, RefusedError, ch
 from stream_lr.pipeline.rewinding import Rewind
 from stream_lr.pipeline.rolling_back import Legacy
 from stream_lr.pipeline.skips import still_ahead
+from stream_lr.pipeline.stretches import end_all
 from stream_lr.pipeline.trainer import Trainer
 from stream_lr.state.catalogue import Checkpoint, Outcome
 from stream_lr.state.restoring import MODEL
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     checkpoint: Checkpoint
     keys: dict[str, list[bytes]]  # Of the records of each part that is needed.
     offsets: dict[int, int]  # The present ones.
+    held: list[str | None]  # The keys that an order holds.
 
 
 class Steward:
@@ -53,8 +55,11 @@ class Steward:
             held = models.hold(HELD_BY_ORDER, only)
             still = "" if held else " as before"
             text = f"Holding {self._subject(order)}{still}; kept checkpoint {kept.version}."
-        elif models.release(only):
+        elif released := models.release(only):
             text = f"Released {self._subject(order)}."
+            if shocked := sum(models.learners[key].shocked for key in released):
+                whom = "it" if order.only or not models.settings.model_per else f"{shocked:,} of its models"
+                text += f" A shock still holds {whom}; release again only if the new rows are right."
         else:
             text = f"{self._subject(order)} was not held."
         self._answer(order, "done", text)
@@ -74,7 +79,8 @@ class Steward:
                 if not part.startswith(WAITING)
                 and (only is None or part == own or not part.startswith(MODEL))
             }
-        return Plan(checkpoint, keys, self._trainer.offsets)
+        held = [key for key, learner in self._trainer.models.learners.items() if learner.hold]
+        return Plan(checkpoint, keys, self._trainer.offsets, held)
 
     def _check_key(self, key: str | None, *, is_kept: bool) -> None:
         models = self._trainer.models
@@ -101,6 +107,7 @@ class Steward:
         """After `make_way`. If it refuses, nothing may be committed."""
         trainer, only, version = self._trainer, order.only, rewind.checkpoint.version
         present, earlier = trainer.models, rewind.models
+        rewind.bring_back_held()
         if not (earlier.samples or earlier.settings.model_per):
             raise RefusedError(
                 f"Checkpoint {version} would leave no row to serve; choose a later one, or --replay."
@@ -124,6 +131,10 @@ class Steward:
         gone = [key for key in gone if key is not None]
         self._keeper.models = trainer.models
         self._keeper.branch(version)
+        if only is None and (order.skips or not order.replay):
+            end_all(
+                (it for kept in self._keeper.catalogue.checkpoints for it in kept.stretches), rewind.offsets
+            )
         facts = [
             f"Rolled {self._subject(order)} back to checkpoint {version}",
             *[f"replayed {rewind.replayed:,} records and skipped {rewind.skipped:,}"] * order.replay,

@@ -1,6 +1,7 @@
 """From the rows of a shock to their offsets, so that an operator knows what to skip."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -79,6 +80,12 @@ def note_shock(stretches: list[Stretch], since: Offsets) -> bool:
     last.since = {at: min(offset, last.since.get(at, offset)) for at, offset in (last.since | since).items()}
     last.shocks += 1
     return False
+
+
+def end_all(stretches: Iterable[Stretch], until: Offsets) -> None:
+    """A rollback has dropped their rows, so no model is left to tell of their end."""
+    for stretch in stretches:
+        stretch.until, stretch.passed = dict(until) if stretch.lasts else stretch.until, stretch.shocks
 
 
 def note_return(stretches: list[Stretch], until: Offsets) -> Stretch | None:

@@ -18,6 +18,7 @@ from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 NUMBER = r"-?\d[\d,]*\.\d+|\d+(?=%)"  # A measured one. Counts must be exact.
+CHECKPOINT = re.compile(r"(?<=--to )\d+")  # It rests on timing, so a reader copies the one that is printed.
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
@@ -45,9 +46,13 @@ def follow(tmp_path, request):
     subprocess.run([sys.executable, ROOT / "examples" / "sample_data.py"], cwd=tmp_path, check=True)
     variables = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
     options, services = {"cwd": tmp_path, "env": variables, "text": True}, []
+    version = [""]
 
     def lacking(script, lines):
+        script = CHECKPOINT.sub(version[0], script)
         done = subprocess.run(["sh", "-ec", script], capture_output=True, **options)
+        version[:] = CHECKPOINT.findall(done.stdout) or version
+        lines = [CHECKPOINT.sub(version[0], line) for line in lines]
         return (done.returncode or not all(shows(done.stdout, line) for line in lines)) and done
 
     def follow(page, places=None, **own_variables):
@@ -86,7 +91,7 @@ def test_a_wrong_number_or_word_is_noticed():
     )
 
 
-@pytest.mark.parametrize("page", ["arrival-times.md", "day-ahead.md", "elasticity.md"])
+@pytest.mark.parametrize("page", ["arrival-times.md", "bad-deploy.md", "day-ahead.md", "elasticity.md"])
 def test_a_recipe(follow, page):
     follow(page)
 

@@ -90,10 +90,10 @@ def test_a_shock_of_any_length_has_one_before_it_and_its_offsets_are_told(step, 
 )
 def test_two_shocks_are_told_apart_and_one_that_lasts_has_no_end(options):
     rows = make_rows(6000, keys=2)
-    for part in (slice(5000, 5100), slice(5600, 5700), slice(5900, None)):
+    for part in (slice(4400, 4500), slice(5200, 5300), slice(5900, None)):
         rows[part] = in_cents(rows[part])
     found = skips(Operated(**options).send(rows).advance(1))
-    assert [text for own in found.values() for text in own] == ["5000..5099", "5600..5699", "5900.."]
+    assert [text for own in found.values() for text in own] == ["4400..4499", "5200..5299", "5900.."]
 
 
 def test_the_way_back_from_a_shock_skips_later_ones_also_after_a_rollback():
@@ -106,6 +106,14 @@ def test_the_way_back_from_a_shock_skips_later_ones_also_after_a_rollback():
     assert ways_back({0: driver.vault().catalogue}, 1) == [both, f"--to {second} --replay --skip 3000..3019"]
     driver.order("rollback", to=first, replay=True, skip=["1000..1019", "3000..3019"])
     assert ways_back({0: driver.vault().catalogue}, 1) == [both]
+
+
+def test_a_rollback_ends_the_range_of_a_shock_that_had_not_passed():
+    rows = make_rows(2600)
+    driver = Operated().send(rows[:2000] + in_cents(rows[2000:2100])).advance(1)
+    driver.order("rollback", to=min(skips(driver)))
+    driver.send(rows[2100:]).advance(1)
+    assert list(skips(driver).values()) == [["2000..2099"]]
 
 
 def test_the_offsets_of_a_shock_outlast_a_kill():

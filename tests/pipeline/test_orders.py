@@ -151,6 +151,39 @@ def test_a_rollback_past_the_key_ttl_retires_no_key():
     assert [it["samples"] for it in driver.send(rows[::2]).advance(5).served().values()] == [200, 100]
 
 
+def test_a_replay_withdraws_no_quiet_key_that_is_held():
+    rows = make_rows(300, keys=3)
+    driver = Operated(model_per="store", key_ttl="1h").send(rows)
+    driver.order("hold", only="s1")
+    for _ in range(9):
+        driver.advance(1200).send(rows[::3])
+    driver.order("rollback", to=driver.checkpoints("hold")[0].version, replay=True)
+    served = driver.send(rows[::3]).advance(5).served()
+    assert {key: (it["samples"], "held" in it) for key, it in served.items()} == {
+        "s0": (1100, False),
+        "s1": (100, True),
+    }
+
+
+def test_a_key_that_was_released_alone_is_not_held_again_by_a_rollback(keyed):
+    keyed.order("hold")
+    keyed.order("release", only="s0")
+    keyed.order("rollback", to=keyed.checkpoints("hold")[0].version)
+    assert {key: "held" in it for key, it in keyed.served().items()} == {"s0": False, "s1": True}
+
+
+def test_releasing_an_ordered_hold_serves_no_shock_that_came_meanwhile():
+    rows = make_rows(1300)
+    driver = Operated(on_shock="hold").send(rows[:1000])
+    driver.order("hold")
+    driver.send(in_cents(rows[1000:1200]))
+    assert "A shock still holds it" in driver.order("release").text
+    assert driver.send(in_cents(rows[1200:])).advance(5).latest()["held"]["why"] == "shock"
+    assert all(it["coefficients"]["a"] == pytest.approx(3, rel=0.1) for it in driver.published())
+    assert driver.order("release").text == "Released model."
+    assert driver.latest()["coefficients"]["a"] == pytest.approx(300, rel=0.1)
+
+
 def test_the_present_models_are_out_of_memory_before_the_checkpoints_come_in(keyed, monkeypatch):
     present, left, restore = weakref.ref(keyed.trainer.models.learners["s0"]), [], Learner.restore
     monkeypatch.setattr(Learner, "restore", lambda *given: left.append(present()) or restore(*given))

@@ -71,13 +71,13 @@ class Operated(Driver):
         return self.start().vault().catalogue.outcomes[-1]
 
     def _rewind(self, order):
-        (checkpoint, keys, offsets), stored = self._steward.plan(order), self.stored()
+        (checkpoint, keys, offsets, held), stored = self._steward.plan(order), self.stored()
         parts = {part: [stored[key] for key in own] for part, own in keys.items()}
         self._steward.make_way(order, self.now)
         skips = bounded(order.skips, offsets)
         rewind = Rewind(self.trainer.models.settings, self.service, checkpoint, parts, offsets, skips)
         if order.replay:
-            rewind.begin_replay(checkpoint.head.offsets)
+            rewind.begin_replay(checkpoint.head.offsets, held)
             for step in self._steps:
                 rewind.learn(step.where(step.records.offsets >= checkpoint.head.offsets[0]))
         return rewind

@@ -26,7 +26,7 @@ STEP_RECORDS = 20_000
 
 async def rewind(context: Context, shard: int, steward: Steward, order: Directive) -> Rewind:
     """The models that the order asks for. The shard must not learn meanwhile."""
-    checkpoint, keys, present = await context.work(steward.plan, order)
+    checkpoint, keys, present, held = await context.work(steward.plan, order)
     inputs = await open_reader(context.cluster, Sources.of(context.service))
     spans = await inputs.stable_spans()
     spans = {source: spans[source] for source in sources_of(shard, context.service, spans)}
@@ -56,7 +56,7 @@ async def rewind(context: Context, shard: int, steward: Steward, order: Directiv
         log.info(
             "Replaying %s records of shard %d from checkpoint %d.", f"{records:,}", shard, checkpoint.version
         )
-        await context.work(result.begin_replay, start)
+        await context.work(result.begin_replay, start, held)
         await _replay(context, inputs, shard, Head(offsets=start), result)
     return result
 
