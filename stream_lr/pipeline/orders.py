@@ -33,6 +33,9 @@ class Directive(msgspec.Struct, kw_only=True, omit_defaults=True):
     def verb(self) -> str:
         return "roll back" if self.kind == "rollback" else self.kind
 
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
     @classmethod
     def decode(cls, value: bytes | None) -> "Directive | None":
         try:

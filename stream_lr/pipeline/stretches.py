@@ -14,7 +14,7 @@ from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.state.catalogue import Stretch
 
-KEPT_BATCHES, KEPT_ROWS = 2048, 200_000
+KEPT_BATCHES, KEPT_ROWS = 1024, 30_000  # With keys, a few megabytes.
 MOST_STRETCHES = 16  # After one checkpoint. Later ones widen the last.
 
 Offsets = dict[int, int]

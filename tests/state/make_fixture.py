@@ -13,6 +13,7 @@ from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
 from stream_lr.state.format import FORMAT
 from tests.state.make_kafka_fixture import FOLDER, freeze_topics
+from tests.state.make_orders_fixture import freeze_orders
 from tests.support.joining import START, Joiner, label
 
 SAVED_ROWS, LATER_ROWS = 701, 100
@@ -76,6 +77,7 @@ def freeze_waiting():
 
 def main():
     freeze_waiting()
+    freeze_orders()
     freeze_topics(os.environ["STREAM_LR_TEST_BOOTSTRAP_SERVERS"])
     for case, settings in CASES.items():
         path = FOLDER / f"{case}-v{FORMAT}.state"

@@ -54,14 +54,20 @@ class Operated(Driver):
         self._steps.append(step._replace(last_read={0: last}))
         super()._learn(self._steps[-1])
 
-    def order(self, kind, *, to=None, skip=(), **fields):
-        """Returns the outcome. The shard is then restored, as after a kill."""
+    def order(self, kind, **fields):
+        return self.obey(self.directive(kind, **fields))
+
+    def directive(self, kind, *, to=None, skip=(), **fields):
         order = Directive(id=next(_IDS), kind=kind, to={} if to is None else {0: to}, **fields)
         sources = sources_in(self.trainer.place())
         order.skips = [parse_skip(text, sources, [0], self.now) for text in skip]
+        return order
+
+    def obey(self, order):
+        """Returns the outcome. The shard is then restored, as after a kill."""
         self.advance(10)
         try:
-            if kind == "rollback":
+            if order.kind == "rollback":
                 self._steward.roll_back(order, self._rewind(order))
             else:
                 self._steward.obey(order, self.now)

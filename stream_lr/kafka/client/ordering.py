@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
-import msgspec
 from aiokafka import errors
 from aiokafka.protocol.admin import DescribeGroupsRequest
 
@@ -67,7 +66,7 @@ class Desk:
 
     async def give(self, directive: Directive) -> None:
         await self.is_running()  # So that a missing ACL shows before the order is out.
-        record = directive.id.encode(), msgspec.json.encode(directive), ()
+        record = directive.id.encode(), directive.encode(), ()
         (batch,) = pack([(time.time_ns() // 1_000_000, record)], 0)
         await (await open_producer(self._cluster)).send(self._orders, {0: batch})
 
