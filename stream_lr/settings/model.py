@@ -85,7 +85,7 @@ class ModelSettings:
         fixed=True,
     )
     timezone: str = option(
-        "UTC", help="The zone of that calendar, and of times with no offset.", metavar="ZONE", fixed=True
+        "UTC", help="The zone of --time's hours, and of times with no offset.", metavar="ZONE", fixed=True
     )
     degree: int = option(1, help="Add powers and products of numbers up to this degree.", fixed=True)
     discover: bool = option(

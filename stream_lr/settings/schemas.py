@@ -16,7 +16,9 @@ class SchemaSettings:
         None, help="A registry with Confluent's API, or its replicas, separated by commas.", metavar="URL"
     )
     schema_registry_username: str | None = option(None, help="Its user, or API key.", metavar="USER")
-    schema_registry_password: str | None = option(None, help="That user's password.", secret=True)
+    schema_registry_password: str | None = option(
+        None, help="The password of --schema-registry-username.", secret=True
+    )
     schema_registry_password_file: str | None = option(
         None, help="A file that holds the password.", metavar="FILE"
     )

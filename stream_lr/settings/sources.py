@@ -108,7 +108,8 @@ def read_toml(path: Path, known: Collection[str]) -> dict[str, object]:
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from None
+        hint = ' Text needs quotes, as in target = "price".' * str(error).startswith("Invalid value")
+        raise SettingsError(f"{path} is not valid TOML: {error}.{hint}") from None
     values: dict[str, object] = {}
     for key, value in document.items():
         name = key.replace("-", "_")

@@ -96,7 +96,7 @@ def test_switches_and_paths(toml):
         ("serve = 'best'", "must be auto, sgd, minibatch or exact, not 'best'"),
         ("learning-rate = 'fast'", "must be auto or a number"),
         ("ordinal = 'size'", "as in size=S,M,L"),
-        ("target = price", "not valid TOML.*line 1"),
+        ("target = price", "not valid TOML.*line 1.*needs quotes"),
         ("target = 'größe'".encode("latin-1"), "save it as UTF-8"),
     ],
 )
