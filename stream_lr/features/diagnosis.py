@@ -100,8 +100,10 @@ class Survey:
         named |= {
             field: "--missing" for entry in settings.missing if (field := entry.rpartition("=")[0].strip())
         }
+        subjects = {"--target": "No label has come yet: no record"} if settings.join_on else {}
         return [
-            f"No row has had the field {name!r} that {flag} names{self._suggestion(name)}."
+            f"{subjects.get(flag, 'No row')} has had the field {name!r} that {flag} names"
+            f"{self._suggestion(name)}."
             for name, flag in named.items()
             if name not in self._fields and name not in time_parts(settings.time)
         ]

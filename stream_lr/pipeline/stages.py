@@ -93,7 +93,7 @@ class Pipeline:
         if not (self._surveying and self.survey.rows and (self.models.samples or self.models.taken)):
             return []
         self._surveying = False
-        return self.survey.absent_fields(target=not (self.models.samples or self._join))
+        return self.survey.absent_fields(target=not self.models.samples)
 
     def publish(self, now: float | None = None, *, fresh: bool, first_version: int = 1) -> list[Message]:
         """A new version of each model that has changed. `now` is in seconds since the epoch."""

@@ -62,3 +62,10 @@ def test_a_wrong_join_field_commits_nothing():
 def test_a_target_that_no_row_has_is_told_of(caplog):
     Driver(predicts=True, target="Y").send(make_rows(1000))
     assert "No row has had the field 'Y' that --target names (did you mean 'y'?)" in caplog.text
+
+
+@pytest.mark.parametrize("target", ["minutes", "mins"])
+def test_a_mistyped_target_does_not_leave_rows_waiting_in_silence(caplog, target):
+    Driver(join_on="id", target=target).send([{"id": n, "km": n, "minutes": n} for n in range(9)]).stop()
+    told = "No label has come yet: no record has had the field 'mins' that --target names (did you mean 'min"
+    assert (told in caplog.text) == ("No label" in caplog.text) == (target == "mins")
