@@ -191,3 +191,8 @@ def test_rows_are_found_by_the_target_and_by_the_models_fields(cli):
     Path("model.json").write_text(cli("fit", "in.jsonl", "--target", "price", "--json").out)
     lines = cli("predict", "model.json", "in.jsonl").out.splitlines()
     assert [float(line.split(",")[-1]) for line in lines[1:]] == pytest.approx(range(0, 150, 3), abs=1e-9)
+
+
+def test_a_repeated_command_says_that_it_adds_to_its_state(cli, write_csv, shops):
+    assert "Added" not in cli("learn", write_csv("in.csv", shops), "--state", "s").err
+    assert "Added to the 600 rows that s had learned" in cli("learn", "in.csv", "--state", "s").err

@@ -137,3 +137,20 @@ def test_a_sheets_fractions_are_not_scored_as_percents(cli):
     pd.DataFrame({"rate": [12.5, 20]}).to_excel("percents.xlsx", index=False)
     rows = csv.DictReader(io.StringIO(cli("predict", "model.json", "percents.xlsx").out))
     assert [float(row["prediction"]) for row in rows] == pytest.approx([25, 40])
+
+
+def test_a_number_with_no_log_is_pointed_out(cli, write_csv):
+    write_csv("in.csv", {"x": list(range(1, 41)), "y": [n % 7 for n in range(40)]})
+    Path("model.json").write_text(cli("fit", "in.csv", "--formula", "y ~ log(x)", "--json").out)
+    assert cli("predict", "model.json", "in.csv").err == ""
+    result = cli("predict", "model.json", write_csv("new.csv", {"x": [2, 0, -1, "NA"]}))
+    assert result.err == "warning: In 2 rows, 'x' has no log, and was scored as missing.\n"
+
+
+def test_keys_that_the_pool_scored_are_named(cli, write_csv, shops):
+    learned = cli("learn", write_csv("in.csv", shops), "--model-per", "zone", "--pool", "--json")
+    Path("model.json").write_text(learned.out)
+    assert "pool" not in cli("predict", "model.json", "in.csv").err
+    shops["zone"] = ["North", "North", *shops["zone"][2:]]
+    result = cli("predict", "model.json", write_csv("new.csv", shops))
+    assert "The pool scored 2 rows whose 'zone' has no model: 'North'." in result.err

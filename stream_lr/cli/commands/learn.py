@@ -1,5 +1,6 @@
 """`stream-lr learn`: the service's learner over a file."""
 
+import logging
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -30,6 +31,8 @@ from stream_lr.settings.commands import FileSettings, LearnSettings
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.file import load_models, save_models
 
+log = logging.getLogger(__name__)
+
 
 def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSettings) -> None:
     outputs = {f"--{name}": getattr(settings, name) for name in ("predictions", "history", "state", "report")}
@@ -53,7 +56,7 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
         recorder = _Recorder(model, settings, files)
         models = _open_models(model, settings, recorder)
         models.keeps_bounds, retired_before = bool(settings.predictions and model.interval), models.retired
-        pipeline = Pipeline(models, FROZEN, survey := reading.survey)
+        pipeline, learned_before = Pipeline(models, FROZEN, survey := reading.survey), models.samples
         if backtest:
             for lesson in backtest.lessons(models):
                 recorder.add_lesson(lesson)
@@ -73,6 +76,9 @@ def learn(path: str, model: ModelSettings, file: FileSettings, settings: LearnSe
     # After the other files, so that a run that failed can be repeated without learning a row twice.
     if settings.state:
         save_models(settings.state, models)
+        if learned_before:  # A command that is merely repeated would learn its rows twice, unnoticed.
+            rows = count(learned_before, "row")
+            log.info("Added to the %s that %s had learned; delete it to start afresh.", rows, settings.state)
     if settings.json:
         print_json(messages)
     elif messages:

@@ -20,9 +20,10 @@ from stream_lr.formats.files.reader import FileReader
 from stream_lr.rows.amounts import miswritten
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.cells import MISWRITTEN, TEXT
+from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.model import Model, field_numbers
 from stream_lr.scoring.spelling import FieldError
-from stream_lr.scoring.terms import Field
+from stream_lr.scoring.terms import Field, apply
 from stream_lr.settings.commands import FileSettings, PredictSettings
 from stream_lr.settings.model import ModelSettings
 
@@ -77,6 +78,9 @@ class _Account:
         self._scorer = scorer_of(models)
         fields = [field for model in models for field in model.message.fields]
         self._time = next((field.input for field in fields if field.timezone), None)
+        self._functions = {
+            (field.input, field.function, field.exponent) for field in fields if not field.timezone
+        }
         fields = [replace(field, name=field.input) for field in fields if not field.timezone]
         self._fields = dict.fromkeys(field.name for field in fields)
         # Keyed models may differ; a cell is strange if it is so to all of them.
@@ -90,6 +94,9 @@ class _Account:
                 self._levels.setdefault(field.name, set()).update(field.levels)
         self._seen: dict[str, None] = {}
         self._strange: Counter[str] = Counter()
+        self._undefined: Counter[tuple[str, str]] = Counter()
+        self._keys = {model.message.key for model in models}
+        self._pooled: Counter[str] = Counter()
 
     def reading_settings(self) -> ModelSettings:
         fields, categories = tuple(self._fields), tuple(self._levels)
@@ -102,6 +109,9 @@ class _Account:
         """NaN for a row that cannot be scored."""
         self._seen |= dict.fromkeys(batch.rows.names)
         refused = self._inspect(batch)
+        if self._scorer.model_per and None in self._keys:
+            groups = split_by_key(batch.rows, self._scorer.model_per)[0]
+            self._pooled.update({key: len(own) for key, own in groups.items() if key not in self._keys})
         predictions, faults = self._scorer.score(batch.rows)
         for row, fault in sorted(faults.items()):
             # If no row so far has had the field, it is the file that is wrong.
@@ -148,6 +158,10 @@ class _Account:
                 self._strange[name] += int((unknown[codes] & ~np.isnan(numbers)).sum())
                 continue
             self._strange[name] += int((numbers == TEXT).sum())
+            for source, function, exponent in self._functions:
+                if source == name and function:
+                    results = apply(function, exponent, numbers[np.isfinite(numbers)])
+                    self._undefined[name, function] += int((~np.isfinite(results)).sum())
             for row in np.flatnonzero(numbers == MISWRITTEN).tolist():
                 text, unit = rows.label(row, column), max(field.unit or "" for field in readings)
                 refused[row] = (Reason.NUMBER_FORMAT, f"{name} is {text!r}, {miswritten(text, unit)}")
@@ -161,4 +175,9 @@ class _Account:
                 "a level that the model has not seen" if name in self._levels else "text in place of a number"
             )
             found.append(f"In {count(cells, 'row')}, {name!r} holds {what}.")
+        for (name, function), cells in sorted((+self._undefined).items()):
+            found.append(f"In {count(cells, 'row')}, {name!r} has no {function}, and was scored as missing.")
+        if self._pooled:
+            rows, keys = count(self._pooled.total(), "row"), listing(list(map(repr, self._pooled)))
+            found.append(f"The pool scored {rows} whose {self._scorer.model_per!r} has no model: {keys}.")
         return found
