@@ -235,7 +235,7 @@ print([name for owner, name, item in before if vars(owner)[name] is not item])
 
 def test_the_lines_in_the_manual_follow_a_model_and_load_no_compiler(publisher):
     publisher.send(message(terms=["area"], version=7))
-    page = (Path(__file__).parents[2] / "docs/message.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
     lines = re.search(r"```python\n(.*?)```", page, re.S)[1]
     lines = lines.replace('"localhost:9092", "prices"', "*sys.argv[1:]") + "        break\n"
     script = f"""
