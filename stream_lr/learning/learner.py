@@ -226,13 +226,6 @@ class Learner:
         self._told_at, self._logged_rollbacks = before._told_at, before._logged_rollbacks
         self.note_turn()
 
-    def before_shock(self) -> State | None:
-        """While a shock holds it: its state, but with the fits from before the first far row and no hold."""
-        if not (self.shocked and (before := self._before)):
-            return None
-        counts = {"number": self.number, "version": self.version, "arrivals": self.arrivals.saved()}
-        return before.state() | counts | {"rejected": self.rejected, "skipped": self.skipped}
-
     def predict(self, rows: Rows, index: Ints, horizon: float = 1) -> Floats:
         scores, output = self._scores(rows, index, horizon)
         return np.asarray(output.prediction(scores))

@@ -1,4 +1,4 @@
-"""When a shard takes a checkpoint, and which one a change makes worth keeping. None of it changes a fit."""
+"""When a shard takes a checkpoint, and what goes into it. None of it changes a fit."""
 
 import logging
 import math
@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
-from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS, Upset, surely_before
-from stream_lr.pipeline.orders import Directive, skips_of
-from stream_lr.pipeline.stretches import Offsets, Recent, note_return, note_shock
+from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS
+from stream_lr.pipeline.marking import Marker
+from stream_lr.pipeline.orders import Directive
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.catalogue import Checkpoint, Incident, Outcome, Reason
+from stream_lr.state.catalogue import Checkpoint, Outcome, Reason
 from stream_lr.state.format import Head, stored_settings
 from stream_lr.state.packing import pack
 from stream_lr.state.restoring import MODEL, Saved, restore
@@ -33,7 +33,6 @@ LEAST_ROWS, LEAST_ROWS_OF_MANY, MOST_WINDOWS = 64, 256, 256  # Between checkpoin
 ROWS_PER_UNIT, UNIT_BYTES, UNIT_WAITING_ROWS = 4000, 256 << 10, 500
 FIXED_UNITS, FREE_UNITS = 16, 1024
 FULL_BYTES = 32 << 20
-NAMED_KEYS = 3
 _OF_PUBLISHING = ("version", "published", "held_at", "horizon", "shown")
 
 
@@ -42,7 +41,7 @@ class Keeper:
         """It raises the head's `first_version` above each checkpoint's."""
         self.vault, self.catalogue = vault, vault.catalogue
         self.models, self._head, self._shard, self._shards = models, head, shard, shards
-        self.recent = Recent(models.settings.model_per)
+        self.marker = Marker(vault, shards, models.settings.model_per)
         self._changed: set[str | None] = set()  # The keys that have had rows since the last checkpoint.
         self._credit, self._paid_at = float(FREE_UNITS), models.samples
         self._origin = origin_of(models.settings, head)
@@ -89,19 +88,8 @@ class Keeper:
 
     def look(self, now: float, place: Callable[[], Head]) -> None:
         """After some rows."""
-        learners = self.models.learners
         self._changed.update(self.models.unsaved)
-        found = []
-        for key in self.models.unsaved:
-            if (learner := learners.get(key)) and learner.upsets:
-                found += [(self.recent.locate(learner, upset), learner, upset) for upset in learner.upsets]
-                learner.upsets = ()
-        for offsets, learner, upset in sorted(found, key=lambda each: sum(each[0].values())):
-            if upset.kind == "return":
-                self._mark_return(learner, upset, offsets)
-            else:
-                self._mark(learner, upset, offsets, now)
-        self.recent.trim()
+        self.marker.look(self.models, now)
         if self.rows_to_next() <= 0:
             self._take_on_credit("interval", now, place())
 
@@ -127,40 +115,6 @@ class Keeper:
     def _take_on_credit(self, reason: Reason, now: float, place: Head) -> None:
         self._credit, self._paid_at = self._balance(), self.models.samples
         self.take(reason, now, place)
-
-    def _mark(self, learner: Learner, upset: Upset, since: Offsets, now: float) -> None:
-        catalogue = self.catalogue
-        if kept := self._last_before(learner.key, max(0, surely_before(learner.regression, upset))):
-            calm, why = (self.models.samples - catalogue.upset_samples, now - catalogue.upset_time), kept.why
-            incident = kept.incident = kept.incident or Incident(False, [], now, *calm)
-            incident.is_shock |= upset.kind == "shock"
-            if learner.key is not None:
-                incident.keys = list(dict.fromkeys([*incident.keys, learner.key]))[:NAMED_KEYS]
-            self.vault.changed |= kept.why != why or upset.opens
-            if upset.opens and note_shock(incident.stretches, since or kept.head.offsets):
-                log.info("%s had a shock; checkpoint %d is from before it.", learner.label, kept.version)
-        catalogue.upset_samples, catalogue.upset_time = self.models.samples, now
-
-    def _mark_return(self, learner: Learner, upset: Upset, until: Offsets) -> None:
-        latest = self._last_before(learner.key, upset.samples)
-        for kept in reversed(self.catalogue.lineage()):
-            if latest and kept.version <= latest.version and kept.stretches:
-                self.vault.changed = True
-                if stretch := note_return(kept.stretches, until):
-                    log.info(
-                        "The shock of %s has passed; it was at offsets %s. If those rows were wrong, "
-                        "`stream-lr checkpoints` shows how to take them out.",
-                        *(learner.label, ", ".join(skips_of(stretch, kept.head, self._shards))),
-                    )
-                return
-
-    def _last_before(self, key: str | None, samples: int) -> Checkpoint | None:
-        for checkpoint in reversed(self.catalogue.lineage()):
-            blob = self.vault.blob(MODEL + (key or ""), checkpoint.version)
-            if not blob or blob.samples <= samples:
-                return checkpoint
-        # The rows before a start from other state, or before a rollback, are not the upset's.
-        return self.catalogue.find(self.catalogue.base)
 
     def take(self, reason: Reason, now: float, place: Head, order: str | None = None) -> Checkpoint:
         models, origin = self.models, origin_of(self.models.settings, place)

@@ -1,14 +1,12 @@
 """An operator's orders, and the checkpoints that a rollback may name. It loads no learner."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from stream_lr.errors import StateError, StreamLRError
 from stream_lr.pipeline.sources import LABELS, Sources
-from stream_lr.state.catalogue import Catalogue, Checkpoint, Stretch
+from stream_lr.state.catalogue import Catalogue, Checkpoint
 from stream_lr.state.format import Head, compare_settings
 from stream_lr.state.standing import UNBOUNDED, Skip
 
@@ -53,10 +51,6 @@ def after(directives: Sequence[Directive], last: str | None) -> list[Directive]:
 def sources_in(head: Head) -> Sources:
     labels = {LABELS: head.label_topic} if head.label_topic else {}
     return Sources(dict(enumerate((head.topic or "").split(","))) | labels)
-
-
-def shown_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def find(catalogues: Mapping[int, Catalogue], version: int) -> tuple[int, Checkpoint]:
@@ -147,55 +141,3 @@ def _has_learned(checkpoint: Checkpoint, skip: Skip) -> bool:
         offset = checkpoint.head.offsets.get(skip.source or 0, 0)
         return checkpoint.samples > 0 and offset > (skip.last if skip.first == -UNBOUNDED else skip.first)
     return checkpoint.last_row_time >= (skip.until if skip.since == -UNBOUNDED else skip.since)
-
-
-def skips_of(stretch: Stretch, head: Head, shards: int) -> list[str]:
-    """As --skip takes them."""
-    sources, texts = sources_in(head), []
-    for source, first in sorted(stretch.since.items(), key=lambda pair: (pair[0] < 0, pair[0])):
-        if stretch.lasts or stretch.until.get(source, first) > first:
-            topic, partition = sources.place(source)
-            place = f"{topic}:{partition}:" if len(sources.topics) > 1 else f"{partition}:"
-            last = "" if stretch.lasts else stretch.until[source] - 1
-            texts.append(f"{'' if shards == 1 and list(stretch.since) == [0] else place}{first}..{last}")
-    return texts
-
-
-def ways_back(catalogues: Mapping[int, Catalogue], shards: int) -> list[str]:
-    """A rollback's flags for each shock, the latest last. They cover all shards, and later shocks."""
-    shocked = [(shard, it) for shard, own in catalogues.items() for it in own.lineage() if it.stretches]
-    shocked.sort(key=lambda pair: pair[1].last_row_time)
-    ways, together = [], set[int]()
-    for first, (shard, _) in enumerate(shocked):
-        if not together or shard in together:
-            to, together = dict(reversed(shocked[first:])), set()
-            versions = ",".join(str(to[each].version) for each in sorted(to))
-            skips = (it for each in sorted(to) for it in _skips_since(to[each], catalogues[each], shards))
-            ways.append(f"--to {versions} --replay --skip {' --skip '.join(dict.fromkeys(skips))}")
-        together.add(shard)
-    return ways
-
-
-def _skips_since(start: Checkpoint, catalogue: Catalogue, shards: int) -> Iterator[str]:
-    """Also of the shocks that a rollback has left out, since a replay would read them again."""
-    for kept in catalogue.checkpoints:
-        for stretch in kept.stretches if kept.head.topic == start.head.topic else ():
-            if all(at >= start.head.offsets.get(source, 0) for source, at in stretch.since.items()):
-                yield from skips_of(stretch, kept.head, shards)
-
-
-def as_json(checkpoint: Checkpoint, shard: int, shards: int) -> dict[str, Any]:
-    offsets = sources_in(checkpoint.head).by_topic(checkpoint.head.offsets)
-    return {
-        "version": checkpoint.version,
-        "samples": checkpoint.samples,
-        "time": shown_time(checkpoint.time),
-        "timestamp": checkpoint.time,
-        "cost": checkpoint.cost,
-        "why": checkpoint.why,
-        "shard": shard,
-        "models": checkpoint.models,
-        "bytes": checkpoint.size,
-        "offsets": next(iter(offsets.values())),
-        "skip": [text for each in checkpoint.stretches for text in skips_of(each, checkpoint.head, shards)],
-    } | ({"topic_offsets": offsets} if len(offsets) > 1 else {})

@@ -16,7 +16,9 @@ _OFFSET = re.compile(
     r"(?:(?:(?P<topic>[\w.-]+):)?(?P<partition>\d{1,6}):)?(?P<offset>\d[\d_]{0,17})", re.ASCII
 )
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_FORMS = "5000..5300, 2:5000..2:5300, sales:2:5000..5300 or 2025-03-01T09:00Z..2025-03-01T09:30Z"
+_CLOCK = re.compile(r"\d\d:\d\d", re.ASCII)
+_TIMES = "2025-03-01T09:00Z..2025-03-01T09:30Z"
+_FORMS = f"5000..5300, 2:5000..2:5300, sales:2:5000..5300 or {_TIMES}"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -24,7 +26,10 @@ def parse_skip(text: str, sources: Sources, known: Collection[int], now: float) 
     """`known` are the sources that the model reads. A time with no end ends `now`."""
     ends = [end.strip() for end in text.split("..")]
     if len(ends) != 2 or not any(ends):
-        raise SettingsError(f"--skip takes FROM..TO, as in {_FORMS}; not {text!r}.")
+        commas = " A comma begins another range, so write offsets without them." * text.isdigit()
+        raise SettingsError(f"--skip takes FROM..TO, as in {_FORMS}; not {text!r}.{commas}")
+    if all(_CLOCK.fullmatch(end) for end in ends) and (text[0] == "0" or ends[0][:2] != ends[1][:2]):
+        raise SettingsError(f"Times in --skip need a date and a zone, as in {_TIMES}; not {text!r}.")
     if all(_DATE.match(end) for end in ends if end):
         since, until = (_milliseconds(end) if end else None for end in ends)
         skip = Skip(text, since=-UNBOUNDED if since is None else since, until=until or int(1000 * now))

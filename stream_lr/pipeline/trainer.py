@@ -228,7 +228,7 @@ class Trainer:
 
     def _note_learned(self, records: Ints, rows: Rows, outcome: Outcome) -> None:
         if self._keeper:
-            self._keeper.recent.add(self._course, records, rows, outcome.learned)
+            self._keeper.marker.recent.add(self._course, records, rows, outcome.learned)
 
     def check_trial(self) -> None:
         if self.on_trial and self.models.rejected.total():

@@ -12,7 +12,7 @@ from stream_lr.kafka.service import rollback
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.schemas import SchemaStore
 from stream_lr.kafka.service.service import Service
-from stream_lr.pipeline.orders import shown_time
+from stream_lr.pipeline.listing import shown_time
 from tests.kafka.test_saved_state import delete_records, delete_topic
 from tests.support.driver import Driver
 from tests.support.operating import assert_versions_grow, served, serving
@@ -80,6 +80,17 @@ def test_a_skip_also_covers_rows_that_are_still_unread(operate):
     model.catch_up()
     model.send(SPOILED[2100:])
     model.order("rollback", "--to", model.kept("shock")[0]["version"], *SKIP)
+    assert fitted(model.catch_up()) == alone(ROWS[:2000] + ROWS[2300:])
+
+
+def test_a_skip_with_no_end_spares_the_rows_that_are_sent_while_its_order_waits(operate):
+    model = operate()
+    model.send(SPOILED[:2300])
+    model.catch_up()
+    (kept,) = model.kept("shock")
+    assert kept["skip"] == ["2000.."]
+    model.order("rollback", "--to", kept["version"], "--replay", "--skip", *kept["skip"])
+    model.send(SPOILED[2300:])
     assert fitted(model.catch_up()) == alone(ROWS[:2000] + ROWS[2300:])
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from stream_lr.formats.decoder import Decoder
-from stream_lr.pipeline.orders import as_json, ways_back
+from stream_lr.pipeline.listing import as_json, skips_of, ways_back
+from stream_lr.pipeline.sources import LABELS, PARTITION_BITS
 from stream_lr.state import thinning
-from stream_lr.state.catalogue import Checkpoint
+from stream_lr.state.catalogue import Checkpoint, Stretch
 from stream_lr.state.format import Head
 from stream_lr.state.vault import Vault
 from tests.support.driver import Driver
@@ -129,6 +130,12 @@ def test_the_offsets_of_a_shock_with_a_join_are_those_of_its_labels():
     labels[1000:1050] = in_cents(labels[1000:1050])
     driver = Operated(join_on="id").send(rows + labels).advance(1)
     assert list(skips(driver).values()) == [["2300..2349"]]
+
+
+def test_with_a_label_topic_only_labels_are_to_be_skipped():
+    labels = LABELS << PARTITION_BITS
+    stretch = Stretch({0: 70, labels: 50, labels + 1: 8}, {0: 90, labels: 61, labels + 1: 8}, 1, 1)
+    assert skips_of(stretch, Head(topic="rows", label_topic="late"), 1) == ["late:0:50..60"]
 
 
 def test_a_burst_of_changes_leaves_the_one_from_before_it():

@@ -310,6 +310,9 @@ def test_skips_as_they_are_typed(text, known, fields):
     [
         ("5-9", "takes FROM..TO"),
         ("..", "takes FROM..TO"),
+        ("3", "write offsets without them"),
+        ("01:00..01:30", "need a date and a zone"),
+        ("10:45..11:15", "need a date and a zone"),
         ("0:9..5", "ends before it begins"),
         ("5..9", "could mean any of eu:0, eu:1"),
         ("0:5..1:9", "spans two partitions"),

@@ -3,7 +3,7 @@
 import base64
 import json
 
-from stream_lr.pipeline.orders import as_json
+from stream_lr.pipeline.listing import as_json
 from stream_lr.state.format import FORMAT
 from tests.state.make_kafka_fixture import FOLDER, value
 from tests.support.ordering import Operated, in_cents

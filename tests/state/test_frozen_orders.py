@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from stream_lr.pipeline.orders import Directive, as_json
+from stream_lr.pipeline.listing import as_json
+from stream_lr.pipeline.orders import Directive
 from stream_lr.pipeline.trainer import Commit
 from tests.state.make_kafka_fixture import FOLDER
 from tests.state.make_orders_fixture import learned, slopes

@@ -7,7 +7,7 @@ from typing import Any
 from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.text import listing, number, printable
 from stream_lr.kafka.client.ordering import Desk, open_desk
-from stream_lr.pipeline.orders import as_json, ways_back
+from stream_lr.pipeline.listing import as_json, ways_back
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.orders import ListSettings
 from stream_lr.state.catalogue import Catalogue

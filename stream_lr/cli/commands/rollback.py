@@ -6,7 +6,7 @@ from functools import partial
 from stream_lr.cli.ordering import give
 from stream_lr.kafka.client.ordering import Desk
 from stream_lr.pipeline.orders import Directive, RefusedError, check, check_retention, choose, sources_in
-from stream_lr.pipeline.skips import parse_skip
+from stream_lr.pipeline.skips import bounded, parse_skip
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.orders import OrderSettings, RollbackSettings
 
@@ -30,6 +30,11 @@ async def _complete(settings: RollbackSettings, desk: Desk, order: Directive) ->
     for skip in order.skips:
         if spans and skip.source is not None and skip.first >= (end := spans[skip.source][1]):
             raise RefusedError(f"--skip {skip.text} begins after its partition's last offset, {end - 1}.")
+    if spans:  # The order may wait, and rows that are sent meanwhile must not be skipped.
+        ends = {source: end for source, (_, end) in spans.items()}
+        order.skips = [
+            it for skip in order.skips for it in (bounded([skip], ends) if skip.is_by_offset else [skip])
+        ]
     if not (order.replay or any(each.samples for each in chosen.values())):
         raise RefusedError(
             f"Checkpoint {settings.to[0]} has learned no row; choose a later one, or add --replay."

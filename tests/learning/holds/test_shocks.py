@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from stream_lr import Model, StreamRegressor
-from stream_lr.learning.learner import Learner
 from stream_lr.learning.serving.track import Track
 from stream_lr.state.packing import pack
 from tests.support.drifting import autocorrelated
@@ -225,15 +224,14 @@ def test_published_predictions_are_clean_through_kills(join):
         assert Track(whole.trainer.models.learners[None].track, 0.9).delay == pytest.approx(200, abs=2)
 
 
-def test_only_the_key_with_the_incident_is_held_and_its_state_from_before_is_at_hand():
+def test_only_the_key_with_the_incident_is_held_with_its_fits_from_before():
     clean, models, usual = stream(), guarded(model_per="zone"), new_models(model_per="zone")
     is_hit = (clean["zone"] == "east") & (np.arange(ROWS) >= START)
     feed(models, clean | {"y": np.where(is_hit, 100, 1) * clean["y"]})
     assert [it.key for it in models.messages(fresh=True) if it.held] == ["east"]
-    assert models.learners["north"].before_shock() is None
     feed(usual, part(clean, 0, START))
-    before = Learner.restore(models.settings, "test", models.learners["east"].before_shock(), None)
-    assert before.message(fresh=True) == usual.learners["east"].message(fresh=True)
+    before = models.learners["east"].sentry.before
+    assert before.message(fresh=True).fits == usual.learners["east"].message(fresh=True).fits
 
 
 def test_an_order_keeps_it_held_after_a_shock_has_passed():
