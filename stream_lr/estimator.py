@@ -14,9 +14,9 @@ from stream_lr.learning.models import Models
 from stream_lr.learning.one_row import OneRow
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, batch_from_dicts
-from stream_lr.rows.columns import Rows, rows_of, take_rows
+from stream_lr.rows.columns import Rows, take_rows
+from stream_lr.rows.frames import in_parts, rows_of
 from stream_lr.rows.keys import split_by_key
-from stream_lr.rows.parts import in_parts
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field

@@ -26,8 +26,7 @@ from stream_lr.learning.serving.reading import FROZEN, Reading
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.learning.upsets import MOST_NOTED, Upset, return_of
-from stream_lr.rows.batch import Rows
-from stream_lr.rows.columns import take_rows
+from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
 from stream_lr.scoring.output import Output

@@ -24,8 +24,8 @@ from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import output_of
 from stream_lr.learning.waiting.room import WaitingRoom
-from stream_lr.rows.batch import Batch, Reason, Refusal, Rows, batch_from_columns
-from stream_lr.rows.columns import take_rows
+from stream_lr.rows.batch import Batch, Reason, Refusal, batch_from_columns
+from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.rows.ranges import restated, screened
 from stream_lr.rows.times import with_times

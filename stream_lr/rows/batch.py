@@ -11,10 +11,9 @@ import numpy as np
 
 from stream_lr.arrays import Ints
 from stream_lr.rows.cells import LimitError, ShapeError, flatten
-from stream_lr.rows.columns import Rows, rows_from_columns, rows_from_flat
+from stream_lr.rows.columns import Rows, rows_from_flat
+from stream_lr.rows.frames import rows_of
 from stream_lr.rows.notes import Instant, Note
-
-__all__ = ["Batch", "Reason", "Refusal", "Rejection", "Rows", "batch_from_columns", "batch_from_dicts"]
 
 BATCH_CELLS = 1_000_000  # Readers cut their batches at about this many rows × fields.
 
@@ -148,5 +147,5 @@ def batch_from_dicts(rows: Sequence[Mapping[Any, object]]) -> Batch:
 
 def batch_from_columns(columns: Any) -> Batch:
     """From a pandas frame, or a mapping of names to arrays. Origins are the indexes of the rows."""
-    rows = rows_from_columns(columns)
+    rows = rows_of(columns)
     return Batch(rows, np.arange(len(rows)))

@@ -9,7 +9,8 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.cells import flatten, read_label
-from stream_lr.rows.columns import Rows, rows_of, take_rows
+from stream_lr.rows.columns import Rows, take_rows
+from stream_lr.rows.frames import rows_of
 from stream_lr.rows.keys import split_by_key
 from stream_lr.scoring.model import Model
 from stream_lr.scoring.spelling import lookalikes

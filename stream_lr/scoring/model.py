@@ -12,7 +12,8 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.amounts import read_in_unit
 from stream_lr.rows.cells import flatten, read_label, read_number
-from stream_lr.rows.columns import Cells, Rows, rows_from_flat, rows_of, with_columns
+from stream_lr.rows.columns import Cells, Rows, rows_from_flat, with_columns
+from stream_lr.rows.frames import rows_of
 from stream_lr.rows.missing import holds_code
 from stream_lr.rows.times import CYCLES, calendar_cell, calendar_cells, read_time, read_times, stand_in
 from stream_lr.scoring.interval import bounds

@@ -13,7 +13,8 @@ from stream_lr.features.encoder import Column, Encoder
 from stream_lr.features.plan import Plan
 from stream_lr.features.schema import Schema
 from stream_lr.formats.decoder import Decoder
-from stream_lr.rows.batch import Rows, batch_from_dicts
+from stream_lr.rows.batch import batch_from_dicts
+from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.packing import pack, unpack

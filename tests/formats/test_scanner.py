@@ -16,7 +16,7 @@ from stream_lr.formats.decoder import Decoder
 from stream_lr.formats.json.objects import ObjectReader
 from stream_lr.rows.arrow import cells_of
 from stream_lr.rows.cells import WORDS, read_number
-from stream_lr.rows.columns import rows_from_columns
+from stream_lr.rows.frames import rows_of
 from stream_lr.slices import Slices
 from tests.support.decoding import cells_read
 from tests.support.encoding import Encoded, as_json, flats
@@ -126,7 +126,7 @@ def test_every_reader_parses_numbers_to_the_same_bits_as_python():
     for template in ('{"x": %s}', '{"x": "%s"}', '[{"x": %s}]'):
         batches = Decoder().decode([(template % text).encode() for text in texts])
         assert np.concatenate([batch.rows.numbers[:, 0] for batch in batches]).tolist() == expected
-    assert rows_from_columns({"x": texts}).numbers[:, 0].tolist() == expected
+    assert rows_of({"x": texts}).numbers[:, 0].tolist() == expected
     assert cells_of(pa.array(texts)).numbers.tolist() == expected
 
 
@@ -134,7 +134,7 @@ def test_every_reader_parses_numbers_to_the_same_bits_as_python():
 @given(st.lists(st.text('0123456789+-.eE, "[]\t', max_size=5) | words | st.just("null"), max_size=4))
 def test_columns_of_text_read_as_their_cells_do(texts):
     expected = [read_number(text) for text in texts]
-    np.testing.assert_array_equal(rows_from_columns({"x": texts}).numbers[:, 0], expected)
+    np.testing.assert_array_equal(rows_of({"x": texts}).numbers[:, 0], expected)
     np.testing.assert_array_equal(cells_of(pa.array(texts, pa.string())).numbers, expected)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from stream_lr.rows.batch import batch_from_dicts
-from stream_lr.rows.columns import rows_of
+from stream_lr.rows.frames import rows_of
 from stream_lr.rows.times import calendar_cell, calendar_cells, read_time, read_times
 
 OSLO = "Europe/Oslo"

@@ -8,7 +8,8 @@ from stream_lr.cli.terminal.screen import progress_bar
 from stream_lr.cli.text import count
 from stream_lr.features.diagnosis import Survey, Tally, near_spellings
 from stream_lr.formats.files.reader import FileReader
-from stream_lr.rows.batch import Batch, Rows
+from stream_lr.rows.batch import Batch
+from stream_lr.rows.columns import Rows
 from stream_lr.scoring.message import Message
 from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
