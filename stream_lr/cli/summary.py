@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from stream_lr.cli.text import count, listing, number, printable
-from stream_lr.scoring.message import Fit, Message
+from stream_lr.scoring.message import BY_ORDER, BY_SHOCK, Fit, Message, model_label
 
 FITS = ("sgd", "minibatch", "exact")
 
@@ -18,7 +18,7 @@ _STOPS = {
 
 
 def title(message: Message) -> str:
-    return printable(message.name if message.key is None else f"{message.name}/{message.key}")
+    return printable(model_label(message.name, message.key))
 
 
 def counts(messages: Sequence[Message], totals: Mapping[str, int] | None = None) -> str:
@@ -58,7 +58,7 @@ def held_detail(message: Message) -> str:
     """What follows the word "held"."""
     if not (held := message.held):
         return ""
-    why = {"shock": "a shock", "order": "an order"}.get(held.why) or printable(held.why)
+    why = {BY_SHOCK: "a shock", BY_ORDER: "an order"}.get(held.why) or printable(held.why)
     when = f" ({datetime.fromtimestamp(held.timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC)" if held.timestamp else ""
     return f"by {why} since row {held.samples:,}{when}; a release would serve RMSE {rmse(held.learning_cost)}"
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from stream_lr.settings.model import ModelSettings
 
 Value = TypeVar("Value")
-Frozen = TypeVar("Frozen", bound=Hashable)
+Immutable = TypeVar("Immutable", bound=Hashable)
 
 _BY_RUN: dict[int, dict[Any, Any]] = {}
 
@@ -26,9 +26,9 @@ def of_run(settings: ModelSettings, make: Callable[[], Value]) -> Value:
     return cast(Value, made[make])
 
 
-def shared(value: Frozen) -> Frozen:
+def shared(value: Immutable) -> Immutable:
     """An equal value that is already in use, if there has lately been one."""
-    return cast(Frozen, _first_equal(value))
+    return cast(Immutable, _first_equal(value))
 
 
 @lru_cache(maxsize=128)

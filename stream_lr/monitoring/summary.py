@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from stream_lr.pipeline.stages import Report
-from stream_lr.scoring.message import Message
+from stream_lr.scoring.message import BY_ORDER, BY_SHOCK, Message
 
 # Costs on recent rows are noisy, so a model is worse than the mean only by a clear margin.
 WORSE_THAN_MEAN = 1.1
@@ -15,7 +15,7 @@ STALE, NEGLIGIBLE = 1.5, 1e-3  # Times the served cost, and the mean's.
 
 RANKED_ROWS = 10  # With fewer, a key's cost is mostly that of its first guesses.
 NAMED_TERMS = 3
-HOLDS = ("shock", "order")
+HOLDS = (BY_SHOCK, BY_ORDER)
 
 Series = tuple[str, ...]  # A metric's name, and then its label and that label's value, if it has one.
 
@@ -98,7 +98,7 @@ def _last_change(message: Message, old: ModelSummary | None) -> LastChange | Non
 def _held(message: Message) -> tuple[int, str] | None:
     if not (held := message.held):
         return None
-    return message.samples - held.samples, held.why if held.why in HOLDS else HOLDS[-1]
+    return message.samples - held.samples, held.why if held.why in HOLDS else BY_ORDER
 
 
 def _means(message: Message) -> dict[Series, float | None]:

@@ -6,12 +6,13 @@ import msgspec
 from msgspec import Struct
 
 from stream_lr.scoring.interval import Interval
-from stream_lr.scoring.output import Link
+from stream_lr.scoring.output import Link, Output
 from stream_lr.scoring.terms import Field, Term
 
 FORMAT = 2  # The newest. A message has the oldest format whose readers can score it.
 
 Verdict = Literal["warming_up", "steady", "lagging", "changed"]
+BY_SHOCK, BY_ORDER = "shock", "order"  # Why a model is held.
 
 
 class Linear(Struct, kw_only=True):
@@ -148,16 +149,25 @@ class Message(Struct, kw_only=True, omit_defaults=True):
     timestamp: float | None = None  # Seconds since the epoch.
 
     @property
+    def output(self) -> Output:
+        return Output(self.link, self.floor, self.ceiling)
+
+    @property
     def is_pool(self) -> bool:
         """With --pool: the model of all keys, which scores those that have none of their own."""
         return self.key is None and self.model_per is not None
 
     def with_least_format(self) -> Self:
         is_plain = all(factor.is_plain for term in self.terms for factor in term.factors)
-        is_plain = is_plain and self.link is None and self.floor is None and self.ceiling is None
+        is_plain = is_plain and self.output == Output()
         is_plain = is_plain and not self.is_pool  # An older reader might score every key with it.
         self.format = 1 if is_plain and all(field.source is None for field in self.fields) else 2
         return self
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)
+
+
+def model_label(name: str, key: str | None) -> str:
+    """What a model is called in logs and on the screen, and the key of its records."""
+    return name if key is None else f"{name}/{key}"

@@ -38,7 +38,7 @@ class Model:
     def __init__(self, message: Message) -> None:
         self.message = message
         fit = message.about_origin or message
-        self._intercept, self._output = fit.intercept, Output(message.link, message.floor, message.ceiling)
+        self._intercept, self._output = fit.intercept, message.output
         self._has_output = self._output != Output()
         self._origins = {
             field.name: (field.origin or 0.0) if message.about_origin else 0.0 for field in message.fields

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from stream_lr import StreamRegressor
-from stream_lr.rows import parts
+from stream_lr.rows import frames
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
@@ -30,7 +30,7 @@ def test_a_frame_in_parts_gives_the_same_model_and_one_warning(monkeypatch, conv
         return message.samples, message.intercept, message.coefficients
 
     whole = learned()
-    monkeypatch.setattr(parts, "PART_CELLS", 1)
+    monkeypatch.setattr(frames, "PART_CELLS", 1)
     assert [len(rows) for rows in parts.in_parts(convert(frame), {"y": y})] == [2048, 2048, 904]
     assert learned() == whole
     assert {"x", "price"} < whole[2].keys()

@@ -5,14 +5,12 @@ import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.crashes import versions_only_grow
 from tests.support.waiting import wait_for
 
 
 def assert_versions_grow(model):
-    by_key = {}
-    for message in model.published():
-        by_key.setdefault((message["shard"], message["key"]), []).append(message["version"])
-    assert all(versions == sorted(set(versions)) for versions in by_key.values())
+    assert versions_only_grow(model.published())
 
 
 def served(model):

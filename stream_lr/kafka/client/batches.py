@@ -62,9 +62,8 @@ def split(data: bytes, aborted: Sequence[tuple[int, int]], where: str) -> Iterat
             raise DamagedBatchError(where, f"the batch at offset {base} fails its checksum")
         while upcoming and upcoming[-1][1] <= base + last:
             aborting.add(upcoming.pop()[0])
-        if (
-            flags & CONTROL and size
-        ):  # A marker ends its producer's transaction. Compaction can empty a batch.
+        # A marker ends its producer's transaction. Compaction can empty a batch.
+        if flags & CONTROL and size:
             aborting.discard(producer)
         wanted = size and not flags & CONTROL and not (flags & TRANSACTIONAL and producer in aborting)
         yield Batch(base, base + last + 1, size, flags, time, top, producer, epoch, wanted, view[start:at])

@@ -32,9 +32,8 @@ class Intake:
     def __init__(self, encoder: Encoder, settings: ModelSettings, survey: Survey | None) -> None:
         self.rejections: list[Rejection] = []
         self.skipped = 0
-        self.voided = (
-            0  # Rows whose target proved to be a code, or whose time wild, after they had been taken.
-        )
+        # Rows whose target proved to be a code, or whose time wild, after they had been taken.
+        self.voided = 0
         self.survey = survey or Survey(settings)
         self.seen = Seen()
         self._updates = Updates(settings)

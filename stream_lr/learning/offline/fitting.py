@@ -61,7 +61,7 @@ class BatchFit:
             cause = intake.survey.nothing_learned().partition(": ")[2]
             raise StreamLRError(f"No row of the --test file could be scored: {cause}")
         predictions, targets = map(np.concatenate, zip(*pairs, strict=True))
-        output = Output(self.message.link, self.message.floor, self.message.ceiling)
+        output = self.message.output
         predictions, targets = output.prediction(predictions), _undone(output, targets)
         errors = predictions - targets
         rmse = float(np.hypot.reduce(errors, initial=0.0)) / math.sqrt(len(errors))

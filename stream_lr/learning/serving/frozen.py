@@ -32,7 +32,7 @@ class Frozen:
 
     @property
     def output(self) -> Output:
-        return Output(self.message.link, self.message.floor, self.message.ceiling)
+        return self.message.output
 
     @cached_property
     def _linear(self) -> Model:

@@ -9,7 +9,7 @@ from stream_lr.kernels.window.qr import factor_rows, penalize
 
 
 class Factor(NamedTuple):
-    matrix: Floats  # Laid out as kernels.py says.
+    matrix: Floats  # Laid out as kernels/window/qr.py says.
     rows: int
 
     @classmethod
