@@ -60,10 +60,8 @@ class Tasks(NamedTuple):
                 if stops[place]:
                     reached[group], together[at] = at + 1, False
                 if learner.samples > samples:
-                    newest, entry = (
-                        learner.regression.window.recent(1),
-                        self.entries[self.tickets[order[at]] :],
-                    )
+                    newest = learner.regression.window.recent(1)
+                    entry = self.entries[self.tickets[order[at]] :]
                     judge_one(tracks[group], table, entry, newest.y[0], newest.weight[0], samples)
             left = np.flatnonzero(reached < ends)
         learned.append(Learned._make(column[together] for column in run))

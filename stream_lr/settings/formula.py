@@ -190,10 +190,8 @@ class _Reader:
                     self._check_part(operand, field, power)
                 elif function and not (is_category and source not in plain):
                     name = f"pow({source}, {exponent:.12g})" if exponent else f"{function}({source})"
-                    names[field], derived[name] = (
-                        name,
-                        Derived(source, None if function == "C" else function, exponent),
-                    )
+                    names[field] = name
+                    derived[name] = Derived(source, None if function == "C" else function, exponent)
                 if is_category or function or power > 1:
                     (categories if is_category else numbers).add(name)
         shapes = {shape_of((names[it], power) for operand in term for it, power in operand) for term in terms}

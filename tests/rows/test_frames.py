@@ -31,6 +31,6 @@ def test_a_frame_in_parts_gives_the_same_model_and_one_warning(monkeypatch, conv
 
     whole = learned()
     monkeypatch.setattr(frames, "PART_CELLS", 1)
-    assert [len(rows) for rows in parts.in_parts(convert(frame), {"y": y})] == [2048, 2048, 904]
+    assert [len(rows) for rows in frames.in_parts(convert(frame), {"y": y})] == [2048, 2048, 904]
     assert learned() == whole
     assert {"x", "price"} < whole[2].keys()

@@ -21,10 +21,8 @@ def tidy(value: float) -> float:
 
 
 def is_stale(factor: Factor, term: Floats, values: Floats) -> bool:
-    low, high = (
-        -math.inf if factor.low is None else factor.low,
-        math.inf if factor.high is None else factor.high,
-    )
+    low = -math.inf if factor.low is None else factor.low
+    high = math.inf if factor.high is None else factor.high
     return clipped_share(term, values, low, high) > STALE
 
 

@@ -129,11 +129,9 @@ class Discovery(Finds):
 
     def _history(self, regression: Regression) -> History:
         """The sample of the long memory's rows, brought up to date. It starts again when that does."""
-        long, window, by_first = (
-            regression.long,
-            regression.window,
-            {past.first: past for past in self._pasts},
-        )
+        long = regression.long
+        window = regression.window
+        by_first = {past.first: past for past in self._pasts}
         fresh = History(
             long.first, max(long.first, window.oldest), regression.online.terms, keyed=self._keyed
         )

@@ -104,10 +104,8 @@ class OnlineFits:
     def columns(self) -> Records:
         """A copy of the target's record, and then one for each term."""
         table = np.empty((1 + self.terms, len(t.FIELDS)))
-        table[0], table[1:] = (
-            self.memory.target.view(np.float64),
-            self.memory.terms[: len(t.FIELDS), : self.terms].T,
-        )
+        table[0] = self.memory.target.view(np.float64)
+        table[1:] = self.memory.terms[: len(t.FIELDS), : self.terms].T
         return table.view(COLUMN)[:, 0]
 
     @columns.setter

@@ -32,10 +32,8 @@ class Blending:
         ages = np.zeros(len(self.ages), AGE)
         ages["rows"] = self.ages
         ages["period"] = np.ceil(PERIOD * ages["rows"] - 1e-9)
-        snapshots, scores = (
-            np.zeros((2 * len(ages) - 2, 1, COLUMNS)),
-            np.zeros((len(ages), SHARES + 1, COLUMNS)),
-        )
+        snapshots = np.zeros((2 * len(ages) - 2, 1, COLUMNS))
+        scores = np.zeros((len(ages), SHARES + 1, COLUMNS))
         self.blend = Blend(
             np.zeros(1, PLAN), ages, snapshots, scores, *(KEYED_CARE if settings.model_per else CARE)
         )

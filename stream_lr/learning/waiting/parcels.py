@@ -36,10 +36,8 @@ class Parcels:
 
     def put(self, shelf: Shelving, rows: Rows, index: Ints, names: Sequence[str], keys: Slices) -> slice:
         """Add an entry, not yet held, for each of these rows: these fields, and its record's key."""
-        columns, extra = (
-            np.array([rows.position[name] for name in names], np.int64),
-            _units(rows, index, names),
-        )
+        columns = np.array([rows.position[name] for name in names], np.int64)
+        extra = _units(rows, index, names)
         spelled: dict[int, Spelled] = {}
         if (keys.sizes > 0).any():
             extra[KEY] = np.full(len(keys), TEXT)

@@ -68,10 +68,8 @@ class Shelving:
 
     def copy(self, first: int, last: int) -> tuple[Records, Bytes]:
         """The held entries among those at these places, and their parcels."""
-        entries, data = (
-            np.empty(last - first, ENTRY),
-            np.empty(self._start(last) - self._start(first), np.uint8),
-        )
+        entries = np.empty(last - first, ENTRY)
+        data = np.empty(self._start(last) - self._start(first), np.uint8)
         entries = entries[: compact(self.entries, self.data, entries, data, first, last)]
         return entries, data[: entries["end"][-1] if len(entries) else 0]
 
