@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
-from stream_lr.kernels.record_scan import copy_slices
-from stream_lr.kernels.words import WORD
+from stream_lr.kernels.wire.record_scan import copy_slices
+from stream_lr.kernels.wire.words import WORD
 
 
 @dataclass(frozen=True, eq=False)

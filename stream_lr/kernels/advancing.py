@@ -10,7 +10,6 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels import terms as t
 from stream_lr.kernels.borrowing import borrowed
 from stream_lr.kernels.candidates.ridge import solve_due
-from stream_lr.kernels.clock import nanoseconds
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.deferring import deferred
 from stream_lr.kernels.drift.screening import SUSPICION, Watch, screen
@@ -21,6 +20,7 @@ from stream_lr.kernels.long.moments import take_in
 from stream_lr.kernels.readout import take_exact
 from stream_lr.kernels.row_loop import Serving, learn_rows
 from stream_lr.kernels.serving import trend
+from stream_lr.kernels.stopwatch import nanoseconds
 from stream_lr.kernels.wide.leaves import take_in_leaves
 from stream_lr.kernels.window.blocks import Blocks
 from stream_lr.kernels.window.qr import MEAN, SPREAD

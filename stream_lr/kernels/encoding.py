@@ -240,6 +240,18 @@ def encode_rows(
 
 
 @kernel(inline=True)
+def encode_afresh(
+    numbers: Floats, hashes: Ints, index: Ints, mode: int, tables: Tables, x: Floats, y: Floats, w: Floats
+) -> int:
+    """As `encode_rows`, into the start of an `x` that has been used before."""
+    for row in range(len(index)):
+        for term in range(x.shape[1]):
+            x[row, term] = 0.0
+    tables.tally[WRITTEN] = 0
+    return encode_rows(numbers, hashes, index, 0, mode, tables, x, y, w)
+
+
+@kernel(inline=True)
 def _fault_of(value: float) -> int:
     return NO_VALUE if np.isnan(value) else WORD if value == TEXT else FORMAT if value == MISWRITTEN else SIZE
 

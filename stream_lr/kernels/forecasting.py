@@ -78,7 +78,7 @@ def _forecast(
             if column >= 0:
                 day = numbers[order[at], column]
                 numbers[order[at], column] = _within_reach(core, day)
-            _encode(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
+            k.encode_afresh(numbers, hashes, order[at : at + 1], k.PEEK, tables, x, weight, weight)
             if column >= 0:
                 numbers[order[at], column] = day
             entry = work.entries[work.tickets[order[at]]]
@@ -92,7 +92,7 @@ def _forecast(
             wanted += 1
         y, samples, number = work.targets[at:], core.tally[SAMPLES], -1
         if samples:
-            count = _encode(numbers, hashes, order[at : at + wanted], k.ASK, tables, x, y, weight)
+            count = k.encode_afresh(numbers, hashes, order[at : at + wanted], k.ASK, tables, x, y, weight)
             count, work.events[group] = advance(
                 core, x[:count], y[:count], weight[:count], work.predictions[at : at + count]
             )
@@ -122,17 +122,6 @@ def _load(table: Floats, track: Floats) -> None:
 def _store(table: Floats, track: Floats) -> None:
     for row in range(intervals.SAVED):
         track[GAUGE + row] = table[row, 0]
-
-
-@kernel(inline=True)
-def _encode(
-    numbers: Floats, hashes: Ints, index: Ints, mode: int, tables: k.Tables, x: Floats, y: Floats, w: Floats
-) -> int:
-    for row in range(len(index)):
-        for term in range(x.shape[1]):
-            x[row, term] = 0.0
-    tables.tally[k.WRITTEN] = 0
-    return k.encode_rows(numbers, hashes, index, 0, mode, tables, x, y, w)
 
 
 @kernel(inline=True)

@@ -33,10 +33,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
 
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op in ("getitem", "static_getitem"):
-            array, index = (
-                expression.value,
-                expression.index if expression.op == "getitem" else expression.index_var,
-            )
+            array = expression.value
+            index = expression.index if expression.op == "getitem" else expression.index_var
             if self._is_element(array, index):
                 element = self.typeof(array.name).dtype
                 value = self.context.unpack_value(self.builder, element, self._address(array, index))
@@ -48,10 +46,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
             if self._is_element(statement.target, index):
                 element = self.typeof(statement.target.name).dtype
-                value, address = (
-                    self._cast_var(statement.value, element),
-                    self._address(statement.target, index),
-                )
+                value = self._cast_var(statement.value, element)
+                address = self._address(statement.target, index)
                 self.context.pack_value(self.builder, element, value, address)
                 return
         if self.context.enable_nrt or not isinstance(statement, ir.Del):  # Deleting only drops a reference.

@@ -72,10 +72,7 @@ def lay_desk(seats: Any, place: int, scratch: Scratch) -> Any:
 @kernel(inline=True)
 def _encode(tables: k.Tables, scratch: Scratch, mode: int) -> int:
     numbers, hashes, index, x, results = scratch[:5]
-    for term in range(x.shape[1]):
-        x[0, term] = 0.0
-    tables.tally[k.WRITTEN] = 0
-    return k.encode_rows(numbers, hashes, index, 0, mode, tables, x, results, results[1:])
+    return k.encode_afresh(numbers, hashes, index, mode, tables, x, results, results[1:])
 
 
 @kernel()

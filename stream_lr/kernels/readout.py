@@ -95,10 +95,8 @@ def read_out(
     for number in range(WIDTH):
         squares = weight = 0.0
         for block in range(costs.BLOCKS):
-            squares, weight = (
-                squares + readers.recent[2 * block, number],
-                weight + readers.recent[2 * block + 1, number],
-            )
+            squares = squares + readers.recent[2 * block, number]
+            weight = weight + readers.recent[2 * block + 1, number]
         figures.costs_by_age[number] = min(squares / weight / 2, costs.LARGEST_SQUARE) if weight else math.nan
     figures.costs_by_age[0] = figures.costs[costs.SERVED]
     for fit in range(2):

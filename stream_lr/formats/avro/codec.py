@@ -11,7 +11,7 @@ from stream_lr.formats.avro.types import Leaf, Record, Types
 from stream_lr.formats.avro.writing import GivenWriter, GrowingWriter
 from stream_lr.formats.json.envelopes import TABLE_SCHEMA
 from stream_lr.formats.schemas import Schema
-from stream_lr.kernels.avro_scan import NULL
+from stream_lr.kernels.wire.avro_scan import NULL
 from stream_lr.rows.cells import ShapeError
 from stream_lr.rows.framing import SchemaText
 from stream_lr.slices import Slices

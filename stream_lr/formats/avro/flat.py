@@ -10,7 +10,7 @@ from stream_lr.arrays import Flags, Ints
 from stream_lr.formats.avro.types import Collection, Leaf, Record, Type
 from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import is_plain
-from stream_lr.kernels import avro_scan as k
+from stream_lr.kernels.wire import avro_scan as k
 from stream_lr.rows.cells import MAX_DEPTH, MAX_FIELDS, MAX_TEXT, ShapeError, clean, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows, numeric_cells, take_rows
 from stream_lr.rows.notes import Note, Unit

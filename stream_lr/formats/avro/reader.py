@@ -6,7 +6,7 @@ from typing import Any
 from stream_lr.formats.avro.types import Collection, Leaf, Record, Type
 from stream_lr.formats.json.typed import SCALED_DECIMAL, decode_cell
 from stream_lr.formats.schemas import Allowance
-from stream_lr.kernels.avro_scan import BOOLEAN, BYTES, DOUBLE, FLOAT, LONG, NULL
+from stream_lr.kernels.wire.avro_scan import BOOLEAN, BYTES, DOUBLE, FLOAT, LONG, NULL
 
 _DOUBLE, _FLOAT = struct.Struct("<d").unpack_from, struct.Struct("<f").unpack_from
 _TEXT = Leaf(BYTES, bytes.decode)

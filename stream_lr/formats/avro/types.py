@@ -12,7 +12,7 @@ from fastavro.schema import SchemaParseException
 
 from stream_lr.formats.json.typed import CONNECT_DECIMAL, CONNECT_UNITS, scaled
 from stream_lr.formats.schemas import as_text
-from stream_lr.kernels import avro_scan as k
+from stream_lr.kernels.wire import avro_scan as k
 from stream_lr.rows.framing import UNAVAILABLE, SchemaText
 from stream_lr.rows.notes import Instant, Unit
 

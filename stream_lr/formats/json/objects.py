@@ -12,7 +12,7 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.formats.json.envelopes import openers
 from stream_lr.formats.json.typed import PLACEHOLDERS
 from stream_lr.formats.json.values import decode_huge
-from stream_lr.kernels.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, mark_bare, scan
+from stream_lr.kernels.wire.json_scan import LENGTH_BITS, LENGTH_MASK, UNREAD, Bytes, gather, mark_bare, scan
 from stream_lr.rows.batch import BATCH_CELLS
 from stream_lr.rows.cells import MAX_DEPTH, MAX_TEXT, clean, read_labels, read_number
 from stream_lr.rows.columns import Labels, Rows

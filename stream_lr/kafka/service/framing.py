@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stream_lr.kafka.client.batches import HEADER, new_header
-from stream_lr.kernels.record_frame import MOST_FRAMING_BYTES, frame_records
+from stream_lr.kernels.wire.record_frame import MOST_FRAMING_BYTES, frame_records
 from stream_lr.pipeline.records import Lot
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_lr.kafka.client.batches import APPEND_TIME, CODEC, HEADER, Batch, DamagedBatchError
 from stream_lr.kafka.client.reader import Fetched
-from stream_lr.kernels.record_scan import find_headers, scan_records
+from stream_lr.kernels.wire.record_scan import find_headers, scan_records
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Records
 from stream_lr.rows.framing import REGISTRY_PREFIX
 from stream_lr.slices import Slices

@@ -22,10 +22,8 @@ from stream_lr.kernels.window.serving import untested_penalty
 CANDIDATE = Candidate(("long", *(f"ridge {rows:.0f}" for rows in HALF_LIVES[1:]), "bold"))
 BOLD = LONG + len(HALF_LIVES)  # The long fit without its distrust of far values.
 
-SOLVE_SHARE, SOLVE_WAIT = (
-    1 / 24,
-    8,
-)  # A memory is solved when this share of it is new, or after so many blocks.
+# A memory is solved when this share of it is new, or after so many blocks.
+SOLVE_SHARE, SOLVE_WAIT = 1 / 24, 8
 FIRST_PASSES, YOUNG_ROWS, SETTLED = 6, 16, 0.7  # The penalty and the noise are found from each other.
 
 # Penalties are in rows of a term with its usual variance; for a level, with this one.
@@ -56,10 +54,8 @@ def solve_due(memories: Memories, memory: Memory) -> None:
     """Write new fits into the bank. A memory that is absent, or too young to differ, gets the one before."""
     totals, bank, terms = memories.totals, memory.bank, len(memory.bank) - 1
     room = np.zeros((7 + terms * (terms < NARROW), terms))
-    work, l2 = (
-        _Work(room[0], room[1], room[2], room[3], room[4], room[5], room[6], room[7:]),
-        memory.rules[0].l2,
-    )
+    work = _Work(room[0], room[1], room[2], room[3], room[4], room[5], room[6], room[7:])
+    l2 = memory.rules[0].l2
     spread, has_far = _scale(memories, memory, work)
     for k in range(len(HALF_LIVES)):
         if k >= len(totals) or (k and totals[0].rows < HALF_LIVES[k] / 2):
@@ -108,13 +104,11 @@ def _doubt(totals: Record, penalty: float, explained: float, work: _Work) -> flo
 def _scale(memories: Memories, memory: Memory, work: _Work) -> tuple[float, bool]:
     """Returns a prediction's variance if scaled slopes had variance 1, and whether any term is far."""
     streaks = min((memory.progress[0].streaks - STREAKY) / (VERY_STREAKY - STREAKY), 1.0)
-    moments, totals, ranges, spread, has_far = (
-        memories.moments[0],
-        memories.totals[0],
-        memories.ranges,
-        0.0,
-        False,
-    )
+    moments = memories.moments[0]
+    totals = memories.totals[0]
+    ranges = memories.ranges
+    spread = 0.0
+    has_far = False
     for j in range(len(work.scales)):
         binary, variance, mean = memory.terms[t.BINARY, j], moments[j, j] / totals.weight, moments[-1, j]
         if variance > max((ROUNDING * mean) ** 2, SMALLEST_SPREAD**2):

@@ -53,11 +53,9 @@ def compute(columns: Columns, axes: Axes, proposals: Floats, first: int, bars: F
         for row in range(0, values.shape[1], WIDTH):
             store(values, place, row, where(load(values, CONSTANT, row) > 0.0, 1.0, 0.0))
         for at in range(p.ONE, p.PROPOSAL, p.OTHER - p.ONE):
-            axis, members, side = (
-                int(proposal[at + p.AXIS]),
-                int(proposal[at + p.MEMBERS]),
-                proposal[at + p.SIDE],
-            )
+            axis = int(proposal[at + p.AXIS])
+            members = int(proposal[at + p.MEMBERS])
+            side = proposal[at + p.SIDE]
             if members:
                 for row in range(columns.rows):
                     values[place, row] *= members >> axes.bin_of[axis, row] & 1
@@ -81,12 +79,10 @@ def sum_up(columns: Columns, first: int, width: int) -> None:
     for stretch in range(STRETCHES):
         start, end = stretch * vectors // STRETCHES * WIDTH, (stretch + 1) * vectors // STRETCHES * WIDTH
         for i in range(first, width, 4):
-            a, b, c, d = (
-                places[i],
-                places[min(i + 1, last)],
-                places[min(i + 2, last)],
-                places[min(i + 3, last)],
-            )
+            a = places[i]
+            b = places[min(i + 1, last)]
+            c = places[min(i + 2, last)]
+            d = places[min(i + 3, last)]
             for j in range(0, min(i + 4, width), 2):
                 u, v = places[j], places[min(j + 1, last)]
                 au = bu = cu = du = av = bv = cv = dv = splat(0.0)

@@ -155,12 +155,10 @@ def _surface(
     axes: Axes, one: int, other: int, table: Floats, mass: Floats, work: Floats, found: Floats
 ) -> None:
     """Tries every product of two numbers' shapes."""
-    left, right, rows, size = (
-        axes.shapes[one],
-        axes.shapes[other],
-        len(axes.weight),
-        int(axes.about[one].size),
-    )
+    left = axes.shapes[one]
+    right = axes.shapes[other]
+    rows = len(axes.weight)
+    size = int(axes.about[one].size)
     best, its_one, its_other = -math.inf, 0, 0
     for first in range(0, 1 + 2 * int(axes.about[other].bends), WIDTH):
         for down in range(size):

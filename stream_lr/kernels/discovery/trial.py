@@ -34,9 +34,8 @@ class Fits(NamedTuple):
     learned: Floats  # Lower triangles of sums: of the rows that each lane learns, and of those it predicts.
     held: Floats
     order: Ints
-    left: (
-        Floats  # What the whole fit leaves of the target, of the last candidate, and of the target with that.
-    )
+    # What the whole fit leaves of the target, of the last candidate, and of the target with that.
+    left: Floats
     streaks: Floats  # The residuals' autocorrelations while they are positive, and then 0.
 
 
@@ -61,13 +60,11 @@ def _unseen(gains: Vector, errors: float) -> float:
 @kernel(allocates=True)
 def eliminate(fits: Fits, column: int, done: int, width: int) -> None:
     """`order` starts with the `done` columns that have been eliminated. The rest of it is ascending."""
-    learned, held, order, parts, pivot = (
-        fits.learned,
-        fits.held,
-        fits.order,
-        np.empty((width, 3 * WIDTH)),
-        column,
-    )
+    learned = fits.learned
+    held = fits.held
+    order = fits.order
+    parts = np.empty((width, 3 * WIDTH))
+    pivot = column
     for at in range(width - 1, done, -1):
         if order[at] == column:
             order[at], order[at - 1] = order[at - 1], column

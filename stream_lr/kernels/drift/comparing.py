@@ -1,6 +1,6 @@
 """The test of whether two stretches of rows have the same coefficients.
 
-An estimate is a solved table (see kernels.py) with standard errors in its ERROR row, 0 for a term
+An estimate is a solved table (see window/qr.py) with standard errors in its ERROR row, 0 for a term
 that has none, and one more row, ALIAS. Its last column holds the noise's deviation as its VALUE, and
 the standard error of the target's mean as its ERROR.
 """

@@ -61,12 +61,10 @@ def note(
     forced: bool,
 ) -> bool:
     """Take in the long fit's error on a row, and tell whether the row may be part of a shock."""
-    status, moments, totals, square = (
-        lookout.status[0],
-        memories.moments[0],
-        memories.totals[0],
-        error * error,
-    )
+    status = lookout.status[0]
+    moments = memories.moments[0]
+    totals = memories.totals[0]
+    square = error * error
     usual = totals.noise
     if row.size > MANY_TERMS:  # A fit with few rows for each term misses new ones by far more than its own.
         left = max(1 - row.size / (totals.rows + 1), 0.0) ** 2

@@ -1,4 +1,4 @@
-"""The join's clock: the median of the last five records' times, so that no two records can move it alone."""
+"""The clock of a join or of --key-ttl: the median of five records' times, which no two can move alone."""
 
 import math
 

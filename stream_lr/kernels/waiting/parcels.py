@@ -13,7 +13,7 @@ from stream_lr.arrays import Flags, Ints
 from stream_lr.kernels.declare import kernel
 from stream_lr.kernels.layout import Records
 from stream_lr.kernels.waiting.shelf import Bytes, start_of
-from stream_lr.kernels.words import copy_bytes, put_varint, word_at
+from stream_lr.kernels.wire.words import copy_bytes, put_varint, word_at
 from stream_lr.rows.cells import TEXT
 from stream_lr.rows.columns import ABSENT
 

@@ -21,11 +21,9 @@ def in_panels(lower: Floats, scales: Floats, diagonal: Floats, right: Floats) ->
     panels = np.empty((count, count * PANEL + 1, PANEL))
     for p in range(count):
         panel, start = panels[p], p * PANEL
-        near, far, columns = (
-            load_part(scales, start),
-            load_part(scales, start + WIDTH),
-            min(PANEL, terms - start),
-        )
+        near = load_part(scales, start)
+        far = load_part(scales, start + WIDTH)
+        columns = min(PANEL, terms - start)
         for k in range(start if columns == PANEL else 0, start + PANEL):
             store(panel, k, 0, splat(0))
             store(panel, k, WIDTH, splat(0))

@@ -13,11 +13,9 @@ def multiply_triangle(upper: Floats, transposed: bool, series: Floats) -> None:
     """Replace `series` by the triangle, or its transpose, times it."""
     terms, length = series.shape
     padded = terms + -terms % PANEL
-    panels, given, found = (
-        np.empty((padded // PANEL, terms, PANEL)),
-        np.empty((terms, PANEL)),
-        np.empty((padded, PANEL)),
-    )
+    panels = np.empty((padded // PANEL, terms, PANEL))
+    given = np.empty((terms, PANEL))
+    found = np.empty((padded, PANEL))
     for p in range(len(panels)):
         first, last = _reach(p * PANEL, terms, transposed)
         for k in range(first, last):

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.words import copy_bytes, put_varint
+from stream_lr.kernels.wire.words import copy_bytes, put_varint
 
 MOST_FRAMING_BYTES = 23  # Of one record, beside its key and value.
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.words import WORD, word_at, zero_bytes
+from stream_lr.kernels.wire.words import WORD, word_at, zero_bytes
 from stream_lr.rows.cells import MISWRITTEN, TEXT, WORDS
 from stream_lr.rows.columns import ABSENT
 from stream_lr.rows.framing import MAX_JSON_BYTES, REGISTRY_PREFIX, UNAVAILABLE

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.declare import kernel
-from stream_lr.kernels.record_scan import varint
-from stream_lr.kernels.words import word_at
+from stream_lr.kernels.wire.record_scan import varint
+from stream_lr.kernels.wire.words import word_at
 from stream_lr.rows.columns import ABSENT
 
 # How a value is written. What is NESTED is read by the steps that follow, and an ITEM precedes each of a

@@ -42,10 +42,8 @@ def _zero_bytes(_: Any, word: Any) -> Any:
 
 def _copy_bytes(_: Any, out: Any, at: Any, data: Any, start: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        to, source = (
-            _address(context, builder, out, *arguments[:2]),
-            _address(context, builder, data, *arguments[2:4]),
-        )
+        to = _address(context, builder, out, *arguments[:2])
+        source = _address(context, builder, data, *arguments[2:4])
         cgutils.raw_memcpy(builder, to, source, arguments[4], 1)
         return context.get_dummy_value()
 

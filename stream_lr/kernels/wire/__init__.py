@@ -1,0 +1,1 @@
+"""Reads and writes the bytes of records: Kafka's batches, JSON and Avro."""
