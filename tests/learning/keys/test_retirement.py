@@ -17,6 +17,7 @@ from tests.support.ordering import Operated
 from tests.support.saving import compacted
 
 HOUR, YEAR = 3600, 365 * 86_400
+TURN = 70  # Enough records to bear out a leap.
 
 
 def rows_of(keys):
@@ -44,7 +45,7 @@ def test_a_quiet_key_gets_a_tombstone_and_comes_back_as_a_newer_model():
     for _ in range(3):
         send(driver, "abababab", 0)
     version = held(driver)["b"]["version"]
-    assert set(held(send(driver, "aaaaa", HOUR))) == {"a", "b"}
+    assert set(held(send(driver, "a" * TURN, HOUR))) == {"a", "b"}
     driver.advance(10 * HOUR)  # The wall clock plays no part.
     assert set(held(driver)) == {"a", "b"}
     assert set(held(send(driver, "aaaaa", HOUR + 1))) == {"a"}
@@ -63,9 +64,9 @@ def test_one_misdated_record_retires_nothing_and_saves_nothing(wrong, place):
     values, times[place] = rows_of(keys), wrong
     values.insert(place, json.dumps(rows_of("z" * 2000)).encode())  # However many rows it has.
     assert set(held(driver.send(values, times=times).advance(2))) == set("abcz")
-    for half in range(1, 8):
+    for half in range(1, 9):
         send(driver, "ababab", half * HOUR / 2)
-    assert {key: it["samples"] for key, it in held(driver).items()} == {"a": 27, "b": 27}
+    assert {key: it["samples"] for key, it in held(driver).items()} == {"a": 30, "b": 30}
 
 
 def test_a_run_of_records_from_years_ahead_is_not_believed():
@@ -73,17 +74,55 @@ def test_a_run_of_records_from_years_ahead_is_not_believed():
     assert set(held(send(driver, "aaaaa", 10))) == set("abcz")
 
 
+def fleet_of_stores():
+    """Forty, each with a row every 160 s, for two hours."""
+    stores = [f"s{n}" for n in range(40)]
+    return send(new_driver(), stores * 45, 4.0 * np.arange(-1800, 0)), stores
+
+
+@pytest.mark.parametrize("ahead", [0.99 * HOUR, 2 * HOUR, 300 * 24 * HOUR, "random"])
+@pytest.mark.parametrize(("wrong", "right"), [(3, 2), (1, 1), (250, 1550)])
+def test_a_producer_with_a_wrong_clock_retires_only_the_key_that_has_closed(ahead, wrong, right):
+    (driver, stores), rows = fleet_of_stores(), np.arange(3600)
+    is_wrong = rows % (wrong + right) < wrong
+    if ahead == "random":
+        ahead = np.random.default_rng(0).uniform(-YEAR / 2, YEAR / 2, len(rows))
+    keys = np.where(is_wrong, "wrong", np.array(stores[1:])[(~is_wrong).cumsum() % 39])
+    models = send(driver, keys.tolist(), 2.0 * rows + ahead * is_wrong).trainer.models
+    assert all(models.learners[store].samples > 45 for store in stores[1:])
+    assert "s0" not in models.learners or np.ndim(ahead)  # Random times only leap, and so never count.
+
+
+@pytest.mark.parametrize("burst", [1, 7])
+def test_after_an_outage_the_keys_that_come_back_have_their_models(burst):
+    driver, stores = fleet_of_stores()
+    for _ in range(2):
+        send(driver, np.repeat(stores[1:], burst).tolist() * (7 // burst), 9 * HOUR).start()
+    assert {key: it["samples"] for key, it in held(driver).items()} == dict.fromkeys(stores[1:], 59)
+
+
+def test_a_stream_that_only_leaps_retires_keys_one_step_late():
+    driver = send(new_driver(), "ababab", 0)
+    assert set(held(send(driver, "aaaaaaaaa", np.repeat([1, 2, 3], 3) * HOUR / 2))) == {"a", "b"}
+    assert set(held(send(driver, "aaa", 2 * HOUR))) == {"a"}
+
+
+def test_a_key_that_was_last_heard_under_a_wrong_clock_goes_once_that_is_put_right():
+    driver = send(send(new_driver(), "ababab", 0), "zzzzz", YEAR / 2)
+    assert set(held(send(driver, "ab" * 1000, 4.0 * np.arange(2000)))) == {"a", "b"}
+
+
 def test_retired_keys_make_room():
     driver = send(new_driver(max_keys=2), "ababc", 0)
     assert driver.rejected("reason") == [b"too_many_keys"]
-    send(driver, "aaacc", [2 * HOUR] * 5)
-    assert {key: it["samples"] for key, it in held(driver).items()} == {"a": 5, "c": 2}
+    send(driver, "a" * TURN + "cc", 2 * HOUR)
+    assert {key: it["samples"] for key, it in held(driver).items()} == {"a": TURN + 2, "c": 2}
 
 
 def test_a_key_that_is_held_by_order_stays_until_it_is_released():
     driver = send(new_driver(), "abababab", 0)
     driver.trainer.models.hold("order")
-    assert set(held(send(driver, "aaaaa", 2 * HOUR))) == {"a", "b"}
+    assert set(held(send(driver, "a" * TURN, 2 * HOUR))) == {"a", "b"}
     driver.trainer.models.release()
     assert set(held(send(driver, "a", 2 * HOUR))) == {"a"}
 
@@ -91,8 +130,8 @@ def test_a_key_that_is_held_by_order_stays_until_it_is_released():
 def test_keys_from_before_the_setting_have_the_whole_time():
     driver = send(new_driver(), "abababab", 0)
     send(driver.start(key_ttl=None), "abababab", 5 * HOUR)
-    assert set(held(send(driver.start(key_ttl="1h"), "aaaaa", 5.5 * HOUR))) == {"a", "b"}
-    assert set(held(send(driver, "aaaaa", 7 * HOUR))) == {"a"}
+    assert set(held(send(driver.start(key_ttl="1h"), "a" * TURN, 5.5 * HOUR))) == {"a", "b"}
+    assert set(held(send(driver, "a" * TURN, 7 * HOUR))) == {"a"}
 
 
 @pytest.mark.parametrize("options", [{}, {"max_keys": 8}, {"predicts": True}, {"join_on": "id"}])
@@ -164,7 +203,7 @@ def test_a_ttl_that_cannot_work_is_refused(options, cause):
 @pytest.mark.parametrize("pool", [False, True])
 def test_a_rollback_brings_back_the_keys_that_a_gap_retired_and_gives_them_the_whole_time(pool):
     driver = send(Operated(model_per="k", key_ttl="1h", pool=pool), "abc" * 10, 0).advance(HOUR)
-    assert set(held(send(driver, "aaaaa", 5 * HOUR))) - {""} == {"a"}
+    assert set(held(send(driver, "a" * TURN, 5 * HOUR))) - {""} == {"a"}
     driver.order("rollback", to=next(it.version for it in driver.checkpoints() if it.samples == 30))
-    assert set(held(send(driver, "aaaaa", 5.5 * HOUR))) - {""} == set("abc")
-    assert set(held(send(driver, "aaaaa", 7 * HOUR))) - {""} == {"a"}
+    assert set(held(send(driver, "a" * TURN, 5.5 * HOUR))) - {""} == set("abc")
+    assert set(held(send(driver, "a" * TURN, 7 * HOUR))) - {""} == {"a"}
