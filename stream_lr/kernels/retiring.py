@@ -12,7 +12,7 @@ from stream_lr.kernels.layout import Record, Records, record
 from stream_lr.kernels.waiting.clock import tick
 
 LEAP = 1 / 8  # Of the TTL.
-LEAST_TURN, TURN_SHARE = 64, 1 / 3  # In records. The share is of those that a TTL had before the leap.
+LEAST_TURN, TURN_SHARE = 16, 1 / 3  # In records. The share is of those that a TTL had before the leap.
 LANDING = 8  # Records in a row that make a leap a step on the way to the next.
 
 WATCH = record(

@@ -103,7 +103,7 @@ def test_the_files_keys_get_a_whole_ttl_on_the_topic(deploy, learn, tmp_path):
     model = deploy(init_state=tmp_path / "year.state", model_per="store", key_ttl="1h")
     for minutes, keys in ((0, {"s0", "s1"}), (40, {"s0", "s1"}), (80, {"s0"})):
         stamp = {"timestamp": 1_790_000_000_000 + 60_000 * minutes}
-        model.send(make_rows(10, keys=1), place=lambda *_, stamp=stamp: stamp)
+        model.send(make_rows(30, keys=1), place=lambda *_, stamp=stamp: stamp)
         model.catch_up()
         assert readers_have(model).keys() == keys
 

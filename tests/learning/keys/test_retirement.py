@@ -17,7 +17,7 @@ from tests.support.ordering import Operated
 from tests.support.saving import compacted
 
 HOUR, YEAR = 3600, 365 * 86_400
-TURN = 70  # Enough records to bear out a leap.
+TURN = 30  # Enough records to bear out a leap.
 
 
 def rows_of(keys):
@@ -134,7 +134,13 @@ def test_keys_from_before_the_setting_have_the_whole_time():
     assert set(held(send(driver, "a" * TURN, 7 * HOUR))) == {"a"}
 
 
-@pytest.mark.parametrize("options", [{}, {"max_keys": 8}, {"predicts": True}, {"join_on": "id"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_keys": 8},
+        *(pytest.param(it, marks=pytest.mark.heavy) for it in ({}, {"predicts": True}, {"join_on": "id"})),
+    ],
+)
 def test_neither_batches_nor_restarts_change_the_result(options):
     random = np.random.default_rng(1)
     keys = [f"k{n // 25 % 9 + random.integers(6)}" for n in range(500)]
@@ -157,6 +163,7 @@ def test_neither_batches_nor_restarts_change_the_result(options):
     assert results[0][2] > 10
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("options", [{}, {"pool": True, "predicts": True}])
 def test_under_endless_churn_memory_state_and_series_stay_flat(options):
     driver, monitor, sizes = new_driver(max_keys=60, **options), Monitor("model"), []
