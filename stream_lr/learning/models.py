@@ -17,6 +17,7 @@ from stream_lr.learning.forecasting import Tasks
 from stream_lr.learning.holding import take_through
 from stream_lr.learning.keys.admission import admit
 from stream_lr.learning.keys.pool.pool import Pool
+from stream_lr.learning.keys.pool.seeding import seed
 from stream_lr.learning.keys.pool.serving import PoolServer
 from stream_lr.learning.keys.retirement import Departures, Moments, Retirement
 from stream_lr.learning.learner import Learner, OnSolve
@@ -356,8 +357,24 @@ class Models:
         self.held_for = parts.get("held", "")
         self.seen = Seen(parts.get("seen", ()))
         self._updates = Updates(self.settings, parts)
-        if self.pool:
+        if self.pool and "pool" in parts:
             self.pool.restore(parts)
+        elif self.pool:
+            self._add_pool(self.pool)
+        elif "pool" in parts:
+            self._drop_pool(parts["pool served"]["version"])
+
+    def _add_pool(self, server: PoolServer) -> None:
+        if self.held_for:  # Readers get no pool until the release.
+            server.begin_hold(self.held_for)
+        seed(server.pool, self.learners)
+        self.announce(key for key, learner in self.learners.items() if server.served(learner))
+
+    def _drop_pool(self, version: int) -> None:
+        self.withdrawn[None], self.unused_version = None, max(self.unused_version, version + 1)
+        self.announce(key for key, learner in self.learners.items() if learner.shown)
+        for learner in self.learners.values():
+            learner.pooled = learner.shown = b""
 
     @collected_afterwards
     def restore_learners(self, states: Iterable[State]) -> None:

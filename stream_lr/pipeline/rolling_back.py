@@ -70,7 +70,9 @@ def transplant(earlier: Models, present: Models, key: str) -> None:
     present.samples += (new.samples if new else 0) - (old.samples if old else 0)
     if new and earlier.pool and present.pool:
         then, now = earlier.pool.pool.encoder.names, present.pool.pool.encoder.names
-        new.pooled = new.pooled if now[: len(then)] == then else b""  # Its sums are in the pool's terms.
+        if now[: len(then)] != then:  # Its sums are in the pool's terms.
+            new.pooled = b""
+            present.pool.pool.leave_to_own(new)
     if new:
         _succeed(new, Legacy.of(old) if old else None, present.held_for)
         present.install(new)

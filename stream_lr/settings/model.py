@@ -162,7 +162,6 @@ class ModelSettings:
     pool: bool = option(
         False,
         help="With --model-per, shrink each key toward a model of all keys, which scores unknown ones.",
-        fixed=True,
     )
     key_ttl: str | None = option(
         None,

@@ -41,7 +41,8 @@ def test_a_file_in_two_parts_gives_the_same_predictions_and_every_view_works(cli
     whole, part = (pd.read_csv(name).drop(columns="row") for name in ("whole.csv", "part.csv"))
     assert whole[250:].to_numpy().tolist() == part.to_numpy().tolist()
     assert rmse(part.prediction - part.actual) < 0.7
-    assert "--pool" in cli(*["learn", "shops.csv", "--model-per", "k", "--state", "shops.state"]).error(1)
+    alone = cli(*["learn", "shops.csv", "--model-per", "k", "--state", "shops.state", "--json"])
+    assert None not in [message["key"] for message in alone.messages]
 
 
 def test_a_horizon_keeps_a_keys_newest_rows_out_of_its_pooled_predictions(cli):

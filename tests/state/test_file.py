@@ -64,9 +64,9 @@ def test_other_model_settings_are_named(saved, change, cause):
 
 
 def test_settings_that_were_left_out_are_named(tmp_path):
-    learn(tmp_path / "state", make_rows(20, keys=2), ModelSettings(model_per="store", pool=True))
-    with pytest.raises(StateError, match="made with --pool, but this run has no --pool;"):
-        load_models(tmp_path / "state", ModelSettings(model_per="store"), "test")
+    learn(tmp_path / "state", make_rows(20, keys=2), ModelSettings(model_per="store"))
+    with pytest.raises(StateError, match="made with --model-per store, but this run has no --model-per;"):
+        load_models(tmp_path / "state", ModelSettings(), "test")
 
 
 def test_the_order_of_listed_fields_and_harmless_settings_may_change(tmp_path):

@@ -18,17 +18,17 @@ from stream_lr.kernels.pool.sums import Sums, add_row, opened, product
 TARGET, WEIGHT, OWN, NUMBER, SCORE, AGED, SPREAD, ERROR, COLUMNS = range(9)
 
 HALF_LIFE, QUICK_FADE = 32, 0.95  # In rows for each term; and while its own model is far better.
-GROWN, MOST_OF_A_ROW, CHANGED, TELLING_ROWS = (
-    9.0,
-    5.0,
-    13.0,
-    10,
-)  # A factor of variance, and two logs of odds.
+GROWN, TELLING_ROWS = 9.0, 10  # The factor of variance that a change is tested for.
+MOST_OF_A_ROW, CHANGED = 5.0, 13.0  # Logs of odds.
 MEMORY, CONVINCING, MOST_EVIDENCE, YOUNG_ROWS = 0.98, 1.5, 3.0, 16
 MATURE_ROWS, ROWS_PER_TERM, ROWS_PER_LEVEL, OLD_ROWS = 256, 32, 8, 4096
 OUTDONE_SHARE = 1 / 4  # Of those rows, after which one clear win of its own model is enough.
 TINY, TINY_ROWS = 1e-4, 4
-WILD, ABSURD, FAR = 8.0, 50.0, 50.0  # In deviations: of an error to cut, of one to drop, and of a term.
+WILD, ABSURD, FAR = (
+    8.0,
+    50.0,
+    50.0,
+)  # In deviations: of an error not to learn, of one not to count, and of a term.
 SOLVE_WORK, MATURE_PERIOD = 512, 16  # A solve is due after terms² / SOLVE_WORK rows.
 LARGEST_CORRECTION = 2.0
 
@@ -68,10 +68,9 @@ def follow(state: Floats, table: Floats, rules: Records, x: Floats, lines: Float
             line[AGED] = aged
             if product(sums, len(sums.terms), len(sums.terms)):
                 line[ERROR] = (line[TARGET] - aged) / math.sqrt(head[s.SPREAD])
-        target = line[TARGET]
         _guard(sums, table, rule, work, spare, row, line)
         if head[s.SEEN] and not (math.isnan(line[OWN]) or (head[s.STRIKES] and math.isinf(rule.patience))):
-            _weigh(head, rule, aged, line[OWN], target)
+            _weigh(head, rule, aged, line[OWN], line[TARGET])
         if line[WEIGHT]:
             fade = QUICK_FADE if head[s.EVIDENCE] > CONVINCING else _fade(row)
             add_row(sums, row, line[TARGET], line[WEIGHT], fade, spare)
@@ -161,9 +160,13 @@ def _weigh(head: Floats, rule: Record, score: float, prediction: float, y: float
 def _guard(
     sums: Sums, table: Floats, rule: Record, work: Work, spare: Floats, row: Floats, line: Floats
 ) -> None:
-    """Cut a wild row's target short, or take its weight away. A change begins the sums anew."""
+    """Take a wild row's weight away. A change begins the sums anew."""
     head, error = sums.head, line[TARGET] - sums.fits[0]
     if not (head[s.WEIGHT] and rule.least_noise):
+        return
+    if head[s.ROWS] == 1 and _began_wildly(sums, table, rule, row, line[TARGET]):
+        head[s.ROWS] = head[s.WEIGHT] = head[s.USUAL] = 0
+        line[ERROR] = math.nan
         return
     for term in range(len(row)):
         error -= sums.fits[term + 1] * row[term]
@@ -187,8 +190,23 @@ def _guard(
                 head[s.EVIDENCE] = max(head[s.EVIDENCE], CONVINCING)
     elif is_far or not abs(error) <= ABSURD / WILD * limit or (head[s.STRIKES] and math.isinf(rule.patience)):
         line[WEIGHT], line[ERROR] = 0, math.nan
-    elif head[s.STRIKES]:
-        line[TARGET] += math.copysign(limit, error) - error
+    elif head[s.STRIKES]:  # Cut short, it would pass for noise, or misstate a key that is unlike the rest.
+        line[WEIGHT] = 0
+
+
+@kernel(inline=True)
+def _began_wildly(sums: Sums, table: Floats, rule: Record, row: Floats, y: float) -> bool:
+    """Whether its first row is far from the keys' mean, and this one shows that the key itself is not."""
+    first, second = sums.means[len(sums.terms)] - table[s.MEAN, 0], y - table[s.MEAN, 0]
+    usual = rule.noise / rule.weight + table[s.VARIANCE, 0]
+    for at in range(len(sums.terms)):
+        term = int(sums.terms[at])
+        offset = sums.means[at] - table[s.CENTRE, term + 1]
+        first -= table[s.MEAN, term + 1] * offset
+        usual += table[s.VARIANCE, term + 1] * offset * offset
+    for term in range(len(row)):
+        second -= table[s.MEAN, term + 1] * (row[term] - table[s.CENTRE, term + 1])
+    return bool(first * first > WILD * WILD * max(usual, second * second / 4))
 
 
 @kernel(inline=True)

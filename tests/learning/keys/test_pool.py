@@ -1,5 +1,7 @@
 """What --pool gives readers, against the Bayes fit and against keys on their own."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,8 @@ from stream_lr.errors import SettingsError
 from stream_lr.settings.model import ModelSettings
 from tests.support.learning import feed, new_models, rmse
 from tests.support.shops import Shops, reader_of
+
+heavy = partial(pytest.param, marks=pytest.mark.heavy)
 
 
 def pooled(columns, **options):
@@ -23,16 +27,16 @@ def coverage(reader, columns):
 @pytest.mark.parametrize(
     "world",
     [
-        {"noise": 0.1},
         {"noise": 0.3},
-        {"noise": 1.0},
-        {"intercepts": 50},
-        {"slopes": 0},
-        {"slopes": 5, "intercepts": 20},
-        {"scales": (1e-4, 1, 1e6, 10, 1), "shifts": (0, 1e4, 0, -300, 0)},
-        {"levels": 30},
-        {"in_turn": True},
-        {"keys": 1000, "rows": 3},
+        heavy({"noise": 0.1}),
+        heavy({"noise": 1.0}),
+        heavy({"intercepts": 50}),
+        heavy({"slopes": 0}),
+        heavy({"slopes": 5, "intercepts": 20}),
+        heavy({"scales": (1e-4, 1, 1e6, 10, 1), "shifts": (0, 1e4, 0, -300, 0)}),
+        heavy({"levels": 30}),
+        heavy({"in_turn": True}),
+        heavy({"keys": 1000, "rows": 3}),
     ],
     ids=str,
 )
@@ -54,8 +58,10 @@ def test_small_keys_do_as_well_as_the_bayes_fit_and_say_how_well(world):
     assert reader.model().message.cost == pytest.approx(error**2 / 2, rel=0.2)
 
 
-def test_a_few_keys_that_are_unlike_the_rest_are_not_pulled_to_them():
+@pytest.mark.parametrize("drawn", [0, 7])  # With 7, one's first row happens to be like the others'.
+def test_a_few_keys_that_are_unlike_the_rest_are_not_pulled_to_them(drawn):
     shops = Shops(keys=200, slopes=0)
+    shops.random.normal(size=drawn)
     shops.truth[:3] += 3 * shops.random.normal(size=(3, 6))
     reader = pooled(shops.draw(shops.owners, shops.truth)[0])
     for keys, bound in ((np.arange(3), 1.5), (np.arange(3, 200), 1.06)):
@@ -63,12 +69,24 @@ def test_a_few_keys_that_are_unlike_the_rest_are_not_pulled_to_them():
         assert rmse(reader.predict_many(fresh) - fresh["y"]) < bound * shops.noise
 
 
-@pytest.mark.parametrize("keys", [20, 200])
+@pytest.mark.parametrize("keys", [20, heavy(200)])
 def test_wild_rows_spoil_neither_their_keys_nor_the_pool(keys):
     shops = Shops(keys=keys)
     shops.columns["y"][::150], shops.columns["x0"][7::150] = 1e9, -1e7
     reader, (fresh, best) = pooled(shops.columns), shops.fresh()
     assert rmse(reader.predict_many(fresh) - fresh["y"]) < 1.05 * rmse(best)
+
+
+@pytest.mark.parametrize("miss", [10, 1000])
+@pytest.mark.parametrize("keys", [20, heavy(200)])
+def test_wild_rows_do_not_pass_for_their_keys_noise(keys, miss):
+    shops = Shops(keys=keys)
+    for key in range(keys // 4):  # Among them a key's first row, which nothing of its own can judge.
+        shops.columns["y"][np.flatnonzero(shops.owners == key)[5 * key % 20]] += miss
+    reader, (fresh, best) = pooled(shops.columns), shops.fresh()
+    ratios = [2 * reader.model(key).message.cost / rmse(best) ** 2 for key in set(fresh["k"])]
+    assert np.quantile(ratios, 0.99) < 2 * np.median(ratios)
+    assert np.median(ratios) < (3 if miss == 10 else 1.4)  # Up to 50 deviations, an error counts as one of 8.
 
 
 def test_a_field_that_only_names_the_key_does_not_tilt_the_pool():

@@ -68,10 +68,10 @@ def late_labels(rows):
 @pytest.mark.parametrize(
     "options",
     [
-        {"weight": "w", "degree": 2, "horizon": 3},
+        pytest.param({"weight": "w", "degree": 2, "horizon": 3}, marks=pytest.mark.heavy),
         {"predicts": True, "key_ttl": "40s", "max_keys": 9},
-        {"join_on": "id", "floor": 90},
-        {"predicts": True, "on_shock": "hold"},
+        pytest.param({"join_on": "id", "floor": 90}, marks=pytest.mark.heavy),
+        pytest.param({"predicts": True, "on_shock": "hold"}, marks=pytest.mark.heavy),
     ],
     ids=str,
 )

@@ -8,11 +8,8 @@ from stream_lr.kernels.pool.following import add_rows
 from stream_lr.learning.keys.pool.sums import Layout
 from stream_lr.learning.saving import State
 
-WILD, FEWEST_ROWS, FEWEST_OWN = (
-    100.0,
-    8,
-    3,
-)  # The first is in the distances that four rows in five are within.
+WILD, MISSED = 100.0, 6.0  # For a number and an error, in the distances that four rows in five are within.
+FEWEST_ROWS, FEWEST_OWN, FEWEST_ERRORS = 8, 3, 64
 
 
 class FirstRows:
@@ -52,6 +49,21 @@ class FirstRows:
                 is_wild = own & (is_far & (distances > WILD * np.median(distances[own], axis=0))).any(axis=1)
                 self._keep(~is_wild)
                 keys |= {key} if is_wild.any() else set()
+        return keys
+
+    def drop_wild_starts(self, fit: Floats) -> set[str | None]:
+        """Keys' first rows, which nothing has judged, if the keys' mean misses them as it does no others."""
+        errors, distances = self._rows[:, -2] - fit[0] - self._rows[:, :-2] @ fit[1:], {}
+        for key in dict.fromkeys(filter(None, self._keys.tolist())):
+            if len(own := np.flatnonzero(self._keys == key)) > FEWEST_OWN:
+                distances[own[0]] = np.abs(errors[own] - np.median(errors[own])) * np.sqrt(
+                    self._rows[own, -1]
+                )
+        if sum(map(len, distances.values())) < FEWEST_ERRORS:
+            return set()
+        usual = np.quantile(np.concatenate(list(distances.values())), 0.8)
+        wild = [row for row, own in distances.items() if own[0] > MISSED * max(usual, 2 * np.median(own)) > 0]
+        keys, self._keys[wild] = set(self._keys[wild].tolist()), None
         return keys
 
     def summed(self, key: str | None, saved: bytes, layout: Layout) -> bytes:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.features.encoder import Change, Encoder, Segment
+from stream_lr.kernels.guard import FIRST_ROWS as FIRST_JUDGED
 from stream_lr.kernels.pool import following as f
 from stream_lr.kernels.pool import sums as s
 from stream_lr.kernels.waiting.matching import SCORE
@@ -36,11 +37,8 @@ Learners = Mapping[str | None, Learner]
 
 FIRST_ROWS = 512
 GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 16  # A renewal is due when an eighth of the rows are new.
-MOST_KEYS, FEWEST_KEYS, RENEWAL_WORK = (
-    1024,
-    64,
-    1024 * 24**3,
-)  # The prior is of the keys with the newest rows.
+MOST_KEYS, FEWEST_KEYS = 1024, 64  # The prior is of the keys with the newest rows,
+RENEWAL_WORK = MOST_KEYS * 24**3  # and of fewer if they have many terms.
 FORMER_KEYS = 128  # Retired keys' sums, which make up that number.
 PATIENCE, GUARDED_ROWS = 3, 64  # The second is when --on-shock hold begins to guard a key's own model.
 
@@ -52,9 +50,7 @@ class Pool:
         self.samples = 0
         self.hold: Hold | None = None
         self.is_learning = False  # The sums are then behind the keys' own models.
-        self.changed: dict[
-            str | None, None
-        ] = {}  # Keys whose sums changed without a row. The owner clears it.
+        self.changed: dict[str | None, None] = {}  # Keys whose sums changed with no row. The owner clears it.
         self._offered, self._due, self._epoch = 0, 1, 0  # The rows that were to be learned, rejected or not.
         self._first: FirstRows | None = FirstRows()
         self._former: dict[int, bytes] = {}
@@ -208,14 +204,15 @@ class Pool:
             self.changed[learner.key] = None
 
     def attend(self, learners: Learners) -> None:
-        if self._offered < self._due:
-            return
+        if self._offered >= self._due:
+            self.renew(learners)
+
+    def renew(self, learners: Learners) -> None:
         longest = max(USUAL_PERIOD, ROWS_PER_KEY * min(len(learners), MOST_KEYS), 2 * len(learners))
         self._due = self._offered + max(1, min(self._offered // GROWTH, longest))
         if self._first:
-            self._sum_again(
-                self._first, [learners[key] for key in self._first.drop_wild() if key in learners]
-            )
+            thinned = self._first.drop_wild() or self._first.drop_wild_starts(self.prior.fit)
+            self._sum_again(self._first, [learners[key] for key in thinned if key in learners])
             self._first = self._first if self.samples < FIRST_ROWS else None
         if self.settings.on_shock == "hold" and not self._is_calm(learners):
             return
@@ -246,6 +243,17 @@ class Pool:
                     np.count_nonzero(state[s.HEADER :][int(state[s.ACTIVE]) :][: int(state[s.ACTIVE])]) ** 3
                 )
         return keys
+
+    @property
+    def young_rows(self) -> float:
+        """With fewer, a key's own model cannot yet take over for good."""
+        return f.OUTDONE_SHARE * max(f.MATURE_ROWS, f.ROWS_PER_TERM * self.prior.table.shape[1])
+
+    def leave_to_own(self, learner: Learner) -> None:
+        """For a key whose sums lack rows that its own model has had. That serves until they do better."""
+        state = self.layout.open(learner.pooled)
+        state[[s.SEEN, s.EVIDENCE]] = max(learner.regression.samples, FIRST_JUDGED), f.MOST_EVIDENCE
+        learner.pooled = state.tobytes()
 
     def note_retired(self, learner: Learner) -> None:
         if learner.pooled:
