@@ -92,3 +92,10 @@ def test_a_frames_row_is_scored_like_a_dict():
     model.learn_many(frame, 3 * frame["x"] + 10 * (frame["zone"] == "b"))
     assert Model(model.messages()[0]).predict(frame.iloc[1]) == pytest.approx(13)
     assert model.predict_one(frame.iloc[1]) == pytest.approx(13)
+
+
+def test_river_finds_a_small_model_small():
+    model = StreamRegressor()
+    for row in range(300):
+        model.learn_one({"a": row % 7, "b": row % 3}, row % 5)
+    assert model._raw_memory_usage < 1_000_000

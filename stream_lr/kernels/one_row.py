@@ -5,7 +5,6 @@ arguments are laid on a desk once, and each call gets only its address.
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,6 +108,8 @@ class Desk:
             signature = types.intp, types.TypeRef(types.Tuple((kind.item_type, given[2])))
             kernels: Any = (lay_desk, given), (learn_row, signature), (peek_row, signature)
             _entries[kind] = [each.compile(arguments) for each, arguments in kernels]
-        lay, *others = _entries[kind]
+        lay, learn, peek = _entries[kind]
         self._borrowed = scratch, (memory := lay(seats, place, scratch))
-        self.learn, self.peek = (partial(entry, memory.ctypes.data, None) for entry in others)
+        address = memory.ctypes.data
+        # river sizes a model by all that it refers to, but for functions. These lead to the whole compiler.
+        self.learn, self.peek = lambda: learn(address, None), lambda: peek(address, None)
