@@ -1,6 +1,7 @@
 """A regression's fits and costs, for a reader whose coefficients are of some age. It changes nothing."""
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from stream_lr.learning.serving.blending import Blending
 
 FROZEN = math.inf  # The horizon of coefficients that are saved: the longest age that the rows can judge.
 FARTHEST = 3.0  # Times the last measured age.
+STEEPENING = 3.0  # As much as noise plus a random walk gives, from one age to the next.
 LOSABLE = 0.25  # Of the variance that the long fit explains.
 ROWS_TO_JUDGE = 2.5  # For each row of an age.
 
@@ -92,12 +94,11 @@ def _cost_at(horizon: int, by_age: dict[int, float]) -> float | None:
     ages = list(by_age)
     upper = next((age for age in ages[1:] if age >= horizon), ages[-1])
     lower = ages[ages.index(upper) - 1]
-    growth = math.log(max(by_age[upper], 1e-300) / max(by_age[lower], 1e-300) or 1e-300) / math.log(
-        upper / lower
-    )
     if horizon > upper:
-        return min(
-            by_age[upper] * min(horizon / upper, FARTHEST) ** min(max(growth, 0.0), 2.0), LARGEST_SQUARE
-        )
+        logs = [(math.log(age), math.log(max(by_age[age], 1e-300))) for age in ages[-3:]]
+        powers = [(high - low) / (older - age) for (age, low), (older, high) in pairwise(logs)]
+        # A cost that leaps at the last age alone tells of one change that long ago, and grows no further.
+        growth = max(0.0, min(powers[-1], STEEPENING * powers[0], 2.0))
+        return min(by_age[upper] * min(horizon / upper, FARTHEST) ** growth, LARGEST_SQUARE)
     part = math.log(horizon / lower) / math.log(upper / lower)
     return float(by_age[lower] ** (1 - part) * by_age[upper] ** part)

@@ -33,6 +33,16 @@ def test_the_next_row_gets_the_streak_and_a_late_reader_the_long_fit():
     assert max(errors[100], errors[1000]) < 1.03 * (y - 5 - x @ np.linspace(1, 2, 4))[2000:].std()
 
 
+def test_one_change_long_ago_is_no_trend_in_the_cost_by_age():
+    x, y, _ = linear_stream(14_000)
+    models = new_models()
+    feed(models, columns(x, y + 3 * x[:, 0] * (np.arange(len(y)) >= 10_500)))
+    (message,) = models.messages(fresh=True, horizon=8000)
+    assert max(message.cost_by_age, key=int) == "3000"
+    assert message.cost_by_age["3000"] > 2 * message.cost_by_age["1000"]
+    assert message.cost == pytest.approx(message.cost_by_age["3000"], rel=0.2)
+
+
 @pytest.mark.parametrize("horizon", [2, 10, 17, 100, 333])
 def test_a_prediction_owes_nothing_to_the_rows_within_its_horizon(horizon):
     x, y = streaky(1500)
