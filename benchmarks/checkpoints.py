@@ -5,8 +5,9 @@ import time
 
 import numpy as np
 
+from stream_lr.pipeline.commits import Intent
 from stream_lr.pipeline.records import Records, Step
-from stream_lr.pipeline.trainer import Order, Trainer
+from stream_lr.pipeline.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
@@ -43,7 +44,7 @@ def learn(values: list[Slices], keys: int, steps: int, *, keeps: bool) -> tuple[
         offsets = number * STEP + np.arange(STEP)
         records = Records(offsets, 1 + offsets // 1000, Slices.nothing(STEP), values[number % 2])
         trainer.learn(Step(records, 0 * offsets, {0: (number + 1) * STEP}, {}))
-        if (number + 1) % STEPS_PER_COMMIT == 0 and (commit := trainer.commit(Order(True, False), 0.0)):
+        if (number + 1) % STEPS_PER_COMMIT == 0 and (commit := trainer.commit(Intent(True, False), 0.0)):
             written += sum(len(value or b"") for _, value, _ in commit.checkpoints)
     return time.process_time() - started, written
 

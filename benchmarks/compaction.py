@@ -40,7 +40,7 @@ async def restore(model):
         saved = await load_saved(cluster, context.service, context.model, 0, lambda: None)
         samples = Store(saved, context.model, model.name).models.samples
         seconds = time.perf_counter() - started
-        _, end = await writer.readers[0].span(0)
+        _, end = await writer.state.span(0)
     return end, sum(len(chunk) for chunks in saved.parts.values() for chunk in chunks), samples, seconds
 
 

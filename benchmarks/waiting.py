@@ -18,8 +18,9 @@ import numpy as np
 
 from benchmarks.speed.timing import print_table
 from stream_lr.cli.warming import load_kernels
+from stream_lr.pipeline.commits import Intent
 from stream_lr.pipeline.records import Records, Step
-from stream_lr.pipeline.trainer import Order, Trainer
+from stream_lr.pipeline.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
@@ -62,7 +63,7 @@ def fill(case, path):
             keys = Slices.of([each.encode() if isinstance(each, str) else None for each in ids])
             records = Records(offsets, 1_700_000_000_000 + offsets, keys, Slices.of(values))
             trainer.learn(Step(records, 0 * offsets, {0: first + STEP}, {}))
-            pickle.dump(trainer.commit(Order(publish=False, fresh=False), 0).state, file)
+            pickle.dump(trainer.commit(Intent(publish=False, fresh=False), 0).state, file)
     return megabytes() - before
 
 

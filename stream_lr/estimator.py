@@ -17,7 +17,7 @@ from stream_lr.rows.batch import Batch, batch_from_dicts
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.rows.frames import in_parts, rows_of
 from stream_lr.rows.keys import split_by_key
-from stream_lr.scoring.message import Message
+from stream_lr.scoring.message import BY_ORDER, Message
 from stream_lr.scoring.spelling import Expected, untimed
 from stream_lr.scoring.terms import Field
 from stream_lr.settings.model import UNNAMED_TARGET, ModelSettings, OnShock, Ordinal, Scaling, Serve
@@ -167,7 +167,7 @@ class StreamRegressor(base.MiniBatchRegressor):
     def hold(self) -> None:
         """Freeze what it predicts with, until `release`. Learning goes on."""
         self._leave_short_cut()
-        self._models.hold("order")
+        self._models.hold(BY_ORDER)
 
     def release(self) -> None:
         """End a hold, be it from `hold` or from `on_shock`. With both, the first call ends the former."""

@@ -12,7 +12,7 @@ from stream_lr.pipeline.orders import Directive
 from stream_lr.rows.cells import read_label
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.orders import OrderSettings
-from stream_lr.state.catalogue import Outcome
+from stream_lr.state.catalogue import Answer
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ async def _give(
             )
 
 
-def _tell(outcomes: dict[int, Outcome], shards: int) -> None:
+def _tell(outcomes: dict[int, Answer], shards: int) -> None:
     """A key is in one shard, so the others' word counts only if all say the same."""
     own = {shard: outcome for shard, outcome in outcomes.items() if outcome.verdict != "elsewhere"}
     if not own and len(outcomes) == shards:

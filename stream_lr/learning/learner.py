@@ -28,7 +28,7 @@ from stream_lr.learning.serving.trend import learned_times, reach
 from stream_lr.learning.upsets import MOST_NOTED, Upset, return_of
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.scoring.interval import bounds
-from stream_lr.scoring.message import Message
+from stream_lr.scoring.message import Message, model_label
 from stream_lr.scoring.output import Output
 from stream_lr.settings.model import ModelSettings
 
@@ -67,7 +67,7 @@ class Learner:
         self._last: Message | None = None  # What readers have, unless it was published before a restart.
         self._last_horizon = 0
         self._published = (0, False)  # The records that the last version counted, and whether it was fresh.
-        self._name, self.label = name, name if key is None else f"{name}/{key}"
+        self._name, self.label = name, model_label(name, key)
         self.upsets: tuple[Upset, ...] = ()  # Whoever keeps checkpoints clears them.
         self._on_solve = on_solve
         self._told_at = 0

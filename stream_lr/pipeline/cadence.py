@@ -2,7 +2,8 @@
 
 import math
 
-from stream_lr.pipeline.trainer import Commit, Order, Trainer
+from stream_lr.pipeline.commits import Commit, Intent
+from stream_lr.pipeline.trainer import Trainer
 
 COMMIT_SECONDS = 5.0  # At the longest, whatever the publish interval.
 PREDICTION_SECONDS = 0.08  # At the shortest, for predictions. Each commit costs the state over 1 kB.
@@ -40,7 +41,7 @@ class Cadence:
         elif records == self.step_limit and seconds < allowed / 2:
             self.step_limit = min((8 if seconds < allowed / 8 else 2) * records, MAX_STEP_RECORDS)
 
-    def next(self, now: float, *, caught_up: bool, behind: bool) -> Order | float:
+    def next(self, now: float, *, caught_up: bool, behind: bool) -> Intent | float:
         """A commit to make now; or else the seconds until one is due, if no more records come."""
         if self._trainer.on_trial:
             return math.inf
@@ -53,10 +54,10 @@ class Cadence:
             return due - now
         self._committed_at, self._hasty = now, commit_at > now and not self._trainer.full
         fresh = caught_up and now >= self._learned_at + QUIET_SECONDS
-        order = Order(publish_at <= now, fresh, hasty=self._hasty)
-        if order.publish:
-            self._published_at, self._unpublished, self._stale = now, False, not order.fresh
-        return order
+        intent = Intent(publish_at <= now, fresh, hasty=self._hasty)
+        if intent.publish:
+            self._published_at, self._unpublished, self._stale = now, False, not intent.fresh
+        return intent
 
     def _at_least(self, seconds: float, behind: bool) -> float:
         """With many thousands of models, commits on time would leave no time to catch up."""

@@ -16,10 +16,10 @@ from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS
 from stream_lr.pipeline.marking import Marker
 from stream_lr.pipeline.orders import Directive
 from stream_lr.settings.model import ModelSettings
-from stream_lr.state.catalogue import Checkpoint, Outcome, Reason
+from stream_lr.state.catalogue import Answer, Checkpoint, Occasion
 from stream_lr.state.format import Head, stored_settings
 from stream_lr.state.packing import pack
-from stream_lr.state.restoring import MODEL, Saved, restore
+from stream_lr.state.restoring import Saved, model_part, restore
 from stream_lr.state.vault import Contents, Part, Vault
 from stream_lr.state.waiting import whole_room
 
@@ -112,11 +112,11 @@ class Keeper:
         earned = (models.samples - self._paid_at) / ROWS_PER_UNIT
         return min(self._credit + earned, max(FREE_UNITS, units)) - units
 
-    def _take_on_credit(self, reason: Reason, now: float, place: Head) -> None:
+    def _take_on_credit(self, reason: Occasion, now: float, place: Head) -> None:
         self._credit, self._paid_at = self._balance(), self.models.samples
         self.take(reason, now, place)
 
-    def take(self, reason: Reason, now: float, place: Head, order: str | None = None) -> Checkpoint:
+    def take(self, reason: Occasion, now: float, place: Head, order: str | None = None) -> Checkpoint:
         models, origin = self.models, origin_of(self.models.settings, place)
         checkpoint = Checkpoint(
             version=self._next_version(),
@@ -183,7 +183,7 @@ def put_away(
 def dismiss(vault: Vault, orders: Iterable[Directive], why: str) -> None:
     for order in orders:
         log.warning("Dropped an order to %s. %s", order.verb, why)
-        vault.tell(Outcome(order.id, "refused", why))
+        vault.tell(Answer(order.id, "refused", why))
 
 
 def origin_of(settings: ModelSettings, head: Head) -> Head:
@@ -199,7 +199,7 @@ def _parts(models: Models, seed: int) -> Iterator[Part]:
         marks = learner.samples, learner.number, learner.hold and learner.hold.samples, learner.shocked
         bank = learner.regression.online.memory.bank.tobytes()
         yield (
-            MODEL + (key or ""),
+            model_part(key),
             _fingerprint(pack([counts, marks]) + bank, seed),
             partial(_snapshot, learner),
         )

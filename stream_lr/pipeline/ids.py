@@ -26,11 +26,9 @@ class Ids:
         """`keys` has each row's record's."""
         self._wholes = _wholes(rows, field)
         if self._wholes is not None:  # The usual kind needs no texts.
-            self.digests, self.known, self.from_keys = (
-                whole_digests(self._wholes),
-                np.ones(len(rows), bool),
-                False,
-            )
+            self.digests = whole_digests(self._wholes)
+            self.known = np.ones(len(rows), bool)
+            self.from_keys = False
             return
         texts: list[str] = []
         codes, self._bare = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.bool_)

@@ -8,7 +8,7 @@ from stream_lr.learning.upsets import Upset, surely_before
 from stream_lr.pipeline.listing import skips_of
 from stream_lr.pipeline.stretches import Offsets, Recent, note_return, note_shock
 from stream_lr.state.catalogue import Checkpoint, Incident
-from stream_lr.state.restoring import MODEL
+from stream_lr.state.restoring import model_part
 from stream_lr.state.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Marker:
 
     def _last_before(self, key: str | None, samples: int) -> Checkpoint | None:
         for checkpoint in reversed(self._vault.catalogue.lineage()):
-            blob = self._vault.blob(MODEL + (key or ""), checkpoint.version)
+            blob = self._vault.blob(model_part(key), checkpoint.version)
             if not blob or blob.samples <= samples:
                 return checkpoint
         # The rows before a start from other state, or before a rollback, are not the upset's.

@@ -10,8 +10,6 @@ from stream_lr.state.catalogue import Catalogue, Checkpoint
 from stream_lr.state.format import Head, compare_settings
 from stream_lr.state.standing import UNBOUNDED, Skip
 
-HELD_BY_ORDER = "order"
-
 
 class RefusedError(StreamLRError):
     """An order cannot be carried out, and has changed nothing."""

@@ -8,9 +8,8 @@ from stream_lr.formats.schemas import Schemas
 from stream_lr.slices import Slices
 
 MAX_BATCH_BYTES = 128 << 20  # After decompression.
-OVERSIZED = (
-    b"(oversized)"  # This very object stands in for each value of a batch past that limit, as a whole buffer.
-)
+# This very object stands in for each value of a batch past that limit, as a whole buffer.
+OVERSIZED = b"(oversized)"
 
 
 class Records(NamedTuple):

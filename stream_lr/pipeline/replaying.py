@@ -19,7 +19,7 @@ _NOTHING = batch_from_columns({})
 _END = np.iinfo(np.int64).max
 
 
-class Replay:
+class Interleaved:
     """Origins are the files' own, as `offsets`. Each row and label has a turn; in one turn, rows go first."""
 
     def __init__(self, rows: Iterable[Batch], labels: Sequence[Batch], settings: ModelSettings) -> None:
@@ -31,7 +31,7 @@ class Replay:
         self.backward = 0  # Rows whose time is more than the timeout before an earlier row's.
 
     def untimed(self) -> tuple[int, str]:
-        """Before the replay: the labels with no usable time, and why for the first with one written."""
+        """Before it is read: the labels with no usable time, and why for the first with one written."""
         field = self._settings.label_time or self._settings.time or ""
         lacking = np.flatnonzero(self._times < 0)
         if not len(lacking) or (column := self._labels.position.get(field)) is None:
@@ -45,11 +45,9 @@ class Replay:
     def __iter__(self) -> Iterator[tuple[Batch, Places]]:
         turns, rows = self._by_time() if self.is_timed else self._by_order()
         order = np.argsort(turns, kind="stable")
-        self._labels, self._origins, turns = (
-            merge_rows([self._labels], order),
-            self._origins[order],
-            turns[order],
-        )
+        self._labels = merge_rows([self._labels], order)
+        self._origins = self._origins[order]
+        turns = turns[order]
         yield from (_placed(_without_rows(batch), LABELS) for batch in self._batches)
         sent = 0
         for batch, own in chain(rows, [(_NOTHING, np.arange(0))]):

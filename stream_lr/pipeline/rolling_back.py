@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
-from stream_lr.pipeline.orders import HELD_BY_ORDER
 from stream_lr.pipeline.predicting import clear_predictions
+from stream_lr.scoring.message import BY_ORDER
 
 _OF_THE_INPUT = ("seen", "clock", "updates/")  # The parts that tell what has been read, not what was learned.
 
@@ -59,7 +59,7 @@ def take_over(
         _succeed(learner, legacies.get(key), present.held_for)
     earlier.announce(earlier.learners)
     if earlier.pool and present.held_for:
-        earlier.pool.begin_hold(HELD_BY_ORDER)
+        earlier.pool.begin_hold(BY_ORDER)
     elif earlier.pool:
         earlier.pool.release()
 
@@ -86,7 +86,7 @@ def _succeed(new: Learner, old: Legacy | None, held_for: str) -> None:
     if old:
         new.rejected, new.skipped = old.rejected, old.skipped
     if old.is_held if old else held_for:
-        new.begin_hold(HELD_BY_ORDER)
+        new.begin_hold(BY_ORDER)
     elif new.hold:
         _lift(new)
 

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from stream_lr.pipeline import rolling_back
 from stream_lr.pipeline.checkpoints import Keeper
-from stream_lr.pipeline.orders import HELD_BY_ORDER, Directive, RefusedError, check, find
+from stream_lr.pipeline.orders import Directive, RefusedError, check, find
 from stream_lr.pipeline.rewinding import Rewind
 from stream_lr.pipeline.rolling_back import Legacy
 from stream_lr.pipeline.skips import still_ahead
 from stream_lr.pipeline.stretches import end_all
 from stream_lr.pipeline.trainer import Trainer
-from stream_lr.state.catalogue import Checkpoint, Outcome
-from stream_lr.state.restoring import MODEL
+from stream_lr.scoring.message import BY_ORDER, model_label
+from stream_lr.state.catalogue import Answer, Checkpoint
+from stream_lr.state.restoring import MODEL, model_part
 from stream_lr.state.waiting import WAITING
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,7 @@ class ElsewhereError(RefusedError):
     """The order is for a key that this shard does not have."""
 
 
-class Plan(NamedTuple):
+class RollbackPlan(NamedTuple):
     checkpoint: Checkpoint
     keys: dict[str, list[bytes]]  # Of the records of each part that is needed.
     offsets: dict[int, int]  # The present ones.
@@ -52,7 +53,7 @@ class Steward:
         self._check_key(only, is_kept=False)
         if order.kind == "hold":
             kept = self._keeper.take("hold", now, self._trainer.place(), order.id)
-            held = models.hold(HELD_BY_ORDER, only)
+            held = models.hold(BY_ORDER, only)
             still = "" if held else " as before"
             text = f"Holding {self._subject(order)}{still}; kept checkpoint {kept.version}."
         elif released := models.release(only):
@@ -64,13 +65,13 @@ class Steward:
             text = f"{self._subject(order)} was not held."
         self._answer(order, "done", text)
 
-    def plan(self, order: Directive) -> Plan:
+    def plan(self, order: Directive) -> RollbackPlan:
         catalogue, only = self._keeper.catalogue, order.only
         if self._shard not in order.to:
             raise ElsewhereError(f"Shard {self._shard} had no checkpoint when the order was given.")
         _, checkpoint = find({self._shard: catalogue}, order.to[self._shard])
         check(order, checkpoint, catalogue)
-        keys, own = self._keeper.vault.keys(checkpoint.version), MODEL + (only or "")
+        keys, own = self._keeper.vault.keys(checkpoint.version), model_part(only)
         self._check_key(only, is_kept=own in keys)
         if not order.replay:
             keys = {
@@ -80,7 +81,7 @@ class Steward:
                 and (only is None or part == own or not part.startswith(MODEL))
             }
         held = [key for key, learner in self._trainer.models.learners.items() if learner.hold]
-        return Plan(checkpoint, keys, self._trainer.offsets, held)
+        return RollbackPlan(checkpoint, keys, self._trainer.offsets, held)
 
     def _check_key(self, key: str | None, *, is_kept: bool) -> None:
         models = self._trainer.models
@@ -154,12 +155,11 @@ class Steward:
 
     def _answer(self, order: Directive, verdict: Literal["done", "refused", "elsewhere"], text: str) -> None:
         self._trainer.standing = replace(self._trainer.standing, order=order.id)
-        self._keeper.vault.tell(Outcome(order.id, verdict, text))
+        self._keeper.vault.tell(Answer(order.id, verdict, text))
         if verdict == "refused":
             log.warning("Refused an order to %s. %s", order.verb, text)
         elif verdict == "done":
             log.info("%s", text)
 
     def _subject(self, order: Directive) -> str:
-        name = self._trainer.models.name
-        return name if order.only is None else f"{name}/{order.only}"
+        return model_label(self._trainer.models.name, order.only)

@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,10 +15,11 @@ from stream_lr.learning.models import Models
 from stream_lr.learning.outcome import Outcome
 from stream_lr.pipeline import predicted, rejected
 from stream_lr.pipeline.checkpoints import Keeper
+from stream_lr.pipeline.commits import Commit, Intent, coefficient_records, record_key
 from stream_lr.pipeline.handover import Old, due_keys
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.predicting import Places
-from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Course, Lot, Step
+from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Course, Step
 from stream_lr.pipeline.schemas import plain_keys
 from stream_lr.pipeline.skips import covered, still_ahead
 from stream_lr.pipeline.sources import Sources
@@ -44,32 +44,6 @@ _TOO_LARGE = Unusable(Reason.OVER_LIMIT, f"its batch decompresses to more than {
 
 class NothingLearnedError(StreamLRError):
     """Every record so far was rejected, which points to a wrong setting rather than to bad data."""
-
-
-class Order(NamedTuple):
-    """What a commit is to do."""
-
-    publish: bool
-    fresh: bool  # The exact fit is to reach the newest row.
-    last: bool = False
-    hasty: bool = False  # Only for predictions' sake, so lag tools need not be told of it.
-    answers: bool = False  # An operator's order, so it is made even on trial.
-
-
-LAST = Order(publish=True, fresh=True, last=True)
-ANSWER = Order(publish=True, fresh=True, answers=True)
-
-
-class Commit(NamedTuple):
-    """To be stored all or none. If it is not stored, its trainer is spent."""
-
-    state: list[Record]
-    coefficients: list[Record]
-    rejected: list[Record]
-    predictions: list[Lot]
-    offsets: dict[int, int]
-    report: Report
-    checkpoints: Sequence[Record] = ()
 
 
 class Trainer:
@@ -261,21 +235,21 @@ class Trainer:
                 *(place, reason, detail, self._name),
             )
 
-    def commit(self, order: Order, now: float) -> Commit | None:
+    def commit(self, intent: Intent, now: float) -> Commit | None:
         """All that changed since the last one; nothing while on trial. `now` is seconds since the epoch."""
         if self._failure:  # Half a step was learned, which no offsets describe.
             raise self._failure
         self._head.standing = self.standing
         if self.on_trial:
-            return self._answer_alone() if order.answers else None
-        if order.last:
+            return self._answer_alone() if intent.answers else None
+        if intent.last:
             self._log_absent_fields()
         head, messages = self._head, []
         if keeper := self._keeper:
             keeper.settle(now, self.place())
-        if order.publish:
-            messages = self._publish(now, fresh=order.fresh)
-        if keeper and order.last:
+        if intent.publish:
+            messages = self._publish(now, fresh=intent.fresh)
+        if keeper and intent.last:
             keeper.stop(now, self.place())
         head.standing = self.standing
         head.first_version = max(head.first_version, self.models.unused_version)
@@ -284,7 +258,7 @@ class Trainer:
         tombstones = [(record_key(self._name, key), None, ()) for key in withdrawn if key not in returned]
         head.offsets, head.label_topic = self.offsets, self._sources.label_topic(self.offsets)
         return Commit(
-            [(*record, ()) for record in self._store.commit(head, last=order.last)],
+            [(*record, ()) for record in self._store.commit(head, last=intent.last)],
             [
                 *tombstones,
                 *coefficient_records(messages, self._name, self._shard, self._sources, self.offsets),
@@ -322,18 +296,3 @@ class Trainer:
     def report(self) -> Report:
         """With every model's message."""
         return self._pipeline.report(self._pipeline.messages(fresh=False))
-
-
-def coefficient_records(
-    messages: Sequence[Message], name: str, shard: int, sources: Sources, offsets: dict[int, int]
-) -> list[Record]:
-    """The messages get their shard and offsets."""
-    by_topic = sources.by_topic(offsets)
-    for message in messages:
-        message.shard, message.offsets = shard, by_topic[sources.topics[0]]
-        message.topic_offsets = by_topic if len(by_topic) > 1 else None
-    return [(record_key(name, message.key), message.to_json(), ()) for message in messages]
-
-
-def record_key(name: str, key: str | None) -> bytes:
-    return (name if key is None else f"{name}/{key}").encode()

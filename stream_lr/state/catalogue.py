@@ -12,7 +12,7 @@ CONTENTS_KEY = b"contents"  # Its record ends every write, and gives the pieces 
 CATALOGUE, BLOBS = "catalogue", "blobs"
 
 Value = TypeVar("Value")
-Reason = Literal["start", "interval", "stop", "hold", "rollback", "reset"]
+Occasion = Literal["start", "interval", "stop", "hold", "rollback", "reset"]
 
 
 class Stretch(Struct, omit_defaults=True):
@@ -42,7 +42,7 @@ class Incident(Struct, omit_defaults=True):
 
 class Checkpoint(Struct, kw_only=True, omit_defaults=True):
     version: int  # The shard's earlier messages have no higher one, and its later ones have.
-    reason: Reason
+    reason: Occasion
     time: float
     samples: int
     models: int
@@ -70,7 +70,7 @@ class Checkpoint(Struct, kw_only=True, omit_defaults=True):
         return max((stamp for _, stamp in self.head.last_read.values()), default=-1)
 
 
-class Outcome(Struct):
+class Answer(Struct):
     order: str
     verdict: Literal["done", "refused", "elsewhere"]  # The last: its key is not this shard's.
     text: str
@@ -78,7 +78,7 @@ class Outcome(Struct):
 
 class Catalogue(Struct, kw_only=True, omit_defaults=True):
     checkpoints: list[Checkpoint] = []  # The oldest first.
-    outcomes: list[Outcome] = []
+    outcomes: list[Answer] = []
     origin: Head = msgspec.field(default_factory=Head)  # The present models' settings and topics.
     last_version: int = -1
     # The present models descend from the checkpoint `base`, and then from those after `branched_at`.

@@ -21,6 +21,7 @@ from stream_lr.state.format import (
     DamagedError,
     Head,
     Ledger,
+    chunk_key,
     chunks_by_part,
     decode_head,
     read_part,
@@ -76,16 +77,12 @@ def peek_head(table: Table) -> Head | None:
     if head.settings or not head.records:
         return head
     chunks: list[bytes] = []
-    while chunk := table.get(f"{ORIGIN}#{len(chunks)}".encode()):
+    while chunk := table.get(chunk_key(ORIGIN, len(chunks))):
         chunks.append(chunk)
     try:
         return msgspec.structs.replace(head, **read_part(chunks))
-    except (
-        ValueError,
-        TypeError,
-        cramjam.DecompressionError,
-    ):  # Not yet whole, or damaged, as a restore will say.
-        return None
+    except (ValueError, TypeError, cramjam.DecompressionError):
+        return None  # Not yet whole, or damaged, as a restore will say.
 
 
 class Restored(NamedTuple):
@@ -118,6 +115,10 @@ def restore(saved: Saved, settings: ModelSettings, name: str, on_solve: OnSolve 
         since, behind = {}, {}
     models.restore_parts(parts)
     return Restored(models, parts, since, behind, archive)
+
+
+def model_part(key: str | None) -> str:
+    return MODEL + (key or "")
 
 
 def log_numbers(saved: Saved) -> list[int]:

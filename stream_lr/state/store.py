@@ -14,7 +14,7 @@ from stream_lr.settings.model import ModelSettings
 from stream_lr.state.format import FORMAT, HEAD_KEY, Head, Ledger, Record, stored_settings
 from stream_lr.state.log import Piece, joined
 from stream_lr.state.packing import pack
-from stream_lr.state.restoring import LOG, MODEL, ORIGIN, PARTITION, Saved, log_numbers, restore
+from stream_lr.state.restoring import LOG, ORIGIN, PARTITION, Saved, log_numbers, model_part, restore
 from stream_lr.state.waiting import Archive
 
 SNAPSHOT_SHARE = 0.5  # Bytes of snapshots for each byte of log. So the log is up to twice their size.
@@ -41,7 +41,7 @@ class Store:
         self.models.on_learn = self._take
         self._ledger = saved.ledger
         sizes = {part: sum(map(len, chunks)) for part, chunks in saved.parts.items()}
-        self._snapshots = {key: _describe(self.models.learners[key], sizes[_part(key)]) for key in since}
+        self._snapshots = {key: _describe(self.models.learners[key], sizes[model_part(key)]) for key in since}
         self._size = sum(snapshot.size for snapshot in self._snapshots.values())
         self.models.unsaved = dict.fromkeys(key for key in self.models.learners if key not in since)
         numbers = log_numbers(saved)
@@ -143,7 +143,7 @@ class Store:
         if old := self._snapshots.pop(key, None):
             self._size -= old.size
         learner = self.models.learners.get(key)
-        size = self._write(_part(key), learner and learner.state() | {"log": self._next})
+        size = self._write(model_part(key), learner and learner.state() | {"log": self._next})
         if learner:
             self._snapshots[key] = _describe(learner, size)
             self._size += size
@@ -170,7 +170,7 @@ def all_records(models: Models, head: Head | None = None) -> dict[bytes, bytes]:
     """The whole state, as snapshots alone."""
     ledger, head = Ledger({}), head or Head()
     parts = models.parts() | _head_parts(head, models.settings)
-    states = ((_part(key), learner.state() | {"log": 0}) for key, learner in models.learners.items())
+    states = ((model_part(key), learner.state() | {"log": 0}) for key, learner in models.learners.items())
     records = {
         key: value or b""
         for name, part in chain(
@@ -179,10 +179,6 @@ def all_records(models: Models, head: Head | None = None) -> dict[bytes, bytes]:
         for key, value in ledger.update(name, pack(part))
     }
     return records | {HEAD_KEY: _seal(head, ledger)}
-
-
-def _part(key: str | None) -> str:
-    return MODEL + (key or "")
 
 
 def _describe(learner: Learner, size: int) -> _Snapshot:

@@ -11,9 +11,9 @@ from stream_lr.state.catalogue import (
     BLOBS,
     CATALOGUE,
     CONTENTS_KEY,
+    Answer,
     Catalogue,
     Checkpoint,
-    Outcome,
     decode_part,
 )
 from stream_lr.state.format import Record, chunk_key, compressed
@@ -84,7 +84,7 @@ class Vault:
         self.catalogue.last_version = version
         self.changed = self._blobs_changed = True
 
-    def tell(self, outcome: Outcome) -> None:
+    def tell(self, outcome: Answer) -> None:
         self.catalogue.outcomes, self.changed = [*self.catalogue.outcomes, outcome][-OUTCOMES:], True
 
     def thin(self, now: float, reach: int) -> None:

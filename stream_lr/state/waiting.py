@@ -140,13 +140,11 @@ class Archive:
         if not self._logged or self._cost > FREE_LOG + sum(map(len, room.shelves.values())) / 2:
             yield from ((f"{_LOG}{at}", None) for at in range(1, self._logged))
             self._logged = self._cost = 0
-            entry["fallen"], entry["held"] = (
-                {},
-                {
-                    name: (_packed(pages.shelf.entries["number"][pages.shelf.held()]), pages.next)
-                    for name, pages in self._shelves.items()
-                },
-            )
+            entry["fallen"] = {}
+            entry["held"] = {
+                name: (_packed(pages.shelf.entries["number"][pages.shelf.held()]), pages.next)
+                for name, pages in self._shelves.items()
+            }
         yield f"{_LOG}{self._logged}", entry
         self._logged += 1
         if (fields := {"names": room.parcels.names[:], "usual": room.usual}) != self._fields:

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
+from stream_lr.pipeline.commits import Commit
 from stream_lr.pipeline.listing import as_json
 from stream_lr.pipeline.orders import Directive
-from stream_lr.pipeline.trainer import Commit
 from tests.state.make_kafka_fixture import FOLDER
 from tests.state.make_orders_fixture import learned, slopes
 

@@ -8,8 +8,9 @@ import json
 import numpy as np
 
 from stream_lr.pipeline.cadence import Cadence
+from stream_lr.pipeline.commits import LAST, Intent
 from stream_lr.pipeline.records import Records, Step
-from stream_lr.pipeline.trainer import LAST, Order, Trainer
+from stream_lr.pipeline.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices
@@ -62,7 +63,7 @@ class Driver:
         end = self.now + seconds
         while True:
             due = self.cadence.next(self.now, caught_up=not self.behind, behind=self.behind)
-            if isinstance(due, Order):
+            if isinstance(due, Intent):
                 self._commit(due)
             elif self.now + due <= end:
                 self.now += due

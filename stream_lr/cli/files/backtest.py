@@ -14,7 +14,7 @@ from stream_lr.formats.files.reader import FileReader
 from stream_lr.learning.models import Models
 from stream_lr.learning.serving.reading import FROZEN
 from stream_lr.pipeline.predicting import Lesson
-from stream_lr.pipeline.replaying import Replay
+from stream_lr.pipeline.replaying import Interleaved
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, Rejection
 from stream_lr.rows.columns import numeric_cells, with_columns
@@ -38,9 +38,9 @@ class Backtest:
             )
         ):
             raise StreamLRError(f"No label can be taken from {label(path or '')}: {absent}.")
-        self._replay = Replay(self._surveyed(), labels, model)
-        self._untimed, self._why_untimed = self._replay.untimed()
-        if self._untimed and not self._replay.is_timed:
+        self._stream = Interleaved(self._surveyed(), labels, model)
+        self._untimed, self._why_untimed = self._stream.untimed()
+        if self._untimed and not self._stream.is_timed:
             raise StreamLRError(f"No label of {label(path or '')} has a usable time: {self._why_untimed}.")
 
     def _surveyed(self) -> Iterator[Batch]:
@@ -53,9 +53,9 @@ class Backtest:
 
     def lessons(self, models: Models) -> Iterator[Lesson]:
         pipeline = Pipeline(models, FROZEN)
-        if models.waiting and not self._replay.is_timed:  # The delays are only a guess.
+        if models.waiting and not self._stream.is_timed:  # The delays are only a guess.
             models.waiting.stop_timeouts()
-        for batch, places in self._replay:
+        for batch, places in self._stream:
             passed = pipeline.predict(batch, places)
             for at, reason, detail in passed.rejections:
                 self._note(int(places.sources[at]), Rejection(int(places.offsets[at]), reason, detail))
@@ -87,7 +87,7 @@ class Backtest:
 
     def warn(self, messages: Sequence[Message]) -> list[str]:
         sentences, model = rejected_rows(self._surveys[1].rejected, self._path or ""), self._model
-        if self._path and not self._replay.is_timed:
+        if self._path and not self._stream.is_timed:
             why = (
                 f"{label(self._path)} has no times in {model.label_time or model.time!r}"
                 if model.time
@@ -106,7 +106,7 @@ class Backtest:
             )
         if not messages:
             sentences.append("No row has its label yet, so there is no model; they wait in the state file.")
-        if backward := self._replay.backward:
+        if backward := self._stream.backward:
             sentences.append(
                 f"{count(backward, 'row')} came after rows that are over {model.label_timeout} later, and so "
                 f"met labels from their future; sort the file by {model.time!r}."

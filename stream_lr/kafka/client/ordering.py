@@ -19,7 +19,7 @@ from stream_lr.kafka.client.vaults import read_catalogues, read_directives
 from stream_lr.pipeline.orders import Directive, after, sources_in
 from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
 from stream_lr.settings.values import suggestion
-from stream_lr.state.catalogue import Catalogue, Outcome
+from stream_lr.state.catalogue import Answer, Catalogue
 from stream_lr.state.format import Head
 
 LOOK_SECONDS = 0.2
@@ -70,7 +70,7 @@ class Desk:
         (batch,) = pack([(time.time_ns() // 1_000_000, record)], 0)
         await (await open_producer(self._cluster)).send(self._orders, {0: batch})
 
-    async def outcomes(self, directive: Directive, seconds: float) -> dict[int, Outcome]:
+    async def outcomes(self, directive: Directive, seconds: float) -> dict[int, Answer]:
         """Those that there are once every shard has answered, no instance runs, or the time is up."""
         deadline = time.monotonic() + seconds
         while True:

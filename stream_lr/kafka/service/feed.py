@@ -183,10 +183,8 @@ class Feed:
 
     async def _check_offsets(self) -> None:
         sources, backlogs = self._reader.sources, self._backlogs
-        starts, ends = (
-            await self._reader.offsets("start", backlogs),
-            await self._reader.offsets("end", backlogs),
-        )
+        starts = await self._reader.offsets("start", backlogs)
+        ends = await self._reader.offsets("end", backlogs)
         gaps = {}
         for partition, backlog in backlogs.items():
             if backlog.next_offset > ends[partition]:

@@ -92,9 +92,8 @@ class Membership:
             asked_at = time.monotonic()
             await self._ask(HeartbeatRequest(self._group, generation, self._member))
             self._confirmed_at = time.monotonic()
-            if (
-                self._confirmed_at - asked_at < HEARTBEAT_SECONDS
-            ):  # Or this process may have been frozen since.
+            # Or this process may have been frozen since.
+            if self._confirmed_at - asked_at < HEARTBEAT_SECONDS:
                 self._confirmed.set()
                 self._confirmed.clear()
 

@@ -49,7 +49,7 @@ class Last(NamedTuple):
 
 async def mend(writer: Writer) -> Table:
     """Returns the messages that were open. Readers saw them if the broker lost a marker after writing it."""
-    shard, (_, coefficients, *_) = writer.shard, writer.readers
+    shard, coefficients = writer.shard, writer.coefficients
     stuck = {}
     for reader in writer.readers:
         _, end = await reader.span(shard)
@@ -75,7 +75,7 @@ def _lost(lasts: dict[Reader, Last], writer: Writer) -> list[Reader]:
     own = {
         reader: last for reader, last in lasts.items() if last.batches[0].producer == writer.producer.number
     }
-    state = own.get(writer.readers[0])
+    state = own.get(writer.state)
     if not state:
         return []
     epoch, _ = state.order

@@ -27,9 +27,8 @@ class Backlog:
         self.next_offset = offset  # To fetch.
         self.more = True  # The broker may have records that are not fetched.
         self.past = NO_RECORDS.timestamps  # Of the last records taken.
-        self.reserve = (
-            1  # While there is more, so many must follow a record to tell whether its time is wild.
-        )
+        # While there is more, so many must follow a record to tell whether its time is wild.
+        self.reserve = 1
         self._sizes: deque[tuple[int, int]] = deque()  # Of each fetch, where it ends and its bytes.
 
     @property

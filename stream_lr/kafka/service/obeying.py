@@ -8,10 +8,10 @@ from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.inbox import Inbox
 from stream_lr.kafka.service.rollback import rewind
 from stream_lr.kafka.service.saved import note_proof
+from stream_lr.pipeline.commits import ANSWER, Intent
 from stream_lr.pipeline.orders import Directive, RefusedError
 from stream_lr.pipeline.rewinding import Rewind
 from stream_lr.pipeline.steward import Steward
-from stream_lr.pipeline.trainer import ANSWER, Order
 
 
 class Obedience:
@@ -19,7 +19,7 @@ class Obedience:
         self.inbox, self.is_busy = inbox, False
         self._context, self._shard, self._steward = context, shard, steward
 
-    async def obey_next(self, commit: Callable[[Order], Awaitable[None]]) -> bool:
+    async def obey_next(self, commit: Callable[[Intent], Awaitable[None]]) -> bool:
         """The shard must not learn meanwhile. Returns whether it can go on; if not, it is to be restored."""
         order, steward, work = self.inbox.pending.pop(0), self._steward, self._context.work
         self.is_busy = True
@@ -30,7 +30,7 @@ class Obedience:
                 await self._end_idle_trial()
                 await work(steward.obey, order, time.time())
             else:
-                await commit(Order(publish=False, fresh=False))  # Or predictions would wait for a replay.
+                await commit(Intent(publish=False, fresh=False))  # Or predictions would wait for a replay.
                 if not (rewound := await first_to_end(self._rewind(order), self._stop())):
                     return False  # The order stands for the next start.
                 await work(steward.roll_back, order, rewound)

@@ -47,12 +47,11 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
     saved = await warm_started(context, writer, saved)
     trainer = await context.work(Trainer, context.model, service, shard, saved, context.proven.is_set)
     if handover := trainer.standing.handover:
-        messages = writer.readers[1]
-        trainer.old = old_models(await messages.table(shard, *await messages.span(shard)), handover.version)
+        trainer.old = old_models(await writer.table(writer.coefficients), handover.version)
     obedience = None
     if inbox and vault:
         inbox.resume_after(trainer.standing.order)
-        keeper = await context.work(trainer.keep_checkpoints, vault, len(writer.readers[0].leaders))
+        keeper = await context.work(trainer.keep_checkpoints, vault, len(writer.state.leaders))
         obedience = Obedience(context, shard, inbox, Steward(trainer, keeper, shard))
     context.monitor.update_shard(shard, await context.work(trainer.report))
     keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)

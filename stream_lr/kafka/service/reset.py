@@ -60,7 +60,8 @@ async def _reset_once(context: Context, shards: int) -> None:
     ends = await reader.offsets("stable", reader.leaders)
     version, writers = 1, [await open_writer(cluster, service, shard) for shard in due]
     for writer in writers:
-        version = max(version, next_version(await mend(writer)), next_version(await _table(writer, 1)))
+        was_open, published = await mend(writer), await writer.table(writer.coefficients)
+        version = max(version, next_version(was_open), next_version(published))
     order = f"reset at {time.time_ns()}"
     for writer in writers:
         own = sources_of(writer.shard, service, offsets)
@@ -79,7 +80,7 @@ async def _reset_shard(
     context: Context, writer: Writer, head: Head, ends: dict[int, int], order: str
 ) -> None:
     service, names, shard = context.service, Names.of(context.service.name), writer.shard
-    saved = await _table(writer, 0)
+    saved = await writer.table(writer.state)
     before = _head(saved)
     if _is_done(context, before):  # By another instance, just before it was fenced.
         return
@@ -95,7 +96,7 @@ async def _reset_shard(
         except StateError as error:
             log.warning("The state of shard %d %s, so no checkpoint of it is kept.", shard, error)
             state = None
-        place = shard, len(writer.readers[0].leaders)
+        place = shard, len(writer.state.leaders)
         if kept := await context.work(
             put_away, vault, state, context.model, head, *place, time.time(), order
         ):
@@ -103,7 +104,7 @@ async def _reset_shard(
         records[names.checkpoints] = [(*record, ()) for record in vault.records()]
     elif before.records:
         log.warning("There is no topic %s, so no checkpoint of the old model is kept.", names.checkpoints)
-    old = old_models(await _table(writer, 1), head.first_version)
+    old = old_models(await writer.table(writer.coefficients), head.first_version)
     handover = Handover(head.first_version, ends, deadline(old.values())) if old else None
     head.standing = Standing(
         last_order, _command(context), service.reset_id or before.standing.reset_id, handover
@@ -159,8 +160,3 @@ def _head(saved: Table) -> Head:
         return decode_head(saved.get(HEAD_KEY) or b"")[0]
     except StateError:
         return Head()
-
-
-async def _table(writer: Writer, topic: int) -> Table:
-    reader = writer.readers[topic]
-    return await reader.table(writer.shard, *await reader.span(writer.shard))

@@ -16,8 +16,9 @@ from stream_lr.kafka.service.obeying import Obedience
 from stream_lr.kafka.service.recovery import poll
 from stream_lr.kafka.service.writer import Transaction, Writer
 from stream_lr.pipeline.cadence import Cadence
+from stream_lr.pipeline.commits import LAST, Intent
 from stream_lr.pipeline.sources import Sources
-from stream_lr.pipeline.trainer import LAST, Order, Trainer
+from stream_lr.pipeline.trainer import Trainer
 
 REPORT_SECONDS = 0.5
 SLOW_REGISTRY_SECONDS = 2.0
@@ -123,7 +124,7 @@ class Session:
             # Up to a goal it is all backlog, and a commit just before the last would be made in vain.
             behind = self.feed.behind or self._context.goal is not None
             due = self._cadence.next(time.monotonic(), caught_up=self.feed.caught_up, behind=behind)
-            if isinstance(due, Order):
+            if isinstance(due, Intent):
                 await self._commit(due)
                 continue
             with contextlib.suppress(TimeoutError):
@@ -132,10 +133,10 @@ class Session:
         await self._commit(LAST._replace(publish=self._unhindered.is_set()))
         return True
 
-    async def _commit(self, order: Order) -> None:
+    async def _commit(self, intent: Intent) -> None:
         context, names = self._context, Names.of(self._context.service.name)
         commit, seconds = await context.work(
-            _timed, time.thread_time, lambda: self.trainer.commit(order, time.time())
+            _timed, time.thread_time, lambda: self.trainer.commit(intent, time.time())
         )
         self._drained.set()
         if commit:
@@ -146,7 +147,7 @@ class Session:
                 names.checkpoints: commit.checkpoints,
             }
             started = time.monotonic()
-            offsets = {} if order.hasty else commit.offsets
+            offsets = {} if intent.hasty else commit.offsets
             await self._writer.commit(Transaction(records, offsets, commit.predictions))
             self.sound_at = time.monotonic()
             self._cadence.committed(commit, seconds)

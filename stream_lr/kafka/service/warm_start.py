@@ -23,8 +23,8 @@ async def warm_started(context: Context, writer: Writer, saved: Saved) -> Saved:
         log.info("The model %s has saved state, so --init-state is not read.", service.name)
         return saved
     models = await context.work(initial_models, service.init_state, context.model, service.name)
-    published, head = writer.readers[1], saved.head
-    old = old_models(await published.table(0, *await published.span(0)), head.first_version).values()
+    head = saved.head
+    old = old_models(await writer.table(writer.coefficients), head.first_version).values()
     state, messages = await context.work(first_records, models, service, head, old, time.time())
     await writer.commit(Transaction({names.state: state, names.coefficients: messages}, head.offsets))
     log.info("Started from %s, which has learned %s rows.", service.init_state, f"{models.samples:,}")

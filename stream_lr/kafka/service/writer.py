@@ -15,7 +15,7 @@ from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.batches import gzipped, pack
 from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordinator
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
-from stream_lr.kafka.client.reader import Reader, open_reader
+from stream_lr.kafka.client.reader import Reader, Table, open_reader
 from stream_lr.kafka.client.topics import Names, own_topics, takes_orders
 from stream_lr.kafka.service.framing import frame
 from stream_lr.pipeline.records import Lot
@@ -61,8 +61,9 @@ class Writer:
     def __init__(
         self, producer: Producer, service: ServiceSettings, shard: int, readers: list[Reader]
     ) -> None:
-        self.producer, self.shard, self.readers = producer, shard, readers  # That of NAME.state is first.
-        self._cluster = readers[0].cluster
+        self.producer, self.shard, self.readers = producer, shard, readers
+        self.state, self.coefficients = readers[:2]
+        self._cluster = self.state.cluster
         self._inputs = Reader(self._cluster, Sources.of(service))
         names, by_topic = Names.of(service.name), {reader.topic: reader for reader in readers}
         self.checkpoints, self._predictions = by_topic.get(names.checkpoints), by_topic.get(names.predictions)
@@ -75,6 +76,10 @@ class Writer:
         self._settled_at = -math.inf
         self._committed = False  # How the last transaction ended.
         self._turn = asyncio.Lock()
+
+    async def table(self, reader: Reader) -> Table:
+        """All that the shard has in one of its topics."""
+        return await reader.table(self.shard, *await reader.span(self.shard))
 
     async def commit(self, transaction: Transaction) -> None:
         """The records share a timestamp, by which `mending` tells that they belong together."""

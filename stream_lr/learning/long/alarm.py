@@ -52,7 +52,7 @@ class Limits(NamedTuple):
         return np.asarray(kinds + ODD * self.are_shrunk(scores, targets) if self.minds_shrunk else kinds)
 
 
-class History:
+class ErrorSizes:
     """The sizes of recent errors, negative where the target was shrunk."""
 
     def __init__(self, *, keyed: bool) -> None:

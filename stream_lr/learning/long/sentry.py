@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.guard import LEAST_NOISE
 from stream_lr.kernels.long.shocks import ROWS_TO_JUDGE_BY
-from stream_lr.learning.long.alarm import ODD, Alarm, History, Limits
+from stream_lr.learning.long.alarm import ODD, Alarm, ErrorSizes, Limits
 from stream_lr.learning.long.habits import FEWEST_ROWS, MOST_ROWS, Habits
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.frozen import Frozen
@@ -23,6 +23,7 @@ from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.upsets import Upset
 from stream_lr.rows.columns import Rows, take_rows
+from stream_lr.scoring.message import BY_SHOCK
 from stream_lr.scoring.model import field_numbers
 from stream_lr.scoring.terms import Field, apply
 from stream_lr.settings.model import ModelSettings
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SHOCK = "shock"
 FIRST_PERIOD, LONGEST_PERIOD = 16, 512  # Rows between two renewals of the fit: a quarter of those so far.
 STILL_FAR = 4.0  # Deviations by which the far rows of a shock miss even a fit that has learned them.
 LOOK, LONGEST_LOOK = 32, 256  # Rows between two looks for the end of a shock.
@@ -57,7 +57,7 @@ class Sentry:
         self._yardstick: Frozen | None = None
         self._target = Field(self._settings.target, "number")
         self._habits: Habits | None = None
-        self._history, self._limits = History(keyed=bool(self._settings.model_per)), Limits()
+        self._history, self._limits = ErrorSizes(keyed=bool(self._settings.model_per)), Limits()
         self._stand_down()
 
     def _stand_down(self) -> None:
@@ -171,7 +171,7 @@ class Sentry:
 
     def _begin_hold(self, learner: "Learner", before: "Learner") -> None:
         """What is served will age, so it is made for an older reader than the next row's."""
-        self.hold = Hold(SHOCK, before.samples, self._frozen(before, self._period(before) / 2))
+        self.hold = Hold(BY_SHOCK, before.samples, self._frozen(before, self._period(before) / 2))
         self._history.forget(self._alarm.rows)
         learner.note_upsets((Upset("shock", before.regression.samples, is_huge=True),))
         learner.note_turn()
@@ -197,9 +197,8 @@ class Sentry:
         self._yardstick = learner.yardstick(period / 2)
         mean, variance = learner.regression.online.memory.target[["mean", "variance"]].item()
         can_shrink = not self._settings.link and abs(mean) > math.sqrt(variance) / 2  # It seldom crosses 0.
-        fewest = (
-            ROWS_TO_JUDGE_BY if self._since else FIRST_PERIOD
-        )  # A released change must show itself first.
+        # A released change must show itself first.
+        fewest = ROWS_TO_JUDGE_BY if self._since else FIRST_PERIOD
         self._limits = self._history.limits(math.sqrt(LEAST_NOISE * variance), fewest, can_shrink=can_shrink)
         self._habits = self._learn_habits(learner, self._yardstick.message.coefficients)
         self._stand_down()
