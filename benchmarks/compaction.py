@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.speed.timing import print_table
 from stream_lr.kafka.client.topics import COEFFICIENTS_CONFIG, STATE_CONFIG
-from stream_lr.kafka.service.mending import mend
+from stream_lr.kafka.service.output.mending import mend
+from stream_lr.kafka.service.output.writer import open_writer
 from stream_lr.kafka.service.saved import load_saved
-from stream_lr.kafka.service.writer import open_writer
 from stream_lr.learning.warming import warm_up
 from stream_lr.state.store import Store
 from tests.support.broker import create_topic, own_broker

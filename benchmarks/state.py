@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
-from stream_lr.kafka.service.writer import GZIP_LEVELS, as_batches
+from stream_lr.kafka.service.output.writer import GZIP_LEVELS, as_batches
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.settings.model import ModelSettings

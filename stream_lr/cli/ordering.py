@@ -8,7 +8,7 @@ from stream_lr.cli.signals import run_until_terminated
 from stream_lr.cli.text import printable
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.ordering import Desk, open_desk
-from stream_lr.pipeline.orders import Directive
+from stream_lr.pipeline.recovery.orders import Directive
 from stream_lr.rows.cells import read_label
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.orders import OrderSettings

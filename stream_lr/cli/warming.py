@@ -58,7 +58,7 @@ def load_kernels(
     with announcing_compiles():
         warm_up_for(model)
         if records:
-            from stream_lr.kafka.service.records import warm_up as warm_up_records
+            from stream_lr.kafka.service.input.records import warm_up as warm_up_records
 
             warm_up_records(headers=schemas)
             next(Decoder().decode([b'{"text": "a"}'])).rows.labels(0)
@@ -67,7 +67,7 @@ def load_kernels(
 
             warm_up_avro()
         if predictions:
-            from stream_lr.kafka.service.framing import warm_up as warm_up_framing
+            from stream_lr.kafka.service.output.framing import warm_up as warm_up_framing
 
             warm_up_framing()
             warm_up_join()

@@ -13,13 +13,13 @@ from stream_lr.arrays import Floats, Ints
 from stream_lr.features.encoder import Encoder, Segment
 from stream_lr.kernels.layout import FITS, MINIBATCH, SGD
 from stream_lr.learning.discovery.discovery import Discovery
-from stream_lr.learning.long.sentry import Sentry
-from stream_lr.learning.long.undone import Undone
+from stream_lr.learning.holds.frozen import Frozen, served_part
+from stream_lr.learning.holds.hold import Hold
+from stream_lr.learning.holds.sentry import Sentry
+from stream_lr.learning.holds.undone import Undone
 from stream_lr.learning.regression import Regression
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.arrivals import Arrivals
-from stream_lr.learning.serving.frozen import Frozen, served_part
-from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.outlet import Outlet, add_output, output_of
 from stream_lr.learning.serving.publishing import Publisher
 from stream_lr.learning.serving.reading import FROZEN, Reading

@@ -14,7 +14,7 @@ from stream_lr.formats.updates import Updates
 from stream_lr.garbage import collected_afterwards
 from stream_lr.learning.fleet import Fleet
 from stream_lr.learning.forecasting import Tasks
-from stream_lr.learning.holding import take_through
+from stream_lr.learning.holds.holding import take_through
 from stream_lr.learning.keys.admission import admit
 from stream_lr.learning.keys.pool.pool import Pool
 from stream_lr.learning.keys.pool.seeding import seed

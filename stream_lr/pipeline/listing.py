@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from stream_lr.pipeline.orders import sources_in
+from stream_lr.pipeline.recovery.orders import sources_in
 from stream_lr.state.catalogue import Catalogue, Checkpoint, Stretch
 from stream_lr.state.format import Head
 

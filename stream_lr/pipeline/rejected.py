@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from operator import attrgetter
 
-from stream_lr.pipeline.predicting import Dropped
+from stream_lr.pipeline.predictions.predicting import Dropped
 from stream_lr.pipeline.records import OVERSIZED, Step
 from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.batch import Reason, Rejection

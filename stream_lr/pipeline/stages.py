@@ -13,9 +13,9 @@ from stream_lr.learning.models import Models
 from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.waiting.room import JoinCounts
-from stream_lr.pipeline.joining import Join
 from stream_lr.pipeline.pace import Pace
-from stream_lr.pipeline.predicting import Passed, Places, moments_of, predict_and_learn
+from stream_lr.pipeline.predictions.joining import Join
+from stream_lr.pipeline.predictions.predicting import Passed, Places, moments_of, predict_and_learn
 from stream_lr.rows.batch import Batch, Reason, batch_from_columns
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key

@@ -13,15 +13,16 @@ from stream_lr.errors import StreamLRError
 from stream_lr.formats.decoder import Decoder
 from stream_lr.learning.models import Models
 from stream_lr.learning.outcome import Outcome
-from stream_lr.pipeline import predicted, rejected
-from stream_lr.pipeline.checkpoints import Keeper
+from stream_lr.pipeline import rejected
 from stream_lr.pipeline.commits import Commit, Intent, coefficient_records, record_key
-from stream_lr.pipeline.handover import Old, due_keys
 from stream_lr.pipeline.pace import Pace
-from stream_lr.pipeline.predicting import Places
+from stream_lr.pipeline.predictions import predicted
+from stream_lr.pipeline.predictions.predicting import Places
 from stream_lr.pipeline.records import MAX_BATCH_BYTES, OVERSIZED, Course, Step
+from stream_lr.pipeline.recovery.checkpoints import Keeper
+from stream_lr.pipeline.recovery.handover import Old, due_keys
+from stream_lr.pipeline.recovery.skips import covered, still_ahead
 from stream_lr.pipeline.schemas import plain_keys
-from stream_lr.pipeline.skips import covered, still_ahead
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline, Report
 from stream_lr.rows.batch import Batch, Reason, Rejection, Unusable

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stream_lr.learning.models import Models
 from stream_lr.learning.serving.reading import FROZEN
 from stream_lr.pipeline.commits import coefficient_records, record_key
-from stream_lr.pipeline.handover import Old
+from stream_lr.pipeline.recovery.handover import Old
 from stream_lr.pipeline.sources import Sources
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.framing import Record

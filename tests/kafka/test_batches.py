@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.batches import DamagedBatchError, gzipped, sign, split
 from stream_lr.kafka.client.reader import Fetched
-from stream_lr.kafka.service import records as unpacking
-from stream_lr.kafka.service.framing import frame
-from stream_lr.pipeline.predicted import Predicted, Predictions
+from stream_lr.kafka.service.input import records as unpacking
+from stream_lr.kafka.service.output.framing import frame
+from stream_lr.pipeline.predictions.predicted import Predicted, Predictions
 from stream_lr.pipeline.records import Records, Step
 from stream_lr.pipeline.sources import Sources
 from stream_lr.slices import Slices

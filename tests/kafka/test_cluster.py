@@ -11,7 +11,7 @@ from stream_lr import Follower
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client import cluster, topics
 from stream_lr.kafka.client.sending import send_all
-from stream_lr.kafka.service.writer import Writer
+from stream_lr.kafka.service.output.writer import Writer
 from stream_lr.settings.kafka import ConnectionSettings
 from tests.support.broker import own_broker, own_cluster, unique_name
 from tests.support.crashes import HORIZON, Flow, endless_values, versions_only_grow

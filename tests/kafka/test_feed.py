@@ -8,7 +8,7 @@ import pytest
 
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.tasks import first_to_end
-from stream_lr.kafka.service import feed as feeding
+from stream_lr.kafka.service.input import feed as feeding
 from stream_lr.kafka.service.saved import blank_head
 from stream_lr.pipeline.sources import LABELS, PARTITION_BITS, Sources
 from tests.support.waiting import wait_for

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from stream_lr import Follower, Model
-from stream_lr.kafka.service.writer import Writer
+from stream_lr.kafka.service.output.writer import Writer
 from stream_lr.state.format import FORMAT, Head, read_part
 from stream_lr.state.packing import pack
 from stream_lr.state.restoring import read_saved, restore

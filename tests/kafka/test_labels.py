@@ -8,7 +8,7 @@ import pytest
 
 from stream_lr.errors import StateError, StreamLRError
 from stream_lr.kafka.client.reader import open_reader
-from stream_lr.kafka.service import feed
+from stream_lr.kafka.service.input import feed
 from tests.support import labelled, streams
 from tests.support.broker import create_topic, unique_name
 from tests.support.crashes import join_through

@@ -10,8 +10,8 @@ from confluent_kafka import Producer, TopicPartition
 
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.cluster import Cluster
-from stream_lr.kafka.service import mending
-from stream_lr.kafka.service.writer import Writer
+from stream_lr.kafka.service.output import mending
+from stream_lr.kafka.service.output.writer import Writer
 from tests.support import labelled, streams
 from tests.support.broker import own_broker
 from tests.support.crashes import versions_only_grow

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_lr.kafka.service.merging import Backlog, take_step
-from stream_lr.kafka.service.records import NO_RECORDS
+from stream_lr.kafka.service.input.merging import Backlog, take_step
+from stream_lr.kafka.service.input.records import NO_RECORDS
 from stream_lr.pipeline.records import Records
 from stream_lr.slices import Slices
 

@@ -8,9 +8,9 @@ import time
 import numpy as np
 import pytest
 
-from stream_lr.kafka.service import rollback
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.schemas import SchemaStore
+from stream_lr.kafka.service.input.schemas import SchemaStore
+from stream_lr.kafka.service.recovery import rollback
 from stream_lr.kafka.service.service import Service
 from stream_lr.pipeline.listing import shown_time
 from tests.kafka.test_saved_state import delete_records, delete_topic

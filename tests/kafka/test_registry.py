@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry import header_schema_id_serializer
 from deploy.kafka.broker import free_port
 from stream_lr.cli.main import main
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.kafka.service import schemas as fetching
+from stream_lr.kafka.service.input import schemas as fetching
 from stream_lr.pipeline.records import Records
 from stream_lr.rows.batch import Reason
 from stream_lr.settings.kafka import ConnectionSettings

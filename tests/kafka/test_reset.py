@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from stream_lr.kafka.service.writer import Writer
+from stream_lr.kafka.service.output.writer import Writer
 from tests.kafka.test_saved_state import overwrite
 from tests.support.operating import assert_versions_grow, served, serving
 from tests.support.streams import fitted, make_rows

@@ -15,7 +15,7 @@ from stream_lr.errors import StateError, StreamLRError
 from stream_lr.kafka.client import cluster
 from stream_lr.kafka.client.batches import CODEC
 from stream_lr.kafka.client.reader import Reader, open_reader
-from stream_lr.kafka.service.writer import Transaction, open_writer
+from stream_lr.kafka.service.output.writer import Transaction, open_writer
 from tests.support import streams
 from tests.support.broker import create_topic
 from tests.support.crashes import Flow, endless_values

@@ -8,7 +8,7 @@ import pytest
 
 from stream_lr.errors import SettingsError
 from stream_lr.learning.learner import Learner
-from stream_lr.pipeline.skips import parse_skip
+from stream_lr.pipeline.recovery.skips import parse_skip
 from stream_lr.pipeline.sources import Sources
 from stream_lr.state.standing import Skip
 from tests.support.driver import START, Driver

@@ -7,7 +7,7 @@ import pytest
 
 from stream_lr.pipeline.commits import Commit
 from stream_lr.pipeline.listing import as_json
-from stream_lr.pipeline.orders import Directive
+from stream_lr.pipeline.recovery.orders import Directive
 from tests.state.make_kafka_fixture import FOLDER
 from tests.state.make_orders_fixture import learned, slopes
 

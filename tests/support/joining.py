@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_lr.formats.decoder import Decoder
 from stream_lr.pipeline.pace import Pace
-from stream_lr.pipeline.predicting import Places
+from stream_lr.pipeline.predictions.predicting import Places
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.settings.model import ModelSettings
 from stream_lr.slices import Slices

@@ -4,10 +4,10 @@ import itertools
 import json
 
 from stream_lr.pipeline.commits import ANSWER
-from stream_lr.pipeline.orders import Directive, RefusedError, sources_in
-from stream_lr.pipeline.rewinding import Rewind
-from stream_lr.pipeline.skips import bounded, parse_skip
-from stream_lr.pipeline.steward import Steward
+from stream_lr.pipeline.recovery.orders import Directive, RefusedError, sources_in
+from stream_lr.pipeline.recovery.rewinding import Rewind
+from stream_lr.pipeline.recovery.skips import bounded, parse_skip
+from stream_lr.pipeline.recovery.steward import Steward
 from stream_lr.state.catalogue import CONTENTS_KEY, decode_contents
 from stream_lr.state.format import chunk_key
 from stream_lr.state.vault import Vault

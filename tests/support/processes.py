@@ -131,7 +131,7 @@ class Deployment(contextlib.AbstractContextManager):
 
     def context(self, **options):
         from stream_lr.kafka.service.context import Context
-        from stream_lr.kafka.service.schemas import SchemaStore
+        from stream_lr.kafka.service.input.schemas import SchemaStore
         from stream_lr.monitoring.monitor import Monitor
 
         options = self._options | options

@@ -23,7 +23,7 @@ from stream_lr.learning.serving.outlet import as_published
 from stream_lr.learning.serving.reading import FROZEN
 from stream_lr.learning.warming import warm_up_for
 from stream_lr.pipeline.ages import TELLING_ROWS, rows_in_horizon
-from stream_lr.pipeline.predicting import Lesson
+from stream_lr.pipeline.predictions.predicting import Lesson
 from stream_lr.pipeline.stages import Pipeline, warm_up_join
 from stream_lr.rows.batch import Batch
 from stream_lr.scoring.message import Message

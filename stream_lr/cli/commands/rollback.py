@@ -5,8 +5,15 @@ from functools import partial
 
 from stream_lr.cli.ordering import give
 from stream_lr.kafka.client.ordering import Desk
-from stream_lr.pipeline.orders import Directive, RefusedError, check, check_retention, choose, sources_in
-from stream_lr.pipeline.skips import bounded, parse_skip
+from stream_lr.pipeline.recovery.orders import (
+    Directive,
+    RefusedError,
+    check,
+    check_retention,
+    choose,
+    sources_in,
+)
+from stream_lr.pipeline.recovery.skips import bounded, parse_skip
 from stream_lr.settings.kafka import ConnectionSettings
 from stream_lr.settings.orders import OrderSettings, RollbackSettings
 

@@ -39,7 +39,7 @@ def run(
     asyncio.run(check_connection(connection))
 
     from stream_lr.kafka.service.context import Context
-    from stream_lr.kafka.service.schemas import SchemaStore
+    from stream_lr.kafka.service.input.schemas import SchemaStore
     from stream_lr.learning.footprint import check_memory
     from stream_lr.monitoring.monitor import Monitor
 

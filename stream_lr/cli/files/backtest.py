@@ -13,8 +13,8 @@ from stream_lr.features.diagnosis import Survey
 from stream_lr.formats.files.reader import FileReader
 from stream_lr.learning.models import Models
 from stream_lr.learning.serving.reading import FROZEN
-from stream_lr.pipeline.predicting import Lesson
-from stream_lr.pipeline.replaying import Interleaved
+from stream_lr.pipeline.predictions.interleaving import Interleaved
+from stream_lr.pipeline.predictions.predicting import Lesson
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.rows.batch import Batch, Rejection
 from stream_lr.rows.columns import numeric_cells, with_columns

@@ -16,7 +16,7 @@ from stream_lr.kafka.client.producer import open_producer
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names, partition_counts, topic_names
 from stream_lr.kafka.client.vaults import read_catalogues, read_directives
-from stream_lr.pipeline.orders import Directive, after, sources_in
+from stream_lr.pipeline.recovery.orders import Directive, after, sources_in
 from stream_lr.settings.kafka import ConnectionSettings, check_topic_name
 from stream_lr.settings.values import suggestion
 from stream_lr.state.catalogue import Answer, Catalogue

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from stream_lr.kafka.client.reader import Reader, fold, spans_backwards
-from stream_lr.pipeline.orders import Directive
+from stream_lr.pipeline.recovery.orders import Directive
 from stream_lr.state.catalogue import CATALOGUE, CONTENTS_KEY, Catalogue, decode_contents, decode_part
 from stream_lr.state.format import DamagedError, chunk_key
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from stream_lr.kafka.client.cluster import Cluster
-from stream_lr.kafka.service.schemas import SchemaStore
+from stream_lr.kafka.service.input.schemas import SchemaStore
 from stream_lr.pipeline.stages import Report
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings

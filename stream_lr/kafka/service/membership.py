@@ -17,8 +17,8 @@ from stream_lr.kafka.client.cluster import GROUP, Coordinator
 from stream_lr.kafka.client.failures import KAFKA_FAILURES
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.assignor import Assignor
+from stream_lr.kafka.service.backoff import Backoff
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.recovery import Backoff
 
 HEARTBEAT_SECONDS = 1.0
 LEAVE_SECONDS = 2

@@ -7,18 +7,18 @@ from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.vaults import read_catalogues
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.feed import Feed
-from stream_lr.kafka.service.inbox import Inbox, load_vault, open_inbox
-from stream_lr.kafka.service.mending import mend
-from stream_lr.kafka.service.obeying import Obedience
-from stream_lr.kafka.service.positions import sources_of, start_offsets
+from stream_lr.kafka.service.input.feed import Feed
+from stream_lr.kafka.service.input.positions import sources_of, start_offsets
+from stream_lr.kafka.service.output.mending import mend
+from stream_lr.kafka.service.output.writer import Transaction, Writer, open_writer
+from stream_lr.kafka.service.recovery.inbox import Inbox, load_vault, open_inbox
+from stream_lr.kafka.service.recovery.obeying import Obedience
 from stream_lr.kafka.service.saved import blank_head, load_saved, next_version, old_models
 from stream_lr.kafka.service.session import Session
 from stream_lr.kafka.service.warm_start import warm_started
-from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
-from stream_lr.pipeline.checkpoints import dismiss
+from stream_lr.pipeline.recovery.checkpoints import dismiss
+from stream_lr.pipeline.recovery.steward import Steward
 from stream_lr.pipeline.sources import Sources
-from stream_lr.pipeline.steward import Steward
 from stream_lr.pipeline.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import HEAD_KEY, Head

@@ -5,10 +5,10 @@ import logging
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.positions import start_offsets
-from stream_lr.kafka.service.records import unpack
-from stream_lr.kafka.service.writer import group_offsets
-from stream_lr.pipeline.pairing import Pairing
+from stream_lr.kafka.service.input.positions import start_offsets
+from stream_lr.kafka.service.input.records import unpack
+from stream_lr.kafka.service.output.writer import group_offsets
+from stream_lr.pipeline.predictions.pairing import Pairing
 from stream_lr.pipeline.sources import Sources
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from stream_lr.kafka.client.reader import open_reader
 from stream_lr.kafka.client.topics import Names
+from stream_lr.kafka.service.backoff import poll
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.recovery import poll
 
 log = logging.getLogger(__name__)
 

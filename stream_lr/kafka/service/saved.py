@@ -11,7 +11,7 @@ from stream_lr.kafka.client.cluster import Cluster
 from stream_lr.kafka.client.reader import Reader, Table, open_reader, spans_backwards
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
-from stream_lr.pipeline.handover import Old
+from stream_lr.pipeline.recovery.handover import Old
 from stream_lr.pipeline.sources import Sources
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings

@@ -17,15 +17,15 @@ from stream_lr.kafka.client.topics import (
     prepare_topics,
     shard_count_error,
 )
+from stream_lr.kafka.service.backoff import Backoff, poll
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.membership import Membership
+from stream_lr.kafka.service.output.writer import group_offsets
 from stream_lr.kafka.service.pairing import PairingCheck
 from stream_lr.kafka.service.published import Published
-from stream_lr.kafka.service.recovery import Backoff, poll
-from stream_lr.kafka.service.reset import reset
+from stream_lr.kafka.service.recovery.reset import reset
 from stream_lr.kafka.service.saved import note_proof
 from stream_lr.kafka.service.shard import Shard
-from stream_lr.kafka.service.writer import group_offsets
 from stream_lr.pipeline.sources import PARTITION_MASK, Sources
 
 log = logging.getLogger(__name__)

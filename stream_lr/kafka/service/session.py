@@ -10,11 +10,11 @@ from typing import Any
 
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import Names, prepare_topics, takes_orders
+from stream_lr.kafka.service.backoff import poll
 from stream_lr.kafka.service.context import Context, Result
-from stream_lr.kafka.service.feed import Feed
-from stream_lr.kafka.service.obeying import Obedience
-from stream_lr.kafka.service.recovery import poll
-from stream_lr.kafka.service.writer import Transaction, Writer
+from stream_lr.kafka.service.input.feed import Feed
+from stream_lr.kafka.service.output.writer import Transaction, Writer
+from stream_lr.kafka.service.recovery.obeying import Obedience
 from stream_lr.pipeline.cadence import Cadence
 from stream_lr.pipeline.commits import LAST, Intent
 from stream_lr.pipeline.sources import Sources

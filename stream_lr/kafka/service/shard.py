@@ -10,9 +10,9 @@ from aiokafka import errors
 
 from stream_lr.kafka.client.failures import KAFKA_FAILURES, describe
 from stream_lr.kafka.client.topics import prepare_topics
+from stream_lr.kafka.service.backoff import Backoff
 from stream_lr.kafka.service.context import Context
 from stream_lr.kafka.service.opening import open_session
-from stream_lr.kafka.service.recovery import Backoff
 from stream_lr.kafka.service.session import Session
 from stream_lr.pipeline.trainer import NothingLearnedError
 

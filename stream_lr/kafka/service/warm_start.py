@@ -5,8 +5,8 @@ import time
 
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
+from stream_lr.kafka.service.output.writer import Transaction, Writer
 from stream_lr.kafka.service.saved import old_models
-from stream_lr.kafka.service.writer import Transaction, Writer
 from stream_lr.pipeline.warm_start import first_records
 from stream_lr.state.initial import initial_models
 from stream_lr.state.restoring import Saved, read_saved

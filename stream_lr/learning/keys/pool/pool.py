@@ -19,7 +19,9 @@ from stream_lr.kernels.pool import sums as s
 from stream_lr.kernels.waiting.matching import SCORE
 from stream_lr.learning.fleet import Groups
 from stream_lr.learning.forecasting import Tasks
-from stream_lr.learning.holding import Taken
+from stream_lr.learning.holds.frozen import Frozen
+from stream_lr.learning.holds.hold import Hold
+from stream_lr.learning.holds.holding import Taken
 from stream_lr.learning.keys.pool.errors import Errors
 from stream_lr.learning.keys.pool.first_rows import FirstRows
 from stream_lr.learning.keys.pool.pieces import Piece, encode, scored_at, turn_rows, within
@@ -27,8 +29,6 @@ from stream_lr.learning.keys.pool.prior import Prior
 from stream_lr.learning.keys.pool.sums import Layout, head_of
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.saving import State
-from stream_lr.learning.serving.frozen import Frozen
-from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.outlet import new_turn, output_of
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.settings.model import ModelSettings

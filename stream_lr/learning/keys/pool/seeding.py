@@ -5,7 +5,7 @@ import numpy as np
 from stream_lr.arrays import Floats
 from stream_lr.features.encoder import VOID, Encoder
 from stream_lr.features.products import is_product
-from stream_lr.learning.holding import Taken
+from stream_lr.learning.holds.holding import Taken
 from stream_lr.learning.keys.pool.pool import Learners, Pool
 from stream_lr.learning.learner import Learner
 from stream_lr.rows.amounts import read_amount

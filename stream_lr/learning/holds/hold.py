@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from stream_lr.arrays import Floats
 from stream_lr.kernels.costs import BLOCKS, LARGEST_SQUARE, LONGEST_BLOCK
+from stream_lr.learning.holds.frozen import Frozen
 from stream_lr.learning.saving import State
-from stream_lr.learning.serving.frozen import Frozen
 from stream_lr.scoring.message import Held, Message
 
 RECENT_ROWS = (BLOCKS - 1) * LONGEST_BLOCK

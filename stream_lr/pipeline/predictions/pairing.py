@@ -1,7 +1,7 @@
 """Tells from a sample whether labels are in the same partitions as their rows."""
 
 from stream_lr.formats.decoder import Decoder
-from stream_lr.pipeline.ids import Ids
+from stream_lr.pipeline.predictions.ids import Ids
 from stream_lr.pipeline.records import Records
 from stream_lr.pipeline.schemas import Schemas, plain_keys
 from stream_lr.pipeline.sources import PARTITION_MASK

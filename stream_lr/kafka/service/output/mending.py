@@ -17,7 +17,7 @@ from typing import NamedTuple
 from stream_lr.errors import StreamLRError
 from stream_lr.kafka.client.batches import APPEND_TIME, CONTROL, TRANSACTIONAL, Batch
 from stream_lr.kafka.client.reader import Reader, Table, fold, spans_backwards
-from stream_lr.kafka.service.writer import Writer
+from stream_lr.kafka.service.output.writer import Writer
 
 log = logging.getLogger(__name__)
 

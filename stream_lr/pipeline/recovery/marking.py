@@ -6,7 +6,7 @@ from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
 from stream_lr.learning.upsets import Upset, surely_before
 from stream_lr.pipeline.listing import skips_of
-from stream_lr.pipeline.stretches import Offsets, Recent, note_return, note_shock
+from stream_lr.pipeline.recovery.stretches import Offsets, Recent, note_return, note_shock
 from stream_lr.state.catalogue import Checkpoint, Incident
 from stream_lr.state.restoring import model_part
 from stream_lr.state.vault import Vault

@@ -17,7 +17,7 @@ from stream_lr.kafka.client.cluster import GROUP, TRANSACTION, Cluster, Coordina
 from stream_lr.kafka.client.producer import TOO_LARGE, Producer, open_producer
 from stream_lr.kafka.client.reader import Reader, Table, open_reader
 from stream_lr.kafka.client.topics import Names, own_topics, takes_orders
-from stream_lr.kafka.service.framing import frame
+from stream_lr.kafka.service.output.framing import frame
 from stream_lr.pipeline.records import Lot
 from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.framing import Record

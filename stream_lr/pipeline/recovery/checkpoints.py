@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
 from stream_lr.learning.upsets import LATEST_ROWS, LATEST_WINDOWS
-from stream_lr.pipeline.marking import Marker
-from stream_lr.pipeline.orders import Directive
+from stream_lr.pipeline.recovery.marking import Marker
+from stream_lr.pipeline.recovery.orders import Directive
 from stream_lr.settings.model import ModelSettings
 from stream_lr.state.catalogue import Answer, Checkpoint, Occasion
 from stream_lr.state.format import Head, stored_settings

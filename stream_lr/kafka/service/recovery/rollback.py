@@ -10,13 +10,18 @@ from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.vaults import read_parts
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.feed import Feed
-from stream_lr.kafka.service.positions import DeletedError, ReplacedError, check_same_records, sources_of
-from stream_lr.pipeline.orders import Directive, RefusedError, check_retention
-from stream_lr.pipeline.rewinding import Rewind
-from stream_lr.pipeline.skips import bounded
+from stream_lr.kafka.service.input.feed import Feed
+from stream_lr.kafka.service.input.positions import (
+    DeletedError,
+    ReplacedError,
+    check_same_records,
+    sources_of,
+)
+from stream_lr.pipeline.recovery.orders import Directive, RefusedError, check_retention
+from stream_lr.pipeline.recovery.rewinding import Rewind
+from stream_lr.pipeline.recovery.skips import bounded
+from stream_lr.pipeline.recovery.steward import Steward
 from stream_lr.pipeline.sources import Sources
-from stream_lr.pipeline.steward import Steward
 from stream_lr.state.format import Head
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from stream_lr.errors import StateError
 from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.vaults import read_directives, read_listed
-from stream_lr.kafka.service.writer import Writer
-from stream_lr.pipeline.orders import Directive, after
+from stream_lr.kafka.service.output.writer import Writer
+from stream_lr.pipeline.recovery.orders import Directive, after
 from stream_lr.state.catalogue import BLOBS, CATALOGUE
 from stream_lr.state.vault import Vault
 

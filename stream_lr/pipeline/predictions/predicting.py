@@ -13,8 +13,8 @@ from stream_lr.learning.keys.retirement import Moments
 from stream_lr.learning.models import Models
 from stream_lr.learning.outcome import Outcome
 from stream_lr.learning.serving.outlet import as_published
-from stream_lr.pipeline.ids import Id
-from stream_lr.pipeline.predicted import Predictions
+from stream_lr.pipeline.predictions.ids import Id
+from stream_lr.pipeline.predictions.predicted import Predictions
 from stream_lr.rows.batch import Batch, Reason, Rejection
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from stream_lr.pipeline import rolling_back
-from stream_lr.pipeline.checkpoints import Keeper
-from stream_lr.pipeline.orders import Directive, RefusedError, check, find
-from stream_lr.pipeline.rewinding import Rewind
-from stream_lr.pipeline.rolling_back import Legacy
-from stream_lr.pipeline.skips import still_ahead
-from stream_lr.pipeline.stretches import end_all
+from stream_lr.pipeline.recovery import rolling_back
+from stream_lr.pipeline.recovery.checkpoints import Keeper
+from stream_lr.pipeline.recovery.orders import Directive, RefusedError, check, find
+from stream_lr.pipeline.recovery.rewinding import Rewind
+from stream_lr.pipeline.recovery.rolling_back import Legacy
+from stream_lr.pipeline.recovery.skips import still_ahead
+from stream_lr.pipeline.recovery.stretches import end_all
 from stream_lr.pipeline.trainer import Trainer
 from stream_lr.scoring.message import BY_ORDER, model_label
 from stream_lr.state.catalogue import Answer, Checkpoint

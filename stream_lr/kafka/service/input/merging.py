@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.kafka.service.records import NO_RECORDS, concatenate
+from stream_lr.kafka.service.input.records import NO_RECORDS, concatenate
 from stream_lr.pipeline.records import Records, Step
 
 REACHES = (1, 4, 16, 64, 256, 1024, 4096)  # The last is the longest run of wild times that is seen through.

@@ -17,8 +17,8 @@ from stream_lr.learning.models import Models
 from stream_lr.learning.waiting.parcels import KEY, Opened
 from stream_lr.learning.waiting.room import WaitingRoom
 from stream_lr.learning.waiting.shelves import Shelving
-from stream_lr.pipeline.ids import Ids
-from stream_lr.pipeline.predicting import (
+from stream_lr.pipeline.predictions.ids import Ids
+from stream_lr.pipeline.predictions.predicting import (
     Dropped,
     Lesson,
     Passed,
@@ -27,7 +27,7 @@ from stream_lr.pipeline.predicting import (
     predictions_of,
     targets_of,
 )
-from stream_lr.pipeline.sorting import sort_rows
+from stream_lr.pipeline.predictions.sorting import sort_rows
 from stream_lr.rows.batch import BATCH_CELLS, Batch, Reason, Refusal, Rejection
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.times import TIME, milliseconds, with_times

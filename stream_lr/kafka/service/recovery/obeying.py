@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable
 
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.inbox import Inbox
-from stream_lr.kafka.service.rollback import rewind
+from stream_lr.kafka.service.recovery.inbox import Inbox
+from stream_lr.kafka.service.recovery.rollback import rewind
 from stream_lr.kafka.service.saved import note_proof
 from stream_lr.pipeline.commits import ANSWER, Intent
-from stream_lr.pipeline.orders import Directive, RefusedError
-from stream_lr.pipeline.rewinding import Rewind
-from stream_lr.pipeline.steward import Steward
+from stream_lr.pipeline.recovery.orders import Directive, RefusedError
+from stream_lr.pipeline.recovery.rewinding import Rewind
+from stream_lr.pipeline.recovery.steward import Steward
 
 
 class Obedience:

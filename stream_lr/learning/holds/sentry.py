@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.guard import LEAST_NOISE
 from stream_lr.kernels.long.shocks import ROWS_TO_JUDGE_BY
-from stream_lr.learning.long.alarm import ODD, Alarm, ErrorSizes, Limits
-from stream_lr.learning.long.habits import FEWEST_ROWS, MOST_ROWS, Habits
+from stream_lr.learning.holds.alarm import ODD, Alarm, ErrorSizes, Limits
+from stream_lr.learning.holds.frozen import Frozen
+from stream_lr.learning.holds.habits import FEWEST_ROWS, MOST_ROWS, Habits
+from stream_lr.learning.holds.hold import Hold
 from stream_lr.learning.saving import State
-from stream_lr.learning.serving.frozen import Frozen
-from stream_lr.learning.serving.hold import Hold
 from stream_lr.learning.serving.track import Track
 from stream_lr.learning.upsets import Upset
 from stream_lr.rows.columns import Rows, take_rows

@@ -6,8 +6,8 @@ from itertools import chain, pairwise
 import numpy as np
 
 from stream_lr.arrays import Ints
-from stream_lr.pipeline.ids import Ids
-from stream_lr.pipeline.predicting import Places
+from stream_lr.pipeline.predictions.ids import Ids
+from stream_lr.pipeline.predictions.predicting import Places
 from stream_lr.pipeline.sources import LABELS
 from stream_lr.rows.batch import BATCH_CELLS, Batch, batch_from_columns
 from stream_lr.rows.columns import Rows, merge_rows, take_rows

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stream_lr.learning.learner import Learner
 from stream_lr.learning.models import Models
-from stream_lr.pipeline.predicting import clear_predictions
+from stream_lr.pipeline.predictions.predicting import clear_predictions
 from stream_lr.scoring.message import BY_ORDER
 
 _OF_THE_INPUT = ("seen", "clock", "updates/")  # The parts that tell what has been read, not what was learned.

@@ -14,13 +14,13 @@ from stream_lr.kafka.client.ordering import has_members
 from stream_lr.kafka.client.reader import Reader, Table, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.inbox import load_vault, open_inbox
-from stream_lr.kafka.service.mending import mend
-from stream_lr.kafka.service.positions import sources_of, start_offsets
+from stream_lr.kafka.service.input.positions import sources_of, start_offsets
+from stream_lr.kafka.service.output.mending import mend
+from stream_lr.kafka.service.output.writer import Transaction, Writer, open_writer
+from stream_lr.kafka.service.recovery.inbox import load_vault, open_inbox
 from stream_lr.kafka.service.saved import blank_head, last_head, next_version, old_models
-from stream_lr.kafka.service.writer import Transaction, Writer, open_writer
-from stream_lr.pipeline.checkpoints import dismiss, put_away
-from stream_lr.pipeline.handover import deadline
+from stream_lr.pipeline.recovery.checkpoints import dismiss, put_away
+from stream_lr.pipeline.recovery.handover import deadline
 from stream_lr.pipeline.sources import Sources
 from stream_lr.rows.framing import Record
 from stream_lr.state.format import HEAD_KEY, Head, decode_head, stored_settings

@@ -8,8 +8,8 @@ from stream_lr.arrays import Flags, Floats, Ints
 from stream_lr.kernels.waiting.matching import LEARN, SCORE
 from stream_lr.learning.fleet import Fleet, Groups
 from stream_lr.learning.forecasting import Tasks
+from stream_lr.learning.holds.sentry import Sighting
 from stream_lr.learning.learner import Learned, Learner
-from stream_lr.learning.long.sentry import Sighting
 from stream_lr.learning.serving.outlet import output_of
 from stream_lr.learning.trails import Trails
 from stream_lr.learning.window.window import LEAST_ROWS

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.kafka.client.reader import Reader
-from stream_lr.kafka.service.records import unpack
+from stream_lr.kafka.service.input.records import unpack
 from stream_lr.pipeline.sources import PARTITION_MASK, Sources
 from stream_lr.settings.kafka import ServiceSettings
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from stream_lr.arrays import Flags
 from stream_lr.learning.learner import Learner
 from stream_lr.pipeline.records import Step
-from stream_lr.pipeline.rolling_back import lift_orders
-from stream_lr.pipeline.skips import covered
+from stream_lr.pipeline.recovery.rolling_back import lift_orders
+from stream_lr.pipeline.recovery.skips import covered
 from stream_lr.pipeline.trainer import Trainer
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.settings.model import ModelSettings

@@ -12,15 +12,15 @@ from stream_lr.kafka.client.failures import KAFKA_FAILURES, passes
 from stream_lr.kafka.client.reader import FETCH_BYTES, LONG_POLL_MS, Reader
 from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import count_shards
-from stream_lr.kafka.service.merging import Backlog, take_step
-from stream_lr.kafka.service.positions import (
+from stream_lr.kafka.service.input.merging import Backlog, take_step
+from stream_lr.kafka.service.input.positions import (
     DeletedError,
     check_same_records,
     describe_gaps,
     replaced_error,
     sources_of,
 )
-from stream_lr.kafka.service.records import NO_RECORDS, unpack
+from stream_lr.kafka.service.input.records import NO_RECORDS, unpack
 from stream_lr.pipeline.records import Step
 from stream_lr.settings.kafka import ServiceSettings
 from stream_lr.state.format import Head

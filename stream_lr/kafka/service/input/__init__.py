@@ -1,0 +1,1 @@
+"""A shard's records: fetched, unpacked, merged, and given their schemas."""

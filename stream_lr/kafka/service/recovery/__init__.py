@@ -1,0 +1,1 @@
+"""Kafka's side of orders, rollbacks and resets."""

@@ -1,0 +1,1 @@
+"""Serving frozen coefficients while learning goes on: by an order, or through a shock."""

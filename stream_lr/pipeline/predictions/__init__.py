@@ -1,0 +1,1 @@
+"""Scoring rows before they are learned, and joining them with late labels."""

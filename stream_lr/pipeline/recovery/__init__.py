@@ -1,0 +1,1 @@
+"""Checkpoints, and the orders and resets that use them."""
