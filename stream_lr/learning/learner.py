@@ -1,7 +1,7 @@
 """One model: rows in, a message out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
 from typing import NamedTuple
@@ -35,6 +35,7 @@ from stream_lr.settings.model import ModelSettings
 log = logging.getLogger(__name__)
 
 OnSolve = Callable[[Message], None]
+Learners = Mapping[str | None, "Learner"]
 ENCODED_VALUES = 200_000  # At a time: enough to hide the cost of a call, few enough to stay in the cache.
 
 

@@ -123,8 +123,7 @@ class Models:
             gone |= self._retire(departures.until((start := end) - 1))
             if pool:
                 pool.attend(self.learners)
-                self._maybe_due |= pool.changed
-                self.unsaved |= pool.changed
+                self._touch(pool.changed)
                 pool.changed = {}
         assert whole
         whole.retired = gone
@@ -143,6 +142,12 @@ class Models:
         self.retired += len(gone)
         return gone
 
+    def _touch(self, keys: Iterable[str | None]) -> None:
+        """These models are to be saved, and may be due for a message."""
+        touched = dict.fromkeys(keys)
+        self._maybe_due |= touched
+        self.unsaved |= touched
+
     def _fields_of(self, key: str | None) -> Sequence[Field]:
         return self.learners[key].encoder.fields if key in self.learners else ()
 
@@ -150,7 +155,7 @@ class Models:
         self.skipped += 1
         if key in self.learners:
             self.learners[key].skipped += 1
-            self._maybe_due[key] = self.unsaved[key] = None
+            self._touch([key])
 
     @collected_afterwards  # It may start thousands of models.
     def _learn(self, batch: Batch, tasks: Tasks | None) -> Outcome:
@@ -168,9 +173,7 @@ class Models:
             runs, refused, ends = take(work)
         if tasks:
             unrouted = [each._replace(rows=each.rows[tasks.learns[each.rows]]) for each in unrouted]
-        touched = dict.fromkeys(groups)
-        self._maybe_due |= touched
-        self.unsaved |= touched
+        self._touch(groups)
         self.samples += sum(len(run.rows) for run in runs)
         self.seen.add(batch.rows, (run.rows for run in runs))
         if None in groups:
@@ -193,7 +196,7 @@ class Models:
             learner = self.learners[None]
             learner.rejected, learner.skipped = learner.rejected + len(reasons), learner.skipped + skipped
             learner.outdate()
-            self._maybe_due[None] = self.unsaved[None] = None
+            self._touch([None])
 
     def predict(self, rows: Rows, horizon: Horizon = 1, unknown: float = 0.0) -> Floats:
         """The served predictions; `unknown`, within the bounds, where there is no model yet."""
@@ -221,9 +224,8 @@ class Models:
 
     def _scorers(self, rows: Rows) -> list[tuple[Learner | None, Ints]]:
         groups, keyless = split_by_key(rows, self.settings.model_per)
-        return [(self.learners.get(key), index) for key, index in groups.items()] + [(None, keyless)] * bool(
-            len(keyless)
-        )
+        scorers = [(self.learners.get(key), index) for key, index in groups.items()]
+        return [*scorers, (None, keyless)] if len(keyless) else scorers
 
     def _route(self, rows: Rows) -> tuple[dict[str | None, Ints], list[Refusal]]:
         """Each model's rows, once the new keys have their models; and the rows that no model takes."""
@@ -299,15 +301,14 @@ class Models:
     def _turn(self, key: str | None, act: Callable[[Learner], bool]) -> list[str | None]:
         chosen = self.learners.keys() if key is None else self.learners.keys() & {key}
         keys = [each for each in chosen if act(self.learners[each])]
-        self._maybe_due |= dict.fromkeys(keys)
-        self.unsaved |= dict.fromkeys(keys)
+        self._touch(keys)
         return keys
 
     def announce(self, keys: Iterable[str | None]) -> None:
         """Have these models published, though their counts may be those of their last messages."""
         for key in keys:
             self.learners[key].outdate()
-            self._maybe_due[key] = self.unsaved[key] = None
+            self._touch([key])
 
     def install(self, learner: Learner) -> None:
         """In the place of its key's model, if any. Save and restore them all before the next row."""
@@ -320,9 +321,10 @@ class Models:
         """Forget a key's model, and have it withdrawn. Its next row, if any, begins a new one."""
         learner = self.learners.pop(key)
         self._maybe_due.pop(key, None)
-        self.unsaved[key] = None
-        if not self.on_learn:  # Nobody saves what changes, so this would only grow.
-            del self.unsaved[key]
+        if self.on_learn:
+            self.unsaved[key] = None
+        else:  # Nobody saves what changes, so this would only grow.
+            self.unsaved.pop(key, None)
         if learner.version:
             self.withdrawn[key], self.unused_version = None, max(self.unused_version, learner.version + 1)
         count, seconds = self._removed_solves
@@ -331,15 +333,12 @@ class Models:
 
     def parts(self) -> State:
         """The state beside the learners', as plain values. Each part is written when it has changed."""
+        totals: State = {"samples": self.samples, "skipped": self.skipped}
+        totals["rejected"] = dict(sorted(self.rejected.items()))
+        totals |= {name: count for name, count in (("taken", self.taken), ("retired", self.retired)) if count}
+        totals |= {"unused_version": self.unused_version} if self.unused_version > 1 else {}
         return {
-            "totals": {
-                "samples": self.samples,
-                "skipped": self.skipped,
-                "rejected": dict(sorted(self.rejected.items())),
-            }
-            | ({"taken": self.taken} if self.taken else {})
-            | ({"retired": self.retired} if self.retired else {})
-            | ({"unused_version": self.unused_version} if self.unused_version > 1 else {}),
+            "totals": totals,
             **({"clock": self._retirement.state()} if self._retirement else {}),
             "seen": list(self.seen.names),
             **self._updates.parts(),

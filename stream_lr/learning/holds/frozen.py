@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from stream_lr.arrays import Floats
+from stream_lr.arrays import Floats, Ints
+from stream_lr.kernels.layout import Records
 from stream_lr.rows.columns import Rows
 from stream_lr.scoring.interval import bounds
 from stream_lr.scoring.message import Message
@@ -46,10 +47,12 @@ class Frozen:
     def bounds(self, scores: Floats) -> Floats:
         return bounds(self.message.interval, scores, self.output)
 
-    def score_bounds(self, scores: Floats) -> Floats:
-        """Before any link or bound; NaN if there is no interval."""
+    def enter(self, entries: Records, tickets: Ints, scores: Floats) -> None:
+        """Write these scores and their bounds as the kernel would: before any link, and NaN for none."""
+        entries["prediction"][tickets] = scores = np.where(np.isfinite(scores), scores, np.nan)
         found = bounds(self.message.interval, scores, Output())
-        return np.where(np.isfinite(found), found, np.nan)
+        entries["low"][tickets], entries["high"][tickets] = np.where(np.isfinite(found), found, np.nan)
+        entries["correction"][tickets] = link.correction if (link := self.message.link) else 0.0
 
     def mark(self, message: Message) -> None:
         """Make a later message serve this."""

@@ -86,10 +86,7 @@ class _Turn:
         tickets, learns = tasks.tickets[self.index[scored]], does & LEARN > 0
         entries["samples"][tickets] = (self.learner.samples + learns.cumsum() - learns)[scored]
         if frozen:
-            scores = np.where(np.isfinite(self._scores), self._scores, np.nan)[scored]
-            entries["prediction"][tickets] = scores
-            entries["low"][tickets], entries["high"][tickets] = frozen.score_bounds(scores)
-            entries["correction"][tickets] = link.correction if (link := frozen.message.link) else 0.0
+            frozen.enter(entries, tickets, self._scores[scored])
 
     def end(self, fleet: Fleet, table: Floats, bounds: Floats | None) -> None:
         learner, regression = self.learner, self.learner.regression

@@ -10,13 +10,11 @@ import numpy as np
 from stream_lr.arrays import Floats, Ints
 from stream_lr.kernels.retiring import IN_USE, WATCH, find_overdue
 from stream_lr.kernels.waiting.clock import CLOCK, VOTERS, YEAR
-from stream_lr.learning.learner import Learner
+from stream_lr.learning.learner import Learners
 from stream_lr.learning.saving import State
 from stream_lr.rows.columns import Rows
 from stream_lr.rows.keys import split_by_key
 from stream_lr.settings.model import ModelSettings
-
-Learners = Mapping[str | None, Learner]
 
 
 class Moments(NamedTuple):

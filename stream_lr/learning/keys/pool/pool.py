@@ -6,7 +6,7 @@ The sums are saved whole, with each key's counts.
 
 import heapq
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,13 +27,11 @@ from stream_lr.learning.keys.pool.first_rows import FirstRows
 from stream_lr.learning.keys.pool.pieces import Piece, encode, scored_at, turn_rows, within
 from stream_lr.learning.keys.pool.prior import Prior
 from stream_lr.learning.keys.pool.sums import Layout, head_of
-from stream_lr.learning.learner import Learner
+from stream_lr.learning.learner import Learner, Learners
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.outlet import new_turn, output_of
 from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.settings.model import ModelSettings
-
-Learners = Mapping[str | None, Learner]
 
 FIRST_ROWS = 512
 GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 16  # A renewal is due when an eighth of the rows are new.
@@ -87,10 +85,8 @@ class Pool:
     ) -> Taken:
         """`take` is for the keys' own models. Its predictions are replaced where pooled fits serve."""
         taken, offered = Taken([], [], None), tasks.learns if tasks else np.ones(len(rows), np.bool_)
-        owners, scored = (
-            np.full(len(rows), None),
-            scored_at(tasks) if tasks and self.settings.join_on else None,
-        )
+        owners = np.full(len(rows), None)
+        scored = scored_at(tasks) if tasks and self.settings.join_on else None
         for learner, index in groups.items():
             owners[index] = learner.key
         is_routed, numbers = owners.astype(np.bool_), self._offered + offered.cumsum()
@@ -282,10 +278,8 @@ class Pool:
         self.prior.table = np.frombuffer(prior["table"]).reshape(s.TABLE_ROWS, -1).copy()
         for name, value in prior["rules"].items():
             self.prior.rules[name] = value
-        self._first, self._epoch = (
-            own["first"] and FirstRows(own["first"], len(self.encoder.columns)),
-            prior["epoch"],
-        )
+        self._first = own["first"] and FirstRows(own["first"], len(self.encoder.columns))
+        self._epoch = prior["epoch"]
         former = {int(name[5:]): saved for name, saved in parts.items() if name.startswith("pool/")}
         self._former = dict(sorted(former.items()))
         self._lay_out()
@@ -312,7 +306,4 @@ def _joined(whole: Taken, part: Taken, turns: Groups) -> Taken:
 
 def _enter_frozen(tasks: Tasks, rows: Rows, index: Ints, frozen: Frozen) -> None:
     index = index[tasks.does[index] & SCORE > 0]
-    scores, tickets, entries = frozen.scores(take_rows(rows, index)), tasks.tickets[index], tasks.entries
-    entries["prediction"][tickets] = scores = np.where(np.isfinite(scores), scores, np.nan)
-    entries["low"][tickets], entries["high"][tickets] = frozen.score_bounds(scores)
-    entries["correction"][tickets] = link.correction if (link := frozen.message.link) else 0.0
+    frozen.enter(tasks.entries, tasks.tickets[index], frozen.scores(take_rows(rows, index)))

@@ -100,9 +100,8 @@ class Prior:
         table[s.MEAN, is_own] = 0
         if not self.generation:
             table[s.MEAN, 0], self.rules["noise"] = np.median(means[:, -1]), total
-        is_noisy = (variances[:, -1] > 0) | (
-            heads[:, s.ROWS] < 2
-        )  # A constant target says nothing of others.
+        # A constant target says nothing of others.
+        is_noisy = (variances[:, -1] > 0) | (heads[:, s.ROWS] < 2)
         work = ((has | varies).sum(axis=1).astype(np.float64) ** 3).sum()
         for passes in range(min(max(int(PASS_WORK / work), FEWEST_PASSES), MOST_PASSES)):
             squares, lines, figures = self._survey(states, ends)
@@ -191,10 +190,8 @@ class Prior:
         error = np.minimum(CAUTION * np.sqrt(2 / own), widest)
         target = np.maximum(1 + (observed - expected) / own, 0) + error
         # Terms that go together each take a share of the step. Far above the truth, a ratio is quicker.
-        new, ratio = (
-            1 + (target - 1) / (fisher / np.sqrt(np.outer(own, own))).sum(axis=1),
-            observed / expected + error,
-        )
+        new = 1 + (target - 1) / (fisher / np.sqrt(np.outer(own, own))).sum(axis=1)
+        ratio = observed / expected + error
         new = np.where(is_told, np.where(ratio < 1, np.minimum(new, ratio), new), widest)
         new = np.where(np.isfinite(new), new, 1) @ members
         self.table[s.VARIANCE, at] = (self.table[s.VARIANCE, at] * new).clip(2 * SMALLEST, LARGEST)

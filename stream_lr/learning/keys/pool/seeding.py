@@ -6,8 +6,8 @@ from stream_lr.arrays import Floats
 from stream_lr.features.encoder import VOID, Encoder
 from stream_lr.features.products import is_product
 from stream_lr.learning.holds.holding import Taken
-from stream_lr.learning.keys.pool.pool import Learners, Pool
-from stream_lr.learning.learner import Learner
+from stream_lr.learning.keys.pool.pool import Pool
+from stream_lr.learning.learner import Learner, Learners
 from stream_lr.rows.amounts import read_amount
 from stream_lr.rows.columns import rows_from_flat
 from stream_lr.scoring.terms import Field

@@ -12,9 +12,9 @@ from stream_lr.kernels.pool.following import serves_own
 from stream_lr.kernels.pool.posterior import read_fit
 from stream_lr.learning.holds.frozen import Frozen
 from stream_lr.learning.holds.hold import Hold
-from stream_lr.learning.keys.pool.pool import Learners, Pool
+from stream_lr.learning.keys.pool.pool import Pool
 from stream_lr.learning.keys.pool.sums import head_of, moments
-from stream_lr.learning.learner import Learner
+from stream_lr.learning.learner import Learner, Learners
 from stream_lr.learning.saving import State
 from stream_lr.learning.serving.describing import about_origin, raw_linear
 from stream_lr.learning.serving.outlet import add_output, output_of
