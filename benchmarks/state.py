@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.speed.rows import as_json, make_frame
 from benchmarks.speed.timing import print_table
 from stream_lr.formats.decoder import Decoder
-from stream_lr.kafka.service.output.writer import GZIP_LEVELS, as_batches
+from stream_lr.kafka.service.output.writer import MESSAGES_GZIP, as_batches
 from stream_lr.pipeline.pace import Pace
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.settings.model import ModelSettings
@@ -83,7 +83,7 @@ def measure(case):
         for message in messages:
             message.shard, message.offsets = 0, head.offsets
         published = [(f"test/{message.key}".encode(), message.to_json()) for message in messages]
-        return sum(map(len, rows)), *map(stored_bytes, (topic.commit(), published), GZIP_LEVELS)
+        return sum(map(len, rows)), *map(stored_bytes, (topic.commit(), published), (0, MESSAGES_GZIP))
 
     second(0, values[:before])
     step = case.rate * case.interval
