@@ -21,9 +21,10 @@ from vowpalwabbit import Workspace
 from benchmarks.speed.rows import make_frame, make_levels
 from benchmarks.speed.timing import alternate, print_rates, print_table, rate
 from stream_lr import StreamRegressor
-from stream_lr.formats.files.reader import read_file
+from stream_lr.formats.files.reader import FileReader
 from stream_lr.learning.models import Models
 from stream_lr.learning.warming import warm_up, warm_up_wide
+from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
 POLARS_ENVIRONMENT = Path(".venv-polars")
@@ -102,7 +103,7 @@ def file(runs):
     def ours(path):
         settings = ModelSettings()
         models = Models(settings, "bench")
-        for batch in read_file(path, settings):
+        for batch in FileReader(path, settings, FileSettings()):
             models.learn(batch)
 
     def scikit_learn(path):

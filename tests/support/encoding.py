@@ -9,9 +9,9 @@ import pyarrow as pa
 from stream_lr.features.diagnosis import Survey
 from stream_lr.features.encoder import Encoder
 from stream_lr.formats.decoder import Decoder
-from stream_lr.formats.files.reader import read_file
 from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings
+from tests.support.files import read_file
 
 TRUTH = {"intercept": 7.0, "area": 2.5, "rooms": -3.0, "city=Tromsø": 10.0, "city=Bodø": -4.0}
 

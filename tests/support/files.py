@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from stream_lr.formats.files.reader import read_file
+from stream_lr.formats.files.reader import FileReader
+from stream_lr.settings.commands import FileSettings
 from stream_lr.settings.model import ModelSettings
 
 
@@ -31,6 +32,10 @@ def _dicts(rows):
     for at, numbers in enumerate(rows.numbers.tolist()):
         cells = [it if math.isfinite(it) else rows.label(at, k) or None for k, it in enumerate(numbers)]
         yield dict(zip(rows.names, cells, strict=True))
+
+
+def read_file(path, settings, **options):
+    return FileReader(path, settings, FileSettings(**options))
 
 
 def read(folder, content, target="price", settings=None, **options):

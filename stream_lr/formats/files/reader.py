@@ -21,7 +21,7 @@ import numpy as np
 from stream_lr.errors import SettingsError, StreamLRError
 from stream_lr.formats.export import plain_rows
 from stream_lr.formats.files.ahead import read_ahead
-from stream_lr.formats.files.frames import rows_of
+from stream_lr.formats.files.documents import rows_in
 from stream_lr.rows.batch import BATCH_CELLS, Batch, Chunk
 from stream_lr.rows.cells import ShapeError
 from stream_lr.rows.framing import MAX_JSON_BYTES
@@ -137,7 +137,7 @@ class FileReader:
                     f"{self._name} is one JSON value of over {_DOCUMENT_MIB} MiB; save it as JSON Lines."
                 )
             if (document := _document("".join(read))) is not None:
-                return self._read_json(map(json.dumps, rows_of(document, self._wanted, self._name)))
+                return self._read_json(map(json.dumps, rows_in(document, self._wanted, self._name)))
             if _JSON_ARRAY.match(read[0]):
                 return self._read_json(["".join(read)])  # To be rejected with its cause.
         texts = self._whole_lines(chain(read, pieces))
@@ -235,8 +235,3 @@ def _document(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(_REMARKS.sub("", text).removesuffix("\x1a"))
     return None
-
-
-def read_file(path: str, settings: ModelSettings, **options: Any) -> FileReader:
-    """`options` are those of FileSettings. "-" is standard input. The target may be empty."""
-    return FileReader(path, settings, FileSettings(**options))

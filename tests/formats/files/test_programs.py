@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.files.reader import read_file
 from stream_lr.settings.model import ModelSettings
-from tests.support.files import frame, read
+from tests.support.files import frame, read, read_file
 
 FLATS = frame()
 NUMBERS = FLATS.drop(columns="city")

@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 
 from stream_lr.errors import SettingsError, StreamLRError
-from stream_lr.formats.files.reader import read_file
 from stream_lr.settings.model import ModelSettings
 from tests.support.encoding import TRUTH, Encoded, as_json, flats
-from tests.support.files import read
+from tests.support.files import read, read_file
 
 
 def table(delimiter=",", number=str, end="\n", count=60):

@@ -9,7 +9,7 @@ from stream_lr.errors import StreamLRError
 _INDEX = re.compile(r"index|level_[0-9]+")  # What pandas calls an index that has no name.
 
 
-def rows_of(document: Any, wanted: set[str], file: str) -> Iterable[Any]:
+def rows_in(document: Any, wanted: set[str], file: str) -> Iterable[Any]:
     match document:
         case [[int() | float() | str() | None, *_], *_]:
             raise StreamLRError(f"{file} has no header; save its rows as objects with the fields' names.")
