@@ -102,6 +102,9 @@ _entries: dict[Any, list[Callable[..., Any]]] = {}  # By the seats' type. They d
 class Desk:
     """Good for as long as the seat is."""
 
+    learn: Callable[[], int]
+    peek: Callable[[], float]
+
     def __init__(self, seats: Any, place: int, scratch: Scratch) -> None:
         if (kind := seats._numba_type_) not in _entries:
             given = tuple(map(lay_desk.typeof_pyval, (seats, place, scratch)))  # type: ignore[attr-defined]

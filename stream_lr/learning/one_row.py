@@ -80,7 +80,7 @@ class OneRow:
         with self._scoring:
             if not (seat := self._filled(row, (0.0, 1.0))):
                 return None
-            intercept: float = seat.desk.peek()
+            intercept = seat.desk.peek()
             return intercept + float(seat.terms.dot(seat.coefficients))
 
     def _filled(self, row: Row, beside: tuple[Any, Any]) -> _Seat | None:
