@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_lr.scoring.keyed import NoModelError
+from stream_lr import NoModelError
 from stream_lr.settings.model import Ordinal
 from tests.support.driver import START, Driver
 from tests.support.learning import rmse
