@@ -29,7 +29,8 @@ WILD, ABSURD, FAR = (
     50.0,
     50.0,
 )  # In deviations: of an error not to learn, of one not to count, and of a term.
-SOLVE_WORK, MATURE_PERIOD = 512, 16  # A solve is due after terms² / SOLVE_WORK rows.
+SOLVE_WORK, MATURE_PERIOD = 512, 16  # A solve is due after terms² / SOLVE_WORK rows,
+NEW_SHARE = 1 / 24  # if they are this share of the key's.
 LARGEST_CORRECTION = 2.0
 
 
@@ -116,7 +117,8 @@ def _period(sums: Sums) -> float:
     varied = 0
     for at in range(len(sums.terms)):
         varied += product(sums, at, at) > 0
-    return max(varied * varied // SOLVE_WORK, 1) * (MATURE_PERIOD if sums.head[s.MATURE] else 1)
+    period = max(varied * varied // SOLVE_WORK, 1) * (MATURE_PERIOD if sums.head[s.MATURE] else 1)
+    return float(max(period, NEW_SHARE * sums.head[s.ROWS]))
 
 
 @kernel(inline=True)
@@ -206,7 +208,7 @@ def _began_wildly(sums: Sums, table: Floats, rule: Record, row: Floats, y: float
         usual += table[s.VARIANCE, term + 1] * offset * offset
     for term in range(len(row)):
         second -= table[s.MEAN, term + 1] * (row[term] - table[s.CENTRE, term + 1])
-    return bool(first * first > WILD * WILD * max(usual, second * second / 4))
+    return bool(first * first > (WILD / 2) ** 2 * max(usual, second * second))
 
 
 @kernel(inline=True)

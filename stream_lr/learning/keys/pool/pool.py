@@ -34,7 +34,7 @@ from stream_lr.rows.columns import Rows, take_rows
 from stream_lr.settings.model import ModelSettings
 
 FIRST_ROWS = 512
-GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 16  # A renewal is due when an eighth of the rows are new.
+GROWTH, USUAL_PERIOD, ROWS_PER_KEY = 8, 2048, 48  # A renewal is due when an eighth of the rows are new.
 MOST_KEYS, FEWEST_KEYS = 1024, 64  # The prior is of the keys with the newest rows,
 RENEWAL_WORK = MOST_KEYS * 24**3  # and of fewer if they have many terms.
 FORMER_KEYS = 128  # Retired keys' sums, which make up that number.
@@ -100,11 +100,7 @@ class Pool:
                 self._score_unknown(rows, piece, unknown, tasks)
             left = groups if len(lines) == len(rows) else within(groups, piece.start, piece.end)
             while left:
-                turns = (
-                    left
-                    if scored is None
-                    else {it: own[: _turn(it, own, scored)] for it, own in left.items()}
-                )
+                turns = left if scored is None else {it: _turn(it, own, scored) for it, own in left.items()}
                 left = {it: own[len(turns[it]) :] for it, own in left.items() if len(own) > len(turns[it])}
                 part = take(turns)
                 self._follow(rows, piece, turns, part, tasks)
@@ -235,9 +231,8 @@ class Pool:
         for _, each in newest:
             if work < RENEWAL_WORK or len(keys) < FEWEST_KEYS:
                 keys.append(state := self.layout.open(each))
-                work += (
-                    np.count_nonzero(state[s.HEADER :][int(state[s.ACTIVE]) :][: int(state[s.ACTIVE])]) ** 3
-                )
+                count = int(state[s.ACTIVE])
+                work += np.count_nonzero(state[s.HEADER + count : s.HEADER + 2 * count]) ** 3  # Its means.
         return keys
 
     @property
@@ -289,9 +284,9 @@ def _by_name(prior: Prior) -> dict[str, float]:
     return dict(zip(s.RULES.names or (), prior.rules.item(), strict=True))
 
 
-def _turn(learner: Learner, index: Ints, scored: Ints) -> int:
+def _turn(learner: Learner, index: Ints, scored: Ints) -> Ints:
     is_mature = learner.pooled and head_of(learner.pooled)[s.MATURE]
-    return len(index) if is_mature else turn_rows(index, scored)
+    return index if is_mature else index[: turn_rows(index, scored)]
 
 
 def _joined(whole: Taken, part: Taken, turns: Groups) -> Taken:

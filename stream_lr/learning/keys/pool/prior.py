@@ -119,7 +119,7 @@ class Prior:
                 ),
                 self._move_variances(at, members, scores, wide[at] / old),
             )
-            if moved < SETTLED and passes:
+            if moved < SETTLED and self.generation + passes:
                 break
         self.rules["generation"] += 1
         return figures[:, p.LEVEL], figures[:, p.SCATTER] / heads[:, s.WEIGHT]
