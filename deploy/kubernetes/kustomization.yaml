@@ -15,7 +15,7 @@ labels:
     fields: [{kind: PodMonitor, path: spec/selector/matchLabels, create: true}]
 
 images:
-  - {name: stream-lr, newName: registry.example.com/stream-lr, newTag: 0.1.0}
+  - {name: stream-lr, newName: registry.example.com/stream-lr, newTag: 0.2.0}
 
 # Any setting of docs/settings.md. A change here rolls the pods.
 configMapGenerator:
