@@ -8,6 +8,7 @@ import json
 import math
 import os
 
+from stream_lr import Model
 from stream_lr.rows.batch import batch_from_dicts
 from stream_lr.settings.model import ModelSettings, Ordinal
 from stream_lr.state.file import load_models, save_models
@@ -20,6 +21,10 @@ SAVED_ROWS, LATER_ROWS = 701, 100
 CASES = {
     "single": ModelSettings(window=128, degree=2, weight="w", ordinal=(Ordinal("size", ("S", "M", "L")),)),
     "keyed": ModelSettings(window=32, model_per="size", features=("a", "zone"), learning_rate=0.05),
+}
+SINCE_2 = {
+    "pooled": ModelSettings(window=256, model_per="size", pool=True),
+    "held": ModelSettings(window=128, on_shock="hold"),  # The slope's change at row 400 is a shock.
 }
 WAITING = 20
 WAITING_CASES = {
@@ -45,14 +50,17 @@ def summary(models):
         str(message.key): {
             "samples": message.samples,
             "version": message.version,
-            "changes": message.drift.changes,
+            "changes": message.drift.changes if message.drift else 0,
+            "held": message.held.samples if message.held else 0,
         }
+        | {f"served {term}": value for term, value in message.coefficients.items()}
         | {
             f"{name} {term}": value
             for name, fit in message.fits.items()
+            if fit
             for term, value in fit.coefficients.items()
         }
-        | {f"{name} intercept": fit.intercept for name, fit in message.fits.items()}
+        | {f"{name} intercept": fit.intercept for name, fit in message.fits.items() if fit}
         for message in models.messages(fresh=True)
     }
 
@@ -75,11 +83,22 @@ def freeze_waiting():
         path.with_suffix(".json").write_text(json.dumps(summary(joiner.models), indent=1) + "\n")
 
 
+def freeze_messages():
+    """Of the newest message format, from the frozen states that need it, with their scores."""
+    cases = {case: ModelSettings(join_on="id", **options) for case, options in WAITING_CASES.items()}
+    probes, frozen = [timed_row(number) | row(number) for number in (3, 49, 800)], []
+    for case, settings in (cases | {"pooled": SINCE_2["pooled"]}).items():
+        message = load_models(FOLDER / f"{case}-v{FORMAT}.state", settings, case).messages(fresh=True)[0]
+        text = message.to_json().decode()
+        frozen.append({"message": text, "scores": [[it, Model.from_json(text).predict(it)] for it in probes]})
+    (FOLDER / f"messages-v{message.format}.json").write_text(json.dumps(frozen, indent=1) + "\n")
+
+
 def main():
     freeze_waiting()
     freeze_orders()
     freeze_topics(os.environ["STREAM_LR_TEST_BOOTSTRAP_SERVERS"])
-    for case, settings in CASES.items():
+    for case, settings in (CASES | SINCE_2).items():
         path = FOLDER / f"{case}-v{FORMAT}.state"
         path.unlink(missing_ok=True)
         models = load_models(path, settings, case)
@@ -91,6 +110,7 @@ def main():
         path.with_suffix(".json").write_text(
             json.dumps({"saved": saved, "later": summary(models)}, indent=1) + "\n"
         )
+    freeze_messages()
 
 
 if __name__ == "__main__":

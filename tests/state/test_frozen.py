@@ -1,10 +1,12 @@
 """Every release must open the state that earlier ones wrote, and learn on from it."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pytest
 
+from stream_lr import Model
 from stream_lr.kernels.layout import LONG
 from stream_lr.pipeline.stages import Pipeline
 from stream_lr.state.file import load_models
@@ -14,6 +16,7 @@ from tests.state.make_fixture import (
     FOLDER,
     LATER_ROWS,
     SAVED_ROWS,
+    SINCE_2,
     WAITING,
     WAITING_CASES,
     learn,
@@ -23,12 +26,13 @@ from tests.state.make_fixture import (
 from tests.support.joining import Joiner
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "version"), [*product(CASES, range(1, FORMAT + 1)), *product(SINCE_2, range(2, FORMAT + 1))]
+)
 def test_frozen_state_opens_and_learns_on(case, version):
     path = FOLDER / f"{case}-v{version}.state"
     expected = json.loads(path.with_suffix(".json").read_text())
-    models = load_models(path, CASES[case], case)
+    models = load_models(path, (CASES | SINCE_2)[case], case)
     found = summary(models)
     assert found.keys() == expected["saved"].keys()
     for key, numbers in expected["saved"].items():  # Another processor may round differently.
@@ -56,6 +60,13 @@ def test_frozen_terms_and_waiting_rows_open_and_get_their_labels(case, version):
     late = [timed_label(number) for number in range(SAVED_ROWS - WAITING, SAVED_ROWS)]
     assert [y for _, y in joiner.send(late).learned] == pytest.approx([each.value["y"] for each in late])
     assert joiner.models.samples == SAVED_ROWS
+
+
+def test_frozen_messages_of_format_2_score_as_they_did():
+    for frozen in json.loads((FOLDER / "messages-v2.json").read_text()):
+        assert json.loads(frozen["message"])["format"] == 2
+        rows, scores = zip(*frozen["scores"], strict=True)
+        assert list(map(Model.from_json(frozen["message"]).predict, rows)) == pytest.approx(scores, rel=1e-9)
 
 
 def test_state_of_format_1_seeds_the_long_memory_from_its_window():
