@@ -53,6 +53,8 @@ class Slices(Sequence[bytes | None]):
     @overload
     def __getitem__(self, index: slice | Ints) -> "Slices": ...
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) and index.indices(len(self)) == (0, len(self), 1) and len(self):
+            return self
         if isinstance(index, slice | np.ndarray):
             owners = self.owners[index]
             used = np.bincount(owners) > 0  # The others are let go.

@@ -8,11 +8,10 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from numba.core import event
 
-from stream_lr.cli.terminal.screen import console
 from stream_lr.formats.decoder import Decoder
 from stream_lr.kernels.cache import portable_processors
 from stream_lr.learning.warming import warm_up_for, warm_up_wide
@@ -41,14 +40,18 @@ class _OnFirstCompile(event.Listener):  # type: ignore[misc]
 @contextmanager
 def announcing_compiles(*, spinner: bool = True) -> Iterator[None]:
     """Without `spinner`, as beside a progress bar, or without a terminal, the notice is a log line."""
-    screen = console(stderr=True)
-    status = screen.status(NOTICE)
-    announce = status.start if spinner and screen.is_interactive else lambda: log.info(NOTICE)
-    try:
+    with ExitStack() as shown:
+
+        def announce() -> None:
+            from stream_lr.cli.terminal.screen import console  # The service has no other use for it.
+
+            if spinner and (screen := console(stderr=True)).is_interactive:
+                shown.enter_context(screen.status(NOTICE))
+            else:
+                log.info(NOTICE)
+
         with event.install_listener("numba:compile", _OnFirstCompile(announce)):
             yield
-    finally:
-        status.stop()
 
 
 def load_kernels(

@@ -32,7 +32,9 @@ class Outcome:
     @cached_property
     def learned(self) -> Ints:
         index = np.concatenate([np.arange(0), *(run.rows for run in self._runs)])
-        return np.flatnonzero(np.bincount(index) > 0)  # Several times quicker than a sort.
+        is_learned = np.zeros(index.max(initial=0) + 1, np.bool_)
+        is_learned[index] = True
+        return np.flatnonzero(is_learned)  # Several times quicker than a sort.
 
     @cached_property
     def predictions(self) -> Floats:

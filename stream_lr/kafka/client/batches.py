@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import cramjam
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
-from aiokafka.record.util import calc_crc32c
+from google_crc32c import value as crc32c  # Ten times as fast as aiokafka's.
 
 from stream_lr.errors import StreamLRError
 from stream_lr.rows.framing import Record
@@ -58,7 +58,7 @@ def split(data: bytes, aborted: Sequence[tuple[int, int]], where: str) -> Iterat
             )
         if at > len(data):  # The broker cuts the last batch at the fetch size.
             return
-        if at < start + HEADER.size or calc_crc32c(view[start + _FLAGS_AT : at]) != crc:
+        if at < start + HEADER.size or crc32c(view[start + _FLAGS_AT : at]) != crc:
             raise DamagedBatchError(where, f"the batch at offset {base} fails its checksum")
         while upcoming and upcoming[-1][1] <= base + last:
             aborting.add(upcoming.pop()[0])
@@ -108,5 +108,5 @@ def sign(batch: bytearray, producer: int, epoch: int, sequence: int, *, transact
     struct.pack_into(">q", batch, 0, 0)
     struct.pack_into(">h", batch, _FLAGS_AT, header[5] & CODEC | TRANSACTIONAL * transactional)
     struct.pack_into(">qhi", batch, _PRODUCER_AT, producer, epoch, sequence)
-    struct.pack_into(">I", batch, _CHECKSUM_AT, calc_crc32c(memoryview(batch)[_FLAGS_AT:]))
+    struct.pack_into(">I", batch, _CHECKSUM_AT, crc32c(memoryview(batch)[_FLAGS_AT:]))
     return int(sequence + header[-1]) % 2**31
