@@ -80,3 +80,13 @@ def test_kernels_run_where_nothing_can_be_written(tmp_path):
     shutil.rmtree(installed.home)
     installed.home.touch()
     assert [installed.call(), installed.call()] == [(102, True), (102, True)]
+
+
+def test_lapack_is_loaded_alone_and_scipy_still_imports_as_usual():
+    program = """
+import sys, stream_lr.kernels.lapack
+assert "scipy.linalg" not in sys.modules
+import scipy.linalg.cython_lapack
+assert "dposv" in scipy.linalg.cython_lapack.__pyx_capi__
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
