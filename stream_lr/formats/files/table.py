@@ -61,7 +61,7 @@ class Table:
     def _chunk(self, block: Block) -> Chunk:
         texts, numbers, values = self._read(block)
         has_number = np.asarray((is_number := values > TEXT).any(0))
-        is_numeric = is_number.sum(1) > ((values == TEXT) & has_number).sum(1)
+        is_numeric = _counts(is_number) > _counts((values == TEXT) & has_number)
         passed = self._headers_and_notes(block, values, has_number, is_numeric)
         totals = self._totals.find(block, values, has_number & ~passed)
         self._tell(_TOTALS, block.lines[totals])
@@ -166,6 +166,11 @@ class Table:
             Rejection(line, Reason.MALFORMED, f"it has {width} cells where the header has {named}")
             for line, width in zip(block.lines[is_ragged].tolist(), block.widths[is_ragged], strict=True)
         ]
+
+
+def _counts(marks: Mask) -> Ints:
+    """For each column. With an axis, numpy counts ten times as slowly."""
+    return np.array(list(map(np.count_nonzero, marks)))
 
 
 def _named_columns(

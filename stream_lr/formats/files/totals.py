@@ -1,6 +1,7 @@
 """Tells a sheet's totals, subtotals and averages from rows that only have such a name."""
 
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 
@@ -38,7 +39,8 @@ class Totals:
     def find(self, block: Block, values: Floats, rows: Mask) -> Mask:
         """The summaries among these rows of a block, whose `values` are columns × rows."""
         found, places, start = np.zeros(len(rows), bool), np.flatnonzero(rows), 0
-        first = int((2 * np.isnan(values).sum(1) <= len(rows)).argmax())  # A table may begin in column B.
+        is_filled = (2 * np.count_nonzero(np.isnan(column)) <= len(rows) for column in values)
+        first = next(compress(range(len(values)), is_filled), 0)  # A table may begin in column B.
         labels = _labels(block, values, rows, first)
         ends = [*places[: not self._table.any()].tolist(), *places[-_FOOT:].tolist() * block.is_last]
         repeats = Counter(labels.values())
@@ -77,7 +79,9 @@ class Totals:
             if self._is_after_summary:
                 self._group[:], self._is_after_summary = 0, False
             known = np.isfinite(values) & rows
-            tally = known.sum(1), values.sum(1, where=known)
+            is_full = known.all()  # As a rule, and sums with a mask are several times slower.
+            counts = np.full(len(values), len(rows)) if is_full else known.sum(1)
+            tally = counts, values.sum(1, where=is_full or known)
             self._table += tally
             self._group += tally
 
