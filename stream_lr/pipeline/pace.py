@@ -17,14 +17,20 @@ class Pace:
 
     def count(self, models: Models, rows: Rows, learned: Ints, times: Ints) -> None:
         """`times` are those of all the rows, in milliseconds. Kafka gives -1 for a record that has none."""
-        counted = np.zeros(len(rows), np.bool_)
-        counted[learned] = times[learned] > 0
-        if not counted.any():
+        if models.settings.model_per is None:
+            keys: list[str | None] = [None]
+            times = times if len(learned) == len(times) else times[learned]
+            times = times[times > 0]
+            owners = np.zeros(len(times), np.int8)
+        else:
+            counted = np.zeros(len(rows), np.bool_)
+            counted[learned] = times[learned] > 0
+            groups = split_by_key(rows, models.settings.model_per)[0]
+            keys, order = list(groups), np.concatenate([np.arange(0), *groups.values()])
+            owners = np.repeat(np.arange(len(keys)), list(map(len, groups.values())))[counted[order]]
+            times = times[order[counted[order]]]
+        if not len(times):
             return
-        groups = split_by_key(rows, models.settings.model_per)[0]
-        keys, order = list(groups), np.concatenate(list(groups.values()))
-        owners = np.repeat(np.arange(len(keys)), list(map(len, groups.values())))[counted[order]]
-        times = times[order[counted[order]]]
         spans = times // self._width
         edges = np.flatnonzero(np.r_[True, (spans[1:] != spans[:-1]) | (owners[1:] != owners[:-1]), True])
         owners, spans, sizes = owners[edges[:-1]], spans[edges[:-1]].tolist(), np.diff(edges).tolist()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-_ITEMS_AHEAD = 2
+_ITEMS_AHEAD = 4
 
 Item = TypeVar("Item")
 

@@ -158,7 +158,7 @@ class FileReader:
             if end:
                 text = begun + piece[:end]
                 yield text.replace("\x1a", "") if "\x1a" in text else text  # `in` is far quicker.
-                line, begun = line + piece.count("\n"), ""
+                line, begun = line + _count_lines(piece), ""
             begun += piece[end:]
         if begun := begun.replace("\x1a", ""):
             yield begun + "\n"
@@ -229,6 +229,11 @@ class FileReader:
             raise StreamLRError(
                 f"{self._name} is a damaged Parquet file ({error}); fetch it again."
             ) from None
+
+
+def _count_lines(text: str) -> int:
+    """Several times as fast as `str.count`."""
+    return int(np.count_nonzero(np.frombuffer(text.encode(errors="replace"), np.uint8) == ord("\n")))
 
 
 def _document(text: str) -> Any:
