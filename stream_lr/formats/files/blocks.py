@@ -4,6 +4,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -79,3 +80,12 @@ def plain_numbers(cells: Texts) -> Floats | None:
                 return None
     numbers: Floats = to_numpy(floats, np.float64, MISSING)
     return None if np.isinf(numbers).any() else numbers
+
+
+def all_plain_numbers(columns: Sequence[Texts]) -> Floats | None:
+    """Columns × rows, if they have no gap either. One call waits for the GIL once, not for each column."""
+    with suppress(pa.ArrowInvalid):
+        floats = pa.concat_arrays(columns).cast(pa.float64())
+        numbers: Floats = to_numpy(floats, np.float64, MISSING).reshape(len(columns), -1)
+        return numbers if np.isfinite(numbers).all() else None
+    return None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from stream_lr.arrays import Floats, Ints
 from stream_lr.errors import StreamLRError
-from stream_lr.formats.files.blocks import Block, Mask, Texts, plain_numbers
+from stream_lr.formats.files.blocks import Block, Mask, Texts, all_plain_numbers, plain_numbers
 from stream_lr.formats.files.header import Header
 from stream_lr.formats.files.separators import DecimalMarks, Numerals, holds_amounts, without_accounting
 from stream_lr.formats.files.totals import Totals
@@ -43,6 +43,7 @@ class Table:
         self._numeric = {name: at for name, at in self._places.items() if may_hold_numbers(name, settings)}
         self._totals = Totals(len(header.names))
         self._has_rows = False
+        self._plain: list[int] = []
         self._counts: Counter[str] = Counter()
         self._examples: defaultdict[str, list[int]] = defaultdict(list)
 
@@ -86,9 +87,18 @@ class Table:
         batch = Batch(rows, block.lines[keep], sorted([*block.rejections, *ragged]))
         return Chunk(batch, as_written, block.lines[passed].tolist())
 
+    def _plain_numbers(self, block: Block) -> list[Floats | None]:
+        """The columns that were full of them in the last block are tried together."""
+        together = all_plain_numbers([block.columns[at] for at in self._plain]) if self._plain else None
+        found = {} if together is None else dict(zip(self._plain, together, strict=True))
+        plain = [found[at] if at in found else plain_numbers(cells) for at, cells in enumerate(block.columns)]
+        if together is None:
+            self._plain = [at for at, it in enumerate(plain) if it is not None and np.isfinite(it).all()]
+        return plain
+
     def _read(self, block: Block) -> tuple[list[Texts], list[Floats], Floats]:
         """Each column with its numbers in plain form, what its cells read as, and the same without units."""
-        texts, plain = list(block.columns), list(map(plain_numbers, block.columns))
+        texts, plain = list(block.columns), self._plain_numbers(block)
         numerals = {}
         for name, at in self._numeric.items():
             if plain[at] is None:
