@@ -46,7 +46,7 @@ async def test_a_backlog_comes_in_timestamp_order_through_a_small_buffer(deploy,
             blank_head(context.service, dict.fromkeys(range(4), 0), 1),
             context.service,
             0,
-            keyed=False,
+            long_steps=False,
         )
         await asyncio.wait_for(first_to_end(feed.run(), take(feed)), 120)
     assert seen == values
@@ -61,7 +61,7 @@ async def test_rows_wait_for_a_label_partition_whose_broker_has_gone_silent(depl
     async with context.cluster as cluster:
         reader = await open_reader(cluster, Sources.of(context.service))
         head = blank_head(context.service, {0: 0, labels: 0}, 1)
-        feed = feeding.Feed(reader, head, context.service, 0, keyed=False)
+        feed = feeding.Feed(reader, head, context.service, 0, long_steps=False)
         first = await first_to_end(feed.run(), feed.next_step(1))
         feed._heard = {0: math.inf, labels: -math.inf}
         step = asyncio.create_task(feed.next_step(1))

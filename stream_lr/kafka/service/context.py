@@ -48,5 +48,10 @@ class Context:
         """Longer than a takeover and the next commit take."""
         return 3 * self.service.session_timeout + 5
 
+    @property
+    def long_steps(self) -> bool:
+        """Each model in a step has a fixed cost, and so has the join."""
+        return bool(self.model.model_per or self.model.join_on)
+
     async def work(self, job: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self.worker, job, *arguments)

@@ -54,8 +54,14 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
         keeper = await context.work(trainer.keep_checkpoints, vault, len(writer.state.leaders))
         obedience = Obedience(context, shard, inbox, Steward(trainer, keeper, shard))
     context.monitor.update_shard(shard, await context.work(trainer.report))
-    keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)
-    feed = Feed(reader, saved.head, service, shard, keyed=keyed, headers=headers)
+    feed = Feed(
+        reader,
+        saved.head,
+        service,
+        shard,
+        long_steps=context.long_steps,
+        headers=bool(context.schemas.registry),
+    )
     return Session(context, shard, trainer, feed, writer, obedience)
 
 

@@ -43,7 +43,7 @@ class Feed:
         service: ServiceSettings,
         shard: int,
         *,
-        keyed: bool,
+        long_steps: bool,
         headers: bool = False,
     ) -> None:
         offsets = head.offsets
@@ -54,7 +54,7 @@ class Feed:
         self.checked = asyncio.Event()  # The offsets are known to be in the topic.
         self._reader, self._unpack = reader, partial(unpack, headers=headers)
         self._service, self._shard = service, shard
-        self._fetches_ahead = 8 if keyed else 1  # Many models need long steps to get a few rows each.
+        self._fetches_ahead = 8 if long_steps else 1
         # Labels last, so that a row goes before a label of the same millisecond.
         self._backlogs = {
             part: Backlog(offsets[part]) for part in sorted(offsets, key=lambda at: (at < 0, at))

@@ -76,8 +76,9 @@ async def _is_same_input(inputs: Reader, head: Head, spans: dict[int, tuple[int,
 
 async def _replay(context: Context, inputs: Reader, shard: int, start: Head, result: Rewind) -> None:
     service = replace(context.service, accept_data_loss=False)
-    keyed, headers = bool(context.model.model_per), bool(context.schemas.registry)
-    feed = Feed(inputs, start, service, shard, keyed=keyed, headers=headers)
+    feed = Feed(
+        inputs, start, service, shard, long_steps=context.long_steps, headers=bool(context.schemas.registry)
+    )
 
     async def learn() -> None:
         while not result.is_replayed:
