@@ -48,7 +48,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 30
-          # One model of 10 features peaks at 282 MB (docs/speed.md). With no limit on CPU, a backlog goes fast.
+          # One model of 10 features peaks at 209 MB (docs/speed.md). With no limit on CPU, a backlog goes fast.
           resources:
             requests: {cpu: 100m, memory: 384Mi}
             limits: {memory: 1Gi}
