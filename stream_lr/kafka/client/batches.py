@@ -16,7 +16,7 @@ HEADER = struct.Struct(">qiibIhiqqqhii")
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20  # Bits of the flags.
 _LENGTH_AT, _LENGTH_END, _CHECKSUM_AT, _FLAGS_AT, _PRODUCER_AT = 8, 12, 17, 21, 43
 _GZIP = 1
-_BULK_BYTES = 256 << 10  # As from many keys. A quick level is five times as fast, and leaves 30% more.
+_BULK_BYTES = 800_000  # As from many keys. A quick level is five times as fast, and leaves 30% more.
 
 
 class Batch(NamedTuple):
