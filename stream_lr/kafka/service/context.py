@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from stream_lr.kafka.client.cluster import Cluster
+from stream_lr.kafka.client.reader import Reader
+from stream_lr.kafka.service.input.feed import Feed
 from stream_lr.kafka.service.input.schemas import SchemaStore
 from stream_lr.pipeline.stages import Report
 from stream_lr.settings.kafka import ConnectionSettings, ServiceSettings
 from stream_lr.settings.model import ModelSettings
+from stream_lr.state.format import Head
 
 Result = TypeVar("Result")
 
@@ -48,10 +51,10 @@ class Context:
         """Longer than a takeover and the next commit take."""
         return 3 * self.service.session_timeout + 5
 
-    @property
-    def long_steps(self) -> bool:
-        """Each model in a step has a fixed cost, and so has the join."""
-        return bool(self.model.model_per or self.model.join_on)
+    def feed(self, reader: Reader, head: Head, shard: int, service: ServiceSettings | None = None) -> Feed:
+        """Each model in a step has a fixed cost, and so has the join, so those take long steps."""
+        long_steps, headers = bool(self.model.model_per or self.model.join_on), bool(self.schemas.registry)
+        return Feed(reader, head, service or self.service, shard, long_steps=long_steps, headers=headers)
 
     async def work(self, job: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self.worker, job, *arguments)

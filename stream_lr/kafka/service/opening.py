@@ -7,7 +7,6 @@ from stream_lr.kafka.client.reader import Reader, open_reader
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.vaults import read_catalogues
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.input.feed import Feed
 from stream_lr.kafka.service.input.positions import sources_of, start_offsets
 from stream_lr.kafka.service.output.mending import mend
 from stream_lr.kafka.service.output.writer import Transaction, Writer, open_writer
@@ -54,15 +53,7 @@ async def open_session(context: Context, shard: int, on_progress: Callable[[], N
         keeper = await context.work(trainer.keep_checkpoints, vault, len(writer.state.leaders))
         obedience = Obedience(context, shard, inbox, Steward(trainer, keeper, shard))
     context.monitor.update_shard(shard, await context.work(trainer.report))
-    feed = Feed(
-        reader,
-        saved.head,
-        service,
-        shard,
-        long_steps=context.long_steps,
-        headers=bool(context.schemas.registry),
-    )
-    return Session(context, shard, trainer, feed, writer, obedience)
+    return Session(context, shard, trainer, context.feed(reader, saved.head, shard), writer, obedience)
 
 
 async def _leftover_order(writer: Writer, inbox: Inbox | None, vault: Vault | None) -> str | None:

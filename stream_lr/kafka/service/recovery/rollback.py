@@ -10,7 +10,6 @@ from stream_lr.kafka.client.tasks import first_to_end
 from stream_lr.kafka.client.topics import Names
 from stream_lr.kafka.client.vaults import read_parts
 from stream_lr.kafka.service.context import Context
-from stream_lr.kafka.service.input.feed import Feed
 from stream_lr.kafka.service.input.positions import (
     DeletedError,
     ReplacedError,
@@ -75,10 +74,7 @@ async def _is_same_input(inputs: Reader, head: Head, spans: dict[int, tuple[int,
 
 
 async def _replay(context: Context, inputs: Reader, shard: int, start: Head, result: Rewind) -> None:
-    service = replace(context.service, accept_data_loss=False)
-    feed = Feed(
-        inputs, start, service, shard, long_steps=context.long_steps, headers=bool(context.schemas.registry)
-    )
+    feed = context.feed(inputs, start, shard, replace(context.service, accept_data_loss=False))
 
     async def learn() -> None:
         while not result.is_replayed:
